@@ -1,0 +1,11 @@
+"""Radial basis function networks as scikit-learn estimators."""
+
+from sklearn_rbf._compute.kernel import Kernel
+from sklearn_rbf._network.network import RBFNetwork
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "Kernel",
+    "RBFNetwork",
+]

@@ -1,0 +1,1 @@
+"""Kernels, and the loops that evaluate many units at many points."""

@@ -1,0 +1,156 @@
+"""Profiles as compiled functions, with an `exp` and a `log` that LLVM can vectorise.
+
+Importing this module imports numba, so it is loaded only once a job is large enough to repay that.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import inspect
+import math
+from collections.abc import Callable
+from functools import cache, partial
+from pathlib import Path
+from typing import Any
+
+import numba
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.extending import intrinsic, overload, register_jitable
+
+from sklearn_rbf._compute import profiles
+
+# Reordering would undo the exact steps of `exp` and `log`, but sums need it to vectorise.
+_ORDERED = {"contract", "nsz", "nnan"}
+_REORDERED = _ORDERED | {"reassoc"}
+
+# ln 2 in two parts; the first has trailing zeros, so its multiples are exact.
+_LN2_HIGH = math.floor(math.log(2) * 2**32) / 2**32
+_LN2_LOW = 1.9082149292705877e-10
+_LOG2_E = 1 / math.log(2)
+# Adding this rounds to an integer and leaves it, plus the exponent bias, in the low bits.
+_ROUNDER = 1.5 * 2**52 + 1023
+_EXP_FLOOR = -700.0  # below this the result is zero, which avoids slow subnormal numbers
+_EXP_SERIES = tuple(1 / math.factorial(k) for k in range(13))
+_ATANH_SERIES = tuple(2 / (2 * k + 1) for k in range(10))
+_SQRT_HALF_BITS = int(np.float64(math.sqrt(0.5)).view(np.int64))
+_ONE_BITS = 1023 << 52
+_TWO_52_BITS = (1023 + 52) << 52
+
+_POINTER = types.CPointer(types.float64)
+
+
+def _cached(decorator: Callable[..., Any], function: Callable[..., Any]) -> Any:
+    try:
+        return decorator(cache=True)(function)
+    except RuntimeError:  # numba refuses to cache where no folder is writable
+        return decorator(cache=False)(function)
+
+
+def compiled(function: Callable[..., Any]) -> Any:
+    """Compile a serial loop that releases the GIL, and cache it on disk.
+
+    numba does not notice when a callee in another file changes: reach profiles by address.
+    """
+    options = {"nogil": True, "fastmath": _REORDERED, "error_model": "numpy"}
+    return _cached(partial(numba.njit, **options), function)
+
+
+def _bitcast(source: Any, target: Any) -> Any:
+    def typed(context: Any, value: Any) -> Any:
+        def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            return builder.bitcast(args[0], context.get_value_type(target))
+
+        return target(source), build
+
+    return intrinsic(typed)
+
+
+_bits = _bitcast(types.float64, types.int64)
+_from_bits = _bitcast(types.int64, types.float64)
+_INLINED: dict[str, Any] = {"fastmath": _ORDERED, "error_model": "numpy", "forceinline": True}
+
+
+@overload(profiles.exp, jit_options=_INLINED)
+def _exp(x: Any) -> Any:
+    # exp(x) = 2**k * exp(r) with |r| <= ln(2) / 2, for x <= 700
+    def implementation(x: Any) -> Any:
+        rounded = x * _LOG2_E + _ROUNDER
+        k = rounded - _ROUNDER
+        r = x - k * _LN2_HIGH - k * _LN2_LOW
+        s, c = r * r, _EXP_SERIES
+        even = c[2] + s * (c[4] + s * (c[6] + s * (c[8] + s * (c[10] + s * c[12]))))
+        odd = c[1] + s * (c[3] + s * (c[5] + s * (c[7] + s * (c[9] + s * c[11]))))
+        value = (1.0 + (r * odd + s * even)) * _from_bits(_bits(rounded) << 52)
+        return value if x > _EXP_FLOOR else 0.0
+
+    return implementation
+
+
+@overload(profiles.log, jit_options=_INLINED)
+def _log(x: Any) -> Any:
+    # log(x) = k ln(2) + 2 atanh((m - 1) / (m + 1)) with x = 2**k * m, for normal x > 0
+    def implementation(x: Any) -> Any:
+        biased = np.int64(np.uint64(_bits(x) + (_ONE_BITS - _SQRT_HALF_BITS)) >> np.uint64(52))
+        m = _from_bits(_bits(x) - (biased << 52) + _ONE_BITS)
+        k = _from_bits(biased | _TWO_52_BITS) - (2.0**52 + 1023)
+        r = (m - 1.0) / (m + 1.0)
+        s, c = r * r, _ATANH_SERIES
+        u = s * s
+        even = c[0] + u * (c[2] + u * (c[4] + u * (c[6] + u * c[8])))
+        odd = c[1] + u * (c[3] + u * (c[5] + u * (c[7] + u * c[9])))
+        return k * (_LN2_HIGH + _LN2_LOW) + r * (even + s * odd)
+
+    return implementation
+
+
+@intrinsic
+def apply_profile(context: Any, address: Any, q: Any, scale: Any, count: Any, a: Any) -> Any:
+    """In compiled code: `q[j] = function(q[j] * scale[j], a)` for j < count, on 1-D C arrays."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        data = [
+            context.make_array(signature.args[i])(context, builder, args[i]).data for i in (1, 2)
+        ]
+        values = [*data, args[3], args[4]]
+        function = ir.FunctionType(ir.VoidType(), [value.type for value in values])
+        builder.call(builder.inttoptr(args[0], function.as_pointer()), values)
+        return context.get_dummy_value()
+
+    return types.void(types.intp, q, scale, types.intp, types.float64), build
+
+
+def _selected(name: str, part: str, q: Any, a: float) -> Any:
+    raise NotImplementedError("only compiled code calls this")
+
+
+@overload(_selected, prefer_literal=True, jit_options=_INLINED)
+def _select(name: Any, part: Any, q: Any, a: Any) -> Any:
+    function = getattr(profiles.PROFILES[name.literal_value], part.literal_value)
+    register_jitable(**_INLINED)(function)
+
+    def implementation(name: Any, part: Any, q: Any, a: Any) -> Any:
+        return function(q, a)
+
+    return implementation
+
+
+@cache
+def _profile_loop(name: str, part: str) -> Any:
+    # numba keys its cache on a closure's variables, so edited formulas are compiled afresh.
+    source = hashlib.sha256(Path(inspect.getfile(profiles)).read_bytes()).hexdigest()
+
+    def loop(q: Any, scale: Any, count: int, a: float) -> None:
+        _ = source
+        for j in range(count):
+            q[j] = _selected(name, part, q[j] * scale[j], a)
+
+    loop.__qualname__ = f"{name}_{part}"  # a cache file each, so that workers do not collide
+    signature = types.void(_POINTER, _POINTER, types.intp, types.float64)
+    return _cached(partial(numba.cfunc, signature, fastmath=_ORDERED, error_model="numpy"), loop)
+
+
+def profile_address(name: str, part: str) -> int:
+    """Where `apply_profile` finds a built-in kernel's "value" or "slope"."""
+    return _profile_loop(name, part).address

@@ -1,0 +1,1 @@
+"""The scikit-learn shells: validate, call one training routine, store."""

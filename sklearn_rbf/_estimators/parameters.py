@@ -1,0 +1,97 @@
+"""What each parameter accepts."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+
+from sklearn_rbf._compute.kernel import Kernel
+from sklearn_rbf._compute.profiles import PROFILES
+from sklearn_rbf._network.input_map import InputMap
+from sklearn_rbf._training.metrics import METRICS
+
+
+@dataclass(frozen=True)
+class Rule:
+    """Accepts listed words (or None), finite numbers in a range, arrays, or records of a type."""
+
+    words: tuple[str | None, ...] = ()
+    at_least: float | None = None
+    above: float | None = None
+    at_most: float = np.inf
+    integer: bool = False
+    array: bool = False
+    types: tuple[type, ...] = ()
+
+    def check(self, name: str, value: Any) -> None:
+        if not self._accepts(value):
+            raise ValueError(f"{name} must be {self._describe()}; got {value!r}.")
+
+    def _accepts(self, value: Any) -> bool:
+        if value is None or isinstance(value, str):
+            return value in self.words
+        if isinstance(value, self.types):
+            return True
+        if isinstance(value, Real):
+            is_right_kind = isinstance(value, Integral) or not self.integer
+            return self._takes_numbers and is_right_kind and self._in_range(np.array(value))
+        if not self.array:
+            return False
+        try:
+            values = np.asarray(value, dtype=float)
+        except (TypeError, ValueError):
+            return False
+        return values.ndim > 0 and values.size > 0 and self._in_range(values)
+
+    @property
+    def _takes_numbers(self) -> bool:
+        return self.at_least is not None or self.above is not None
+
+    def _in_range(self, values: Any) -> bool:
+        fits = np.isfinite(values) & (values <= self.at_most)
+        if self.at_least is not None:
+            fits &= values >= self.at_least
+        if self.above is not None:
+            fits &= values > self.above
+        return bool(fits.all())
+
+    def _describe(self) -> str:
+        options = [repr(word) for word in self.words]
+        if self._takes_numbers:
+            low = f">= {self.at_least:g}" if self.above is None else f"> {self.above:g}"
+            high = f" and <= {self.at_most:g}" if self.at_most < np.inf else ""
+            options.append(f"{'an integer' if self.integer else 'a number'} {low}{high}")
+        if self.array:
+            options.append("an array of such" if self._takes_numbers else "a finite array")
+        options += dict.fromkeys(f"a {kind.__name__}" for kind in self.types)
+        *others, last = options
+        return f"{', '.join(others)} or {last}" if others else last
+
+
+FLAG = Rule(types=(bool, np.bool_))
+COUNT = Rule(at_least=1, integer=True)
+AUTO_COUNT = Rule(("auto",), at_least=1, integer=True)
+AUTO_POSITIVE = Rule(("auto",), above=0)
+AUTO_NON_NEGATIVE = Rule(("auto",), at_least=0)
+
+# One meaning for each word. An estimator adds its own words, or widens these, in `_rules`.
+SHARED_RULES = {
+    "kernel": Rule(("auto", *PROFILES), types=(Kernel,)),
+    "metric": Rule(METRICS, array=True, types=(InputMap,)),
+    "spread": AUTO_POSITIVE,
+    "overlap": AUTO_POSITIVE,
+    "alpha": AUTO_NON_NEGATIVE,
+    "degree": Rule(("auto",), at_least=-1, integer=True),
+    "n_centers": AUTO_COUNT,
+    "max_centers": AUTO_COUNT,
+    "fit_intercept": FLAG,
+    "normalize": FLAG,
+    "class_weight": Rule((None, "balanced"), types=(dict,)),
+    "random_state": Rule(
+        (None,), at_least=0, integer=True, types=(np.random.RandomState, np.random.Generator)
+    ),
+    "verbose": Rule(at_least=0, integer=True, types=FLAG.types),
+}

@@ -1,0 +1,52 @@
+"""Warnings about a spread that the user gave."""
+
+from __future__ import annotations
+
+import warnings
+
+import numpy as np
+
+from sklearn_rbf._compute.threads import row_blocks
+from sklearn_rbf._compute.units import Units
+from sklearn_rbf._data import Array
+from sklearn_rbf._network.layer import HiddenLayer
+
+# A unit reaches a sample where it still has this share of its peak.
+_REACHED = 1e-3
+_PROBED_UNITS = 32
+
+
+def warn_if_ignored(layer: HiddenLayer, name: str) -> None:
+    if layer.kernel.formula.power:
+        warnings.warn(
+            f"The {layer.kernel.name!r} kernel has no width, so {name} is ignored. Leave it as "
+            "'auto', or choose a kernel such as 'gaussian'.",
+            stacklevel=4,
+        )
+
+
+def warn_if_too_narrow(layer: HiddenLayer, X: Array) -> None:
+    """Warn if a typical unit reaches no sample but the one at its centre."""
+    if not layer.kernel.formula.decays or layer.mass is not None or not len(layer):
+        return
+    units, probed = layer.units, slice(_PROBED_UNITS)
+    spreads = np.asarray(units.spreads)[probed] if np.ndim(units.spreads) else units.spreads
+    probe = Units(units.kernel, units.centers[probed], spreads)
+    threshold = _REACHED * abs(probe.value_at(np.zeros(1))[0])
+    nearest = np.full(len(probe), np.inf)
+    for block in row_blocks(len(X), 2048):
+        q = probe.scaled_distances(layer.input_map(X[block]))
+        nearest = np.minimum(nearest, np.where(q > 1e-12, q, np.inf).min(axis=0))
+        if (
+            np.isinf(nearest).all()
+            or np.median(np.abs(probe.value_at(nearest.clip(max=1e12)))) > threshold
+        ):
+            return
+    spread = float(np.median(spreads))
+    gap = spread * float(np.median(nearest)) ** (1 / layer.kernel.formula.norm)
+    warnings.warn(
+        f"A spread of {spread:.3g} is so narrow that units do not reach other samples, which are "
+        f"about {gap:.3g} away, so predictions between samples are nearly constant. Try a spread "
+        f"near {3 * gap:.3g}, or 'auto'.",
+        stacklevel=4,
+    )

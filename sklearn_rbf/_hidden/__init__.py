@@ -1,0 +1,1 @@
+"""Where units go and how wide they are."""

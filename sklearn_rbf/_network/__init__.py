@@ -1,0 +1,1 @@
+"""The fitted object: input map, hidden layer, tail, and networks made of them."""

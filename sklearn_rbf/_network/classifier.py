@@ -1,0 +1,83 @@
+"""A network whose outputs score classes."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy.special import softmax
+
+from sklearn_rbf._data import Array
+from sklearn_rbf._network.network import RBFNetwork
+
+
+@dataclass(frozen=True, eq=False)
+class Head:
+    """Turns class scores into logits: `sharpness * link(scores) + bias`.
+
+    The link is the identity, or `log(scores + floor)` for scores that are shares of one.
+    """
+
+    sharpness: float
+    bias: Array
+    floor: float | None = None
+
+    def logits(self, scores: Array) -> Array:
+        linked = scores if self.floor is None else np.log(scores + self.floor)
+        return self.sharpness * linked + self.bias
+
+    def slopes(self, scores: Array) -> Array:
+        return self.sharpness / (
+            np.ones_like(scores) if self.floor is None else scores + self.floor
+        )
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class ClassifierNetwork(RBFNetwork):
+    """`predict` gives labels, and `gradient` is that of `decision_function`.
+
+    Its outputs are logits. Two classes have one, that of the second against the first.
+    """
+
+    scores: RBFNetwork
+    head: Head
+    classes: Array
+
+    @property
+    def n_features(self) -> int:
+        return self.scores.n_features
+
+    @property
+    def n_outputs(self) -> int:
+        return 1 if len(self.classes) == 2 else len(self.classes)
+
+    @property
+    def _row_width(self) -> int:
+        return self.scores._row_width
+
+    def outputs(self, X: Array) -> Array:
+        return self._contrast(self.head.logits(self.scores.outputs(X)))
+
+    def jacobians(self, X: Array) -> Array:
+        slopes = self.head.slopes(self.scores.outputs(X))
+        return self._contrast(self.scores.jacobians(X) * slopes[:, :, None])
+
+    def decision_function(self, X: Any) -> Array:
+        """Logits, as (n_samples,) for two classes and (n_samples, n_classes) for more."""
+        return super().predict(X)
+
+    def predict_proba(self, X: Any) -> Array:
+        """Calibrated probabilities, as (n_samples, n_classes)."""
+        return softmax(self._class_logits(X), axis=1)
+
+    def predict(self, X: Any) -> Array:
+        """The most probable label of each row."""
+        return self.classes[self._class_logits(X).argmax(axis=1)]
+
+    def _contrast(self, logits: Array) -> Array:
+        return logits[:, 1:] - logits[:, :1] if len(self.classes) == 2 else logits
+
+    def _class_logits(self, X: Any) -> Array:
+        logits = self.evaluate(self.check_rows(X))
+        return np.hstack([np.zeros_like(logits), logits]) if len(self.classes) == 2 else logits

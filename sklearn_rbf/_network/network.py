@@ -1,0 +1,116 @@
+"""What every network offers its user."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.utils.validation import validate_data
+
+from sklearn_rbf._compute.threads import row_blocks
+from sklearn_rbf._data import Array
+
+# Numbers in a block of queries: 8 MB, of which a few copies are alive at a time.
+_QUERY_BLOCK = 2**20
+
+
+@dataclass(frozen=True, eq=False, kw_only=True, repr=False)
+class RBFNetwork(ABC):
+    """An immutable fitted network, ``f(x) = sum_j w_j phi(||T(x) - c_j|| / s_j) + p(x)``.
+
+    Every fitted estimator has one as ``network_``, and `load_network` returns one. It may be a
+    single hidden layer or a composite of several.
+
+    Attributes
+    ----------
+    n_features, n_outputs : int
+    feature_names : tuple of str or None
+        The columns that it was fitted on, which data frames are checked against.
+    flat_output : bool
+        Whether y was one-dimensional, so that results have no axis for outputs.
+    owner : str
+        The estimator that made it, which messages name.
+    """
+
+    feature_names: tuple[str, ...] | None = None
+    flat_output: bool = False
+    owner: str = "RBFNetwork"
+
+    @property
+    @abstractmethod
+    def n_features(self) -> int: ...
+
+    @property
+    @abstractmethod
+    def n_outputs(self) -> int: ...
+
+    @abstractmethod
+    def outputs(self, X: Array) -> Array:
+        """The (n_samples, n_outputs) values at a block of checked float rows."""
+
+    @abstractmethod
+    def jacobians(self, X: Array) -> Array:
+        """The (n_samples, n_outputs, n_features) gradients at a block of checked float rows."""
+
+    def predict(self, X: Any) -> Array:
+        """The value at each row of X, as (n_samples,) or (n_samples, n_outputs)."""
+        values = self.evaluate(self.check_rows(X))
+        return values[:, 0] if self.flat_output else values
+
+    def gradient(self, X: Any) -> Array:
+        """The gradient in X's units, as (n_samples, [n_outputs,] n_features)."""
+        width = self._row_width * self.n_outputs
+        values = _in_blocks(self.jacobians, self.check_rows(X), width)
+        return values[:, 0] if self.flat_output else values
+
+    def evaluate(self, X: Array) -> Array:
+        """`outputs` for any number of checked rows, in bounded memory."""
+        return _in_blocks(self.outputs, X, self._row_width + self.n_outputs)
+
+    def check_rows(self, X: Any) -> Array:
+        """X as finite numbers, after scikit-learn's checks of its columns."""
+        return check_rows(X, self.n_features, self.feature_names, self.owner)
+
+    @property
+    def _row_width(self) -> int:
+        """How many numbers a query row needs at once."""
+        return self.n_features
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__}: {self.n_features} features, {self.n_outputs} outputs>"
+
+
+def check_rows(X: Any, n_features: int, names: tuple[str, ...] | None, owner: str) -> Array:
+    """Validate queries as an estimator called `owner` would, keeping their numeric type."""
+    # scikit-learn's checks take longer than a one-row prediction; a clean array needs none.
+    clean = type(X) is np.ndarray and X.dtype == float and X.shape[1:] == (n_features,)
+    if clean and names is None and len(X) and np.isfinite(X.min()) and np.isfinite(X.max()):
+        return X
+    columns = _stand_in(owner)()
+    columns.n_features_in_ = n_features
+    if names is not None:
+        columns.feature_names_in_ = np.array(names, dtype=object)
+    return validate_data(columns, X, reset=False, dtype=[np.float64, np.float32, np.int64])
+
+
+@cache
+def _stand_in(owner: str) -> Any:
+    """An estimator class for `validate_data`, which reads columns and a name from one."""
+    return type(owner, (BaseEstimator,), {})
+
+
+def _in_blocks(function: Callable[[Array], Array], X: Array, width: int) -> Array:
+    first, *rest = row_blocks(len(X), _QUERY_BLOCK // width)
+    values = function(np.asarray(X[first], dtype=float))
+    if not rest:
+        return values
+    result = np.empty((len(X), *values.shape[1:]))
+    result[first] = values
+    for block in rest:
+        result[block] = function(np.asarray(X[block], dtype=float))
+    return result

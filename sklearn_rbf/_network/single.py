@@ -1,0 +1,52 @@
+"""A network with one hidden layer."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+from sklearn_rbf._data import Array
+from sklearn_rbf._network.layer import HiddenLayer
+from sklearn_rbf._network.network import RBFNetwork
+from sklearn_rbf._network.tail import Tail
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class SingleNetwork(RBFNetwork):
+    """A weighted hidden layer plus a tail, which is a polynomial in the mapped coordinates."""
+
+    layer: HiddenLayer
+    weights: Array  # (n_units, n_outputs)
+    tail: Tail
+    tail_weights: Array  # (n_terms, n_outputs)
+
+    @property
+    def n_features(self) -> int:
+        return self.layer.centers.shape[1]
+
+    @property
+    def n_outputs(self) -> int:
+        return self.weights.shape[1]
+
+    @property
+    def _row_width(self) -> int:
+        return self.n_features + len(self.tail) * self.tail.degree
+
+    def outputs(self, X: Array) -> Array:
+        Z = self.layer.input_map(X)
+        values = self.layer.weighted_sum(Z, self.weights)
+        if self.tail.degree == 0:
+            return values + self.tail_weights
+        return values + self.tail.matrix(Z) @ self.tail_weights
+
+    def jacobians(self, X: Array) -> Array:
+        Z = self.layer.input_map(X)
+        gradient = self.layer.weighted_gradient(Z, self.weights)
+        if self.tail.degree > 0:
+            gradient += self.tail.gradient(Z, self.tail_weights)
+        return self.layer.input_map.pull_back(X, gradient)
+
+    def rescaled(self, shift: Array, scale: Array) -> SingleNetwork:
+        """The network for `shift + scale * f(x)`; it must have a bias."""
+        tail_weights = self.tail_weights * scale
+        tail_weights[0] += shift
+        return replace(self, weights=self.weights * scale, tail_weights=tail_weights)

@@ -1,0 +1,1 @@
+"""Weights for a given hidden layer."""

@@ -1,0 +1,1 @@
+"""Whole training methods: each returns a network and what it chose."""
