@@ -69,7 +69,7 @@ def _bitcast(source: Any, target: Any) -> Any:
 
 _bits = _bitcast(types.float64, types.int64)
 _from_bits = _bitcast(types.int64, types.float64)
-_INLINED: dict[str, Any] = {"fastmath": _ORDERED, "error_model": "numpy", "forceinline": True}
+_INLINED: Any = {"fastmath": _ORDERED, "error_model": "numpy", "forceinline": True}
 
 
 @overload(profiles.exp, jit_options=_INLINED)
@@ -105,8 +105,7 @@ def _log(x: Any) -> Any:
     return implementation
 
 
-@intrinsic
-def apply_profile(context: Any, address: Any, q: Any, scale: Any, count: Any, a: Any) -> Any:
+def _apply_profile(context: Any, address: Any, q: Any, scale: Any, count: Any, a: Any) -> Any:
     """In compiled code: `q[j] = function(q[j] * scale[j], a)` for j < count, on 1-D C arrays."""
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
@@ -119,6 +118,9 @@ def apply_profile(context: Any, address: Any, q: Any, scale: Any, count: Any, a:
         return context.get_dummy_value()
 
     return types.void(types.intp, q, scale, types.intp, types.float64), build
+
+
+apply_profile: Any = intrinsic(_apply_profile)
 
 
 def _selected(name: str, part: str, q: Any, a: float) -> Any:

@@ -79,16 +79,16 @@ class Units:
 
     def pointwise_gradient(self, Z: Array, weights: Array) -> Array:
         """The gradient at `Z[i]` of its activations weighted by `weights[i]`, shaped like `Z`."""
-        return self._gradient(Z, np.require(weights, float, "CW")[:, None])[:, 0]
+        return self._gradient(Z, np.require(weights, float, ["C", "W"])[:, None])[:, 0]
 
     def scaled_distances(self, Z: Array, n_units: int | None = None) -> Array:
         """The profile's argument, `(distance / spread)**norm`, on NumPy."""
         centers, norm = self.centers[:n_units], self.kernel.formula.norm
         if self._stretch.size:
-            return sum(
-                np.abs(z[:, None] - c) ** norm * stretch[:n_units]
-                for z, c, stretch in zip(Z.T, centers.T, self._stretch)
-            )
+            q = np.zeros((len(Z), len(centers)))
+            for z, c, stretch in zip(Z.T, centers.T, self._stretch):
+                q += np.abs(z[:, None] - c) ** norm * stretch[:n_units]
+            return q
         q = cdist(Z, centers, "sqeuclidean" if norm == 2 else "cityblock")
         q *= self._scale[:n_units]
         return q
@@ -104,6 +104,11 @@ class Units:
 
         `force` is (n_points, n_outputs, n_units); the result is (n_points, n_outputs, n_features).
         """
+        if self.kernel.formula.norm == 2 and not self._stretch.size:
+            force = force.reshape(-1, len(self)) * (2 * self._scale)
+            shape = (len(Z), -1, Z.shape[1])
+            totals = force.sum(axis=1).reshape(len(Z), -1, 1)
+            return totals * Z[:, None] - (force @ self.centers).reshape(shape)
         gaps = Z[:, :, None] - self._by_feature
         change = 2 * gaps if self.kernel.formula.norm == 2 else np.sign(gaps)
         change *= self._stretch if self._stretch.size else self._scale
@@ -123,8 +128,11 @@ class Units:
         def weights_of(block: slice) -> Array:
             return weights[block] if len(weights) > 1 else weights
 
+        if not len(self):
+            return result
         if not self._compiles(Z):
-            for block in row_blocks(len(Z), 4 * _NUMPY_BLOCK // max(self.centers.size, 1)):
+            width = len(self) * (1 + Z.shape[1] // 8)
+            for block in row_blocks(len(Z), _NUMPY_BLOCK // width):
                 slope = self.slope_at(self.scaled_distances(Z[block]))
                 result[block] = self.chain_to_points(Z[block], slope[:, None] * weights_of(block))
             return result

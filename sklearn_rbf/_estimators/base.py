@@ -54,8 +54,7 @@ class RBFEstimator(BaseEstimator):
                         delattr(self, name)
             yield
         except BaseException:
-            vars(self).clear()
-            vars(self).update(before)
+            self.__dict__ = before
             raise
 
     def _job(self, loss: Loss) -> Job:

@@ -3,6 +3,9 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import reduce
+
+import numpy as np
 
 from sklearn_rbf._data import Array
 from sklearn_rbf._network.network import RBFNetwork
@@ -26,8 +29,9 @@ class SumNetwork(RBFNetwork):
         return max(member._row_width for member in self.members)
 
     def outputs(self, X: Array) -> Array:
-        return sum(member.outputs(X) * share for member, share in zip(self.members, self.shares))
+        pairs = zip(self.members, self.shares)
+        return reduce(np.add, (member.outputs(X) * share for member, share in pairs))
 
     def jacobians(self, X: Array) -> Array:
         pairs = zip(self.members, self.shares)
-        return sum(member.jacobians(X) * share[:, None] for member, share in pairs)
+        return reduce(np.add, (member.jacobians(X) * share[:, None] for member, share in pairs))

@@ -46,8 +46,8 @@ def fit_sharpness(scores: Array, targets: Array, share: Array) -> tuple[float, A
 def fit_head(rows: Rows, held_out: Array, floor: float | None = None) -> Head:
     """The head with the least weighted log loss on scores that did not see their own row."""
     n_classes = rows.Y.shape[1]
-    known = np.isfinite(held_out).all(axis=1)
-    if known.sum() < 2:
+    known = np.flatnonzero(np.isfinite(held_out).all(axis=1))
+    if len(known) < 2:
         return Head(1.0, np.zeros(n_classes), floor)
     rows = rows.take(known)
     scores = Head(1.0, np.zeros(n_classes), floor).logits(held_out[known])
