@@ -1,0 +1,87 @@
+"""Weighted k-means that a seed fixes.
+
+scikit-learn's `KMeans` can give other centres on two threads than on one, and on gridded data it
+lets rounding, and so the units of X, break ties.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+
+import numpy as np
+
+from sklearn_rbf._data import Array
+from sklearn_rbf._hidden.nearest import nearest_center, squared_norms
+
+Progress = Callable[[range], Iterable[int]]
+
+# Far above rounding and far below any real gap, relative to the points' extent.
+_TIE_BREAK = 1e-8
+# Seeds are drawn in rounds that each add this share, so that any number costs about one pass.
+_SEED_GROWTH = 0.2
+# Centres that move by this share of a cluster's squared radius no longer change a network's error.
+_SETTLED = 2e-3
+
+
+def kmeans(
+    Z: Array,
+    weight: Array,
+    n_centers: int,
+    rng: np.random.Generator,
+    *,
+    max_iter: int = 20,
+    progress: Progress = iter,
+) -> Array:
+    """At most `n_centers` cluster means, by Lloyd's steps from a k-means++ start.
+
+    The cost is linear in the points, so pass a sample: some tens of points a centre are enough.
+    """
+    if n_centers >= len(Z):
+        return Z.copy()
+    share = weight / weight.sum()
+    points = untied(Z, rng)
+    centers = points[spread_out(points, share, n_centers, rng)]
+    for _ in progress(range(max_iter)):
+        labels = nearest_center(points, centers)
+        mass = np.bincount(labels, share, len(centers))
+        means = cluster_sums(points, share, labels, len(centers))
+        moved = np.divide(means, mass[:, None], out=centers.copy(), where=mass[:, None] > 0)
+        shift, centers = mass @ squared_norms(moved - centers), moved
+        if shift <= _SETTLED * (share @ squared_norms(points - centers[labels])):
+            break
+    # The means of the true points. An empty cluster, which is rare, takes its nearest point.
+    sums, filled = cluster_sums(Z - Z[0], share, labels, len(centers)), mass > 0
+    result = Z[0] + sums / np.where(filled, mass, 1.0)[:, None]
+    if not filled.all():
+        result[~filled] = Z[nearest_center(centers[~filled], points)]
+    return result
+
+
+def untied(Z: Array, rng: np.random.Generator) -> Array:
+    """The points centred, of extent one, and nudged so that no two distances are equal."""
+    centred = Z - Z.mean(axis=0)
+    centred /= np.abs(centred).max() or 1.0
+    return centred + _TIE_BREAK * rng.random(Z.shape)
+
+
+def spread_out(points: Array, weight: Array, count: int, rng: np.random.Generator) -> Array:
+    """The indices of `count` centred points, drawn by weight and squared distance (k-means++)."""
+    chosen = np.empty(0, dtype=np.intp)
+    gap = np.full(len(points), 4.0 * squared_norms(points).max() or 1.0)
+    while len(chosen) < min(count, len(points)):
+        size = min(count - len(chosen), 1 + int(_SEED_GROWTH * len(chosen)))
+        # The largest of these ratios are a weighted draw without replacement.
+        claim = weight * gap / rng.standard_exponential(len(points))
+        claim[chosen] = -1.0
+        new = np.sort(np.argpartition(claim, -size)[-size:])
+        nearest = new if size == 1 else new[nearest_center(points, points[new])]
+        np.minimum(gap, squared_norms(points - points[nearest]), out=gap)
+        chosen = np.concatenate([chosen, new])
+    return chosen
+
+
+def cluster_sums(Z: Array, weight: Array, labels: Array, n_clusters: int) -> Array:
+    """The weighted sum of each cluster's points."""
+    places = labels[:, None] * Z.shape[1] + np.arange(Z.shape[1])
+    sums = np.bincount(places.ravel(), (Z * weight[:, None]).ravel(), n_clusters * Z.shape[1])
+    return sums.reshape(n_clusters, -1)

@@ -1,0 +1,191 @@
+"""A least-squares problem, gathered from row blocks into a record of fixed size.
+
+With `A = sqrt(weight) [P H Y]` (tail, activations, targets), the record is the triangle `R` of
+`A = Q R`. Summing `A'A` is the fastest way to it, but loses half the digits. Where the kernel is
+too flat for that, each block is first divided by the triangle of a sample of the rows, which keeps
+them all at twice the cost.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from contextlib import nullcontext
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from sklearn_rbf._compute.lapack import blas
+from sklearn_rbf._compute.memory import require_memory
+from sklearn_rbf._compute.threads import row_blocks, serial_blas, thread_map
+from sklearn_rbf._compute.units import COMPILED_PAIRS
+from sklearn_rbf._data import Array, Rows
+from sklearn_rbf._network.layer import HiddenLayer
+from sklearn_rbf._network.tail import Tail
+from sklearn_rbf._output.triangles import (
+    divide_rows,
+    is_definite,
+    square_root,
+    triangle_of,
+    with_rows,
+)
+
+Progress = Callable[[range], Iterable[int]]
+
+# Reflections are four times slower than sums, which below this much work is a millisecond or two.
+_REFLECTED_WORK = 2e7
+# Sums are accurate enough if no direction is weaker than this share of the diagonal.
+_SUMMABLE = 1e-10
+# Lifts the sample's triangle clear of its own rounding.
+_SAMPLE_FLOOR = 1e-13
+# Rows a column in the sample: enough to show every direction within a small factor.
+_SAMPLE_ROWS = 3
+# BLAS runs at speed from about this many rows.
+_LEAST_BLOCK = 1024
+# Narrow problems are summed in lanes, one thread each; wide ones leave the threads to BLAS.
+_LANES, _NARROW = 8, 1024
+# Square matrices alive at once between gathering and solving.
+_COPIES = 7
+
+
+@dataclass(frozen=True, eq=False)
+class Equations:
+    """All that least squares needs of the rows. Adding two gives that of both sets of rows."""
+
+    triangle: Array  # its columns are the tail's terms, the units, then the outputs
+    n_terms: int
+    n_units: int
+
+    def __add__(self, other: Equations) -> Equations:
+        merged = with_rows(self.triangle, other.triangle, triangular=True)
+        return Equations(merged, self.n_terms, self.n_units)
+
+
+def require_equations(n_units: int, name: str = "n_centers") -> None:
+    require_memory(
+        8.0 * _COPIES * n_units**2, f"Solving for {n_units:,} units", f"Use a smaller {name}."
+    )
+
+
+def gather_equations(
+    rows: Rows, layer: HiddenLayer, tail: Tail, *, damping: Array | float = 0.0
+) -> Equations:
+    """The equations of `rows`, in memory that does not grow with them; see `Gatherer`."""
+    return Gatherer(rows, layer, tail).equations(damping)
+
+
+class Gatherer:
+    """Gathers the equations as accurately as they are asked for, and never twice the same way."""
+
+    def __init__(
+        self, rows: Rows, layer: HiddenLayer, tail: Tail, progress: Progress = iter
+    ) -> None:
+        require_equations(len(layer))
+        self._design, self._progress = _Design(rows, layer, tail), progress
+        size = max(_LEAST_BLOCK, COMPILED_PAIRS // max(len(layer), 1) + 1)
+        self._blocks = row_blocks(len(rows), size)
+        self._n_sampled = -(-_SAMPLE_ROWS * self._design.width // size)
+        self._sampled_share = min(1.0, self._n_sampled * size / len(rows))
+
+    def equations(self, damping: Array | float = 0.0) -> Equations:
+        """`damping` is the least penalty that they will be solved with.
+
+        It is alpha, or alpha times a penalty matrix, and only saves time. Infinity asks for the
+        fast way, which is accurate enough for a `RidgePath` that is not `precise`.
+        """
+        if np.ndim(damping) == 0 and damping == np.inf:
+            return self._summed
+        if len(self._design.rows) * self._design.width**2 <= _REFLECTED_WORK:
+            return self._reflected
+        return self._summed if self._is_summable(damping) else self._guided
+
+    @cached_property
+    def _reflected(self) -> Equations:
+        return self._design.equations(triangle_of(self._design.block(slice(None))))
+
+    @cached_property
+    def _summed(self) -> Equations:
+        products, rest = self._sample, self._blocks[self._n_sampled :]
+        if rest:
+            products = products + _sum_products(self._design, rest, self._progress)
+        return self._design.equations(square_root(products))
+
+    @cached_property
+    def _guided(self) -> Equations:
+        guide, width = square_root(self._sample, _SAMPLE_FLOOR * self._sizes), self._design.width
+        rest = square_root(_sum_products(self._design, self._blocks, self._progress, guide))
+        blas("dtrmm", "L", "U", "N", "N", width, width, 1.0, rest, width, guide, width)
+        return self._design.equations(guide)
+
+    @cached_property
+    def _sample(self) -> Array:
+        return _sum_products(self._design, self._blocks[: self._n_sampled], iter)
+
+    @property
+    def _sizes(self) -> Array:
+        """The sample's diagonal, lifted for units that the sample hardly reaches."""
+        diagonal = self._sample.diagonal()
+        return np.maximum(diagonal, 1e-6 * diagonal.max() or 1.0)
+
+    def _is_summable(self, damping: Array | float) -> bool:
+        units = self._design.units
+        damping = damping * (self._sampled_share / self._design.heaviest)
+        test = np.array(self._sample[: units.stop, : units.stop], order="F")
+        shift = -_SUMMABLE * self._sizes[: units.stop]
+        if np.ndim(damping):
+            test[units, units] += damping
+        else:
+            shift[units] += damping
+        np.fill_diagonal(test, test.diagonal() + shift)
+        return is_definite(test)
+
+
+class _Design:
+    """Blocks of `A`, with weights and targets brought to size one."""
+
+    def __init__(self, rows: Rows, layer: HiddenLayer, tail: Tail) -> None:
+        self.rows, self.layer, self.tail = rows, layer, tail
+        self.units = slice(len(tail), len(tail) + len(layer))
+        self.width = self.units.stop + rows.Y.shape[1]
+        self.heaviest = float(rows.weight.max())
+        mean, deviation = rows.y_moments
+        self.level = mean * (len(tail) > 0)
+        self.size = deviation + np.abs(mean - self.level)
+
+    def block(self, index: slice) -> Array:
+        Z = self.layer.input_map(self.rows.X[index])
+        root = np.sqrt(self.rows.weight[index, None] / self.heaviest)
+        A = np.empty((len(Z), self.width))
+        A[:, : self.units.start] = self.tail.matrix(Z) * root
+        np.multiply(self.layer.activations(Z), root, out=A[:, self.units])
+        A[:, self.units.stop :] = (self.rows.Y[index] - self.level) / self.size * root
+        return A
+
+    def equations(self, triangle: Array) -> Equations:
+        """The record for the true weights and targets. The level is a multiple of the bias."""
+        targets = triangle[:, self.units.stop :]
+        targets *= self.size
+        targets[0] += triangle[0, 0] * self.level
+        triangle *= np.sqrt(self.heaviest)
+        return Equations(triangle, len(self.tail), len(self.layer))
+
+
+def _sum_products(
+    design: _Design, blocks: list[slice], progress: Progress, guide: Array | None = None
+) -> Array:
+    """The upper triangle of `A'A`, with `A` divided by `guide` first if there is one."""
+    width = design.width
+    n_lanes = max(1, min(_LANES, len(blocks))) if width <= _NARROW else 1
+    totals = [np.zeros((width, width), order="F") for _ in range(n_lanes)]
+
+    def add(task: tuple[Array, slice]) -> None:
+        A = design.block(task[1])
+        A = A if guide is None else divide_rows(A, guide)
+        blas("dsyrk", "U", "N", width, len(A), 1.0, A, width, 1.0, task[0], width)
+
+    with serial_blas() if n_lanes > 1 else nullcontext():
+        for start in progress(range(0, len(blocks), n_lanes)):
+            thread_map(add, list(zip(totals, blocks[start:])))
+    for other in totals[1:]:
+        totals[0] += other
+    return totals[0]
