@@ -1,0 +1,107 @@
+"""From whatever a user gives as `source` to a network of our own."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from copy import deepcopy
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from sklearn.exceptions import NotFittedError
+
+from sklearn_rbf._data import Array
+from sklearn_rbf._estimators.base import RBFEstimator
+from sklearn_rbf._network.classifier import ClassifierNetwork
+from sklearn_rbf._network.network import RBFNetwork
+from sklearn_rbf._network.preprocessed import PipelineNetwork, ScaledNetwork
+
+
+def source_network(source: Any) -> RBFNetwork:
+    """A private copy of the regression network that `source` stands for."""
+    network = network_of(source, "source")
+    if isinstance(getattr(network, "inner", network), ClassifierNetwork):
+        raise ValueError("source is a classifier. Give a fitted regressor of sklearn_rbf.")
+    return deepcopy(network)
+
+
+def network_of(model: Any, name: str) -> RBFNetwork:
+    """The network of an estimator or a pipeline, frozen or not. Messages call it `name`."""
+    *steps, last = flattened(model)
+    network = _fitted_network(last, name)
+    if not steps:
+        return network
+    names = getattr(steps[0], "feature_names_in_", None)
+    labels: dict[str, Any] = {
+        "feature_names": None if names is None else tuple(names),
+        "flat_output": network.flat_output,
+        "owner": network.owner,
+    }
+    if isinstance(network, PipelineNetwork):
+        steps, network = [*steps, *network.steps], network.inner
+    scalings = [_scaling(step) for step in steps]
+    if any(scaling is None for scaling in scalings):
+        n_columns = getattr(steps[0], "n_features_in_", network.n_features)
+        return PipelineNetwork(tuple(steps), n_columns, network, **labels)
+    for offset, factor in filter(None, reversed(scalings)):
+        network = _behind_scaler(network, offset, factor)
+    return replace(network, **labels)
+
+
+def flattened(model: Any) -> Iterator[Any]:
+    """The steps that do something, without their wrappers."""
+    from sklearn.frozen import FrozenEstimator
+    from sklearn.pipeline import Pipeline
+
+    if isinstance(model, FrozenEstimator):
+        yield from flattened(model.estimator)
+    elif isinstance(model, Pipeline):
+        for _, step in model.steps[:-1]:
+            if step not in (None, "passthrough"):
+                yield from flattened(step)
+        yield from flattened(model.steps[-1][1])
+    else:
+        yield model
+
+
+def _fitted_network(model: Any, name: str) -> RBFNetwork:
+    if isinstance(model, RBFNetwork):
+        return model
+    if isinstance(getattr(model, "network_", None), RBFNetwork):
+        return model.network_
+    if isinstance(model, RBFEstimator):
+        raise NotFittedError(
+            f"{name} is not fitted. Fit the {type(model).__name__} first. A search unfits the "
+            "estimators listed in its parameter grid, so wrap those in FrozenEstimator."
+        )
+    raise ValueError(
+        f"{name} must be a fitted estimator of sklearn_rbf, its network_, or a fitted Pipeline "
+        f"that ends in one; got {type(model).__name__}. Of a search, give best_estimator_."
+    )
+
+
+def _scaling(step: Any) -> tuple[Array, Array] | None:
+    """The offset and factor of a linear scaler; None for any other step, subclasses included."""
+    from sklearn.preprocessing import MaxAbsScaler, MinMaxScaler, RobustScaler, StandardScaler
+    from sklearn.utils.validation import check_is_fitted
+
+    kind = type(step)
+    is_linear = kind in (StandardScaler, RobustScaler, MinMaxScaler, MaxAbsScaler)
+    if not is_linear or getattr(step, "clip", False):
+        return None
+    check_is_fitted(step)
+    zeros = np.zeros(step.n_features_in_)
+    scale = zeros + (1.0 if step.scale_ is None else step.scale_)
+    if kind is MinMaxScaler:
+        return step.data_min_ - step.feature_range[0] / scale, scale
+    if getattr(step, "with_mean", False):
+        return zeros + step.mean_, 1 / scale
+    if getattr(step, "with_centering", False):
+        return zeros + step.center_, 1 / scale
+    return zeros, 1 / scale
+
+
+def _behind_scaler(network: RBFNetwork, offset: Array, factor: Array) -> RBFNetwork:
+    if isinstance(network, ClassifierNetwork):  # the head stays outermost, to give labels
+        return replace(network, scores=ScaledNetwork(offset, factor, network.scores))
+    return ScaledNetwork(offset, factor, network)

@@ -1,0 +1,137 @@
+"""Output weights under the epsilon-insensitive loss: a quadratic programme.
+
+minimise  ||p||**2 / 2 + sum_i cost[i] * max(|y[i] - G[i] @ p - b| - epsilon, 0)
+"""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+from typing import TypeAlias
+
+import numpy as np
+
+from sklearn_rbf._data import Array
+
+# Wraps a solver's iterations, to show progress.
+Steps: TypeAlias = Callable[[Iterable[int]], Iterable[int]]
+
+# The weights' error is about the square root of the objective's, so ask for more than usual,
+WANTED_GAP = 1e-11
+# but accept this where rounding stops a solver short.
+ACCEPTED_GAP = 1e-6
+# Totals of cost closer than this are tied.
+_TIE = 1e-12
+# A target this many typical deviations away is further than a fit is likely to follow.
+_WILD = 1e3
+
+
+@dataclass(frozen=True, eq=False)
+class Programme:
+    G: Array  # (n, n_units)
+    y: Array  # (n,)
+    cost: Array  # (n,): C times the sample weight
+    epsilon: float
+    fit_intercept: bool
+
+    def objective(self, p: Array, b: float) -> float:
+        return self.objective_at(p, self.y - self.G @ p - b)
+
+    def objective_at(self, p: Array, residual: Array) -> float:
+        return float(p @ p / 2 + self.cost @ np.maximum(np.abs(residual) - self.epsilon, 0))
+
+    def best_bias(self, residual: Array) -> float:
+        """The optimal bias can be a whole interval; its middle makes all solvers agree."""
+        if not self.fit_intercept:
+            return 0.0
+        kinks = np.r_[residual - self.epsilon, residual + self.epsilon]
+        return weighted_median(kinks, np.tile(self.cost, 2))
+
+
+# Returns `p`, or None if it did not converge.
+Solver: TypeAlias = Callable[[Programme, Steps], Array | None]
+
+
+def solve(programme: Programme, solver: Solver, steps: Steps = iter) -> tuple[Array, float] | None:
+    """The optimal `p` and `b`, or None if the solver failed.
+
+    The solver sees a problem of unit size, with no more units than rows.
+    """
+    G, y = programme.G, programme.y
+    shift = programme.best_bias(y)
+    excess = np.abs(y - shift) - programme.epsilon
+    if excess.max() <= 0 or not G.any():
+        return np.zeros(G.shape[1]), shift
+    missed = excess > 0
+    scale = programme.epsilon + weighted_median(excess[missed], programme.cost[missed])
+    # A part of `p` outside the span of the rows would only add to the penalty.
+    span, triangle = np.linalg.qr(G.T) if G.shape[1] > len(G) else (None, G.T)
+    reduced = replace(
+        programme,
+        G=triangle.T,
+        y=(y - shift) / scale,
+        cost=programme.cost / scale,
+        epsilon=programme.epsilon / scale,
+    )
+    p = _solve_clipped(reduced, solver, steps)
+    if p is None:
+        return None
+    p = scale * (p if span is None else span @ p)
+    return p, programme.best_bias(y - G @ p)
+
+
+def _solve_clipped(programme: Programme, solver: Solver, steps: Steps) -> Array | None:
+    """Bring wild targets near, since they would use up the solver's digits.
+
+    A row outside the tube pulls equally hard at any distance, so this changes nothing as long as
+    the clipped rows stay outside.
+    """
+    limit = _WILD
+    while True:
+        y = programme.y.clip(-limit, limit)
+        p = solver(replace(programme, y=y), steps)
+        if p is None or not np.isfinite(p).all():
+            return None
+        residual = y - programme.G @ p
+        residual -= programme.best_bias(residual)
+        if (residual * np.sign(y) > limit / 2)[y != programme.y].all():
+            return p
+        limit *= _WILD
+
+
+def solve_with_cvxpy(programme: Programme, steps: Steps = iter) -> Array | None:
+    import cvxpy as cp
+
+    n_rows, n_units = programme.G.shape
+    p, slack = cp.Variable(n_units), cp.Variable(n_rows, nonneg=True)
+    residual = cp.Variable(n_rows)  # naming it puts G in the problem once instead of twice
+    bias = cp.Variable() if programme.fit_intercept else 0.0
+    # Tolerances are absolute for objectives below one, so lift those.
+    size = min(programme.objective_at(np.zeros(n_units), programme.y), 1.0)
+    problem = cp.Problem(
+        cp.Minimize((cp.sum_squares(p) / 2 + programme.cost @ slack) / size),
+        [
+            residual == programme.y - programme.G @ p - bias,
+            residual <= programme.epsilon + slack,
+            -residual <= programme.epsilon + slack,
+        ],
+    )
+    measures = ("gap_abs", "gap_rel", "feas")
+    tolerances = {f"tol_{name}": WANTED_GAP for name in measures}
+    tolerances |= {f"reduced_tol_{name}": ACCEPTED_GAP for name in measures}
+    try:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Solution may be inaccurate")  # within ACCEPTED_GAP
+            problem.solve(solver=cp.CLARABEL, **tolerances)
+    except cp.SolverError:
+        return None
+    return p.value if problem.status in (cp.OPTIMAL, cp.OPTIMAL_INACCURATE) else None
+
+
+def weighted_median(values: Array, weight: Array) -> float:
+    """The middle of the interval that minimises the weighted absolute distance to the values."""
+    order = np.argsort(values)
+    below = np.cumsum(weight[order])
+    ends = below.searchsorted(below[-1] / 2 * np.array([1 - _TIE, 1 + _TIE]))
+    return float(values[order[ends]].mean())
