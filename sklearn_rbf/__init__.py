@@ -1,11 +1,16 @@
 """Radial basis function networks as scikit-learn estimators."""
 
 from sklearn_rbf._compute.kernel import Kernel
+from sklearn_rbf._estimators.features import RBFFeatures
+from sklearn_rbf._estimators.kmeans import KMeansRBFClassifier, KMeansRBFRegressor
 from sklearn_rbf._network.network import RBFNetwork
 
 __version__ = "0.1.0"
 
 __all__ = [
+    "KMeansRBFClassifier",
+    "KMeansRBFRegressor",
     "Kernel",
+    "RBFFeatures",
     "RBFNetwork",
 ]

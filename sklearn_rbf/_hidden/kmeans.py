@@ -17,10 +17,12 @@ Progress = Callable[[range], Iterable[int]]
 
 # Far above rounding and far below any real gap, relative to the points' extent.
 _TIE_BREAK = 1e-8
-# Seeds are drawn in rounds that each add this share, so that any number costs about one pass.
+# The first seeds are each the best of a few draws, so that no distinct group is passed over.
+_CAREFUL_SEEDS, _TRIES = 20, 4
+# The rest are drawn in rounds that each add this share, so that any number costs one pass.
 _SEED_GROWTH = 0.2
 # Centres that move by this share of a cluster's squared radius no longer change a network's error.
-_SETTLED = 2e-3
+_SETTLED = 5e-4
 
 
 def kmeans(
@@ -59,7 +61,7 @@ def kmeans(
 
 def untied(Z: Array, rng: np.random.Generator) -> Array:
     """The points centred, of extent one, and nudged so that no two distances are equal."""
-    centred = Z - Z.mean(axis=0)
+    centred = np.ascontiguousarray(Z - Z.mean(axis=0))
     centred /= np.abs(centred).max() or 1.0
     return centred + _TIE_BREAK * rng.random(Z.shape)
 
@@ -67,17 +69,26 @@ def untied(Z: Array, rng: np.random.Generator) -> Array:
 def spread_out(points: Array, weight: Array, count: int, rng: np.random.Generator) -> Array:
     """The indices of `count` centred points, drawn by weight and squared distance (k-means++)."""
     chosen = np.empty(0, dtype=np.intp)
-    gap = np.full(len(points), 4.0 * squared_norms(points).max() or 1.0)
-    while len(chosen) < min(count, len(points)):
-        size = min(count - len(chosen), 1 + int(_SEED_GROWTH * len(chosen)))
+    norms = squared_norms(points)
+    gap = np.full(len(points), 4.0 * norms.max() or 1.0)
+    while (left := min(count, len(points)) - len(chosen)) > 0:
         # The largest of these ratios are a weighted draw without replacement.
         claim = weight * gap / rng.standard_exponential(len(points))
         claim[chosen] = -1.0
-        new = np.sort(np.argpartition(claim, -size)[-size:])
-        nearest = new if size == 1 else new[nearest_center(points, points[new])]
+        if len(chosen) < _CAREFUL_SEEDS:
+            drawn = _largest(claim, min(_TRIES, len(points) - len(chosen)))
+            gaps = np.minimum(norms[drawn, None] - 2 * points[drawn] @ points.T + norms, gap)
+            nearest = new = drawn[None, (gaps @ weight).argmin()]
+        else:
+            new = _largest(claim, min(left, int(_SEED_GROWTH * len(chosen))))
+            nearest = new[nearest_center(points, points[new])]
         np.minimum(gap, squared_norms(points - points[nearest]), out=gap)
         chosen = np.concatenate([chosen, new])
     return chosen
+
+
+def _largest(values: Array, count: int) -> Array:
+    return np.sort(values.argpartition(-count)[-count:])
 
 
 def cluster_sums(Z: Array, weight: Array, labels: Array, n_clusters: int) -> Array:

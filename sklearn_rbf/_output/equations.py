@@ -55,10 +55,11 @@ class Equations:
     triangle: Array  # its columns are the tail's terms, the units, then the outputs
     n_terms: int
     n_units: int
+    n_rows: int
 
     def __add__(self, other: Equations) -> Equations:
         merged = with_rows(self.triangle, other.triangle, triangular=True)
-        return Equations(merged, self.n_terms, self.n_units)
+        return Equations(merged, self.n_terms, self.n_units, self.n_rows + other.n_rows)
 
 
 def require_equations(n_units: int, name: str = "n_centers") -> None:
@@ -167,7 +168,7 @@ class _Design:
         targets *= self.size
         targets[0] += triangle[0, 0] * self.level
         triangle *= np.sqrt(self.heaviest)
-        return Equations(triangle, len(self.tail), len(self.layer))
+        return Equations(triangle, len(self.tail), len(self.layer), len(self.rows))
 
 
 def _sum_products(

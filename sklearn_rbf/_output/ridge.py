@@ -59,6 +59,7 @@ class RidgeProblem:
         self, equations: Equations, layer: HiddenLayer, tail: Tail, penalty: Penalty | None = None
     ) -> None:
         self.layer, self.tail, self.penalty = layer, tail, penalty
+        self.equations = equations
         self._basis = None if penalty is None else penalty.basis
         R, n_terms = equations.triangle, equations.n_terms
         self.norm = float(np.linalg.norm(R[:, n_terms : n_terms + len(layer)]))
@@ -82,6 +83,11 @@ class RidgeProblem:
     @property
     def targets(self) -> Array:
         return self._triangle[: self.size, self.size :]
+
+    @property
+    def unreachable(self) -> Array:
+        """Each output's squared error that no weights can remove."""
+        return (self._triangle[self.size :, self.size :] ** 2).sum(axis=0)
 
     def solve(self, alpha: float) -> RidgeSolution:
         """The weights for one alpha; at zero, the pseudo-inverse's."""

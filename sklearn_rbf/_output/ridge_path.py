@@ -68,3 +68,14 @@ class RidgePath:
             outputs[:, block] = base + added.transpose(1, 0, 2)
             variances[:, block] = leverage + (np.square(H, out=H) @ shrink).T
         return left_out(rows, outputs, variances)
+
+    def generalized_choice(self) -> float:
+        """The alpha by generalised cross-validation, which needs no rows, only their equations."""
+        problem, alphas = self.problem, self.alphas
+        shrink = 1 / (self._strengths[:, None] + alphas)
+        free = problem.equations.n_rows - len(problem.tail) - self._strengths @ shrink
+        fitted = (problem.factor @ self._directions) @ (shrink.T[:, :, None] * self._pull)
+        errors = ((problem.targets - fitted) ** 2).sum(axis=1) + problem.unreachable
+        relative = (errors / np.where(errors[0] > 0, errors[0], 1.0)).mean(axis=1)
+        # With under one degree of freedom left, the quotient says nothing.
+        return float(alphas[np.where(free >= 1, relative / free.clip(1) ** 2, np.inf).argmin()])

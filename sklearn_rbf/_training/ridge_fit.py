@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
-from functools import partial
+from dataclasses import dataclass
 
 import numpy as np
 
 from sklearn_rbf._data import Rows
 from sklearn_rbf._network.layer import HiddenLayer
 from sklearn_rbf._network.tail import Tail
-from sklearn_rbf._output.equations import Gatherer, gather_equations
+from sklearn_rbf._output.equations import Equations, gather_equations
 from sklearn_rbf._output.ridge import RidgeProblem
 from sklearn_rbf._output.ridge_path import RidgePath
 from sklearn_rbf._training.job import Fit, Job, is_auto
+from sklearn_rbf._training.sampled_rows import equations_source
 from sklearn_rbf._training.search import Trial, best_on_path
 
 # This many rows rank candidates, and calibrate a classifier, about as well as all of them.
@@ -24,6 +25,11 @@ _PATH_NUMBERS = 2**23
 _STRIDE = 3
 
 
+@dataclass(frozen=True, eq=False)
+class RidgeFit(Fit):
+    equations: Equations | None = None  # for adding rows later
+
+
 def fit_ridge(
     rows: Rows,
     job: Job,
@@ -32,17 +38,17 @@ def fit_ridge(
     alpha: float | str = "auto",
     *,
     held_out: bool = True,
-) -> Fit:
+) -> RidgeFit:
     """The network for `alpha`, which it shows; the same one whether alpha was chosen or given."""
-    gatherer = Gatherer(rows, layer, tail, partial(job.steps, label="equations"))
+    equations = equations_source(rows, job, layer, tail)
 
     def problem(damping: float) -> RidgeProblem:
-        return RidgeProblem(gatherer.equations(damping), layer, tail)
+        return RidgeProblem(equations(damping), layer, tail)
 
     chosen = choose_alpha(rows, job, problem) if is_auto(alpha) else float(alpha)
     solution = problem(chosen).solve(chosen)
     outputs = solution.held_out(rows.head(SCORED_ROWS)) if held_out else None
-    return Fit(solution.network, {"alpha": chosen}, outputs)
+    return RidgeFit(solution.network, {"alpha": chosen}, outputs, None, solution.problem.equations)
 
 
 def try_ridge(

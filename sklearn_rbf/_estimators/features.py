@@ -1,0 +1,145 @@
+"""The hidden layer as a transformer."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.utils import check_array, check_consistent_length
+from sklearn.utils.multiclass import type_of_target
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from sklearn_rbf._compute.memory import require_memory
+from sklearn_rbf._data import Array, prepare_rows
+from sklearn_rbf._estimators.base import RBFEstimator, check_magnitude, check_weights
+from sklearn_rbf._estimators.hidden_layer import LAYER_RULES, layer_spec
+from sklearn_rbf._network.single import SingleNetwork
+from sklearn_rbf._network.tail import Tail
+from sklearn_rbf._training.job import Fit
+from sklearn_rbf._training.layer_search import untuned_layer
+from sklearn_rbf._training.losses import SquaredLoss
+from sklearn_rbf._training.metrics import LEARNED_METRICS
+
+
+class RBFFeatures(ClassNamePrefixFeaturesOutMixin, TransformerMixin, RBFEstimator):
+    """The activations of a two-stage network's hidden layer, as features for any later step.
+
+    Parameters
+    ----------
+    n_centers : int or "auto", default="auto"
+        "auto" grows with the rows, up to 300.
+    centers, spread, kernel, normalize, fuzziness
+        As for `KMeansRBFRegressor`. ``spread="auto"`` is "dmax", one spread for all units.
+    overlap : float or "auto", default="auto"
+        With a rule, "auto" makes a typical spread twice the gap between centres; normalised, once.
+    metric : str or array, default="auto"
+        "auto" is "standardized", or "euclidean" if `spread` or `centers` holds numbers. Only the
+        learned metrics need y.
+    random_state : int, RandomState, Generator or None, default=0
+    verbose : bool, default=False
+        Whether to show progress bars.
+
+    Attributes
+    ----------
+    network_ : RBFNetwork
+        Has one output for each unit.
+    n_centers_, spread_, overlap_, kernel_, metric_, centers_, spreads_
+        As for `KMeansRBFRegressor`.
+
+    Examples
+    --------
+    >>> from sklearn_rbf import RBFFeatures
+    >>> features = RBFFeatures(centers=[[1, 1], [0, 0]], spread=1)
+    >>> features.fit_transform([[0, 0], [0, 1]]).round(4)
+    array([[0.1353, 1.    ],
+           [0.3679, 0.3679]])
+    """
+
+    _rules = LAYER_RULES
+
+    def __init__(
+        self,
+        *,
+        n_centers: int | str = "auto",
+        centers: Any = "kmeans",
+        spread: Any = "auto",
+        overlap: float | str = "auto",
+        kernel: Any = "auto",
+        metric: Any = "auto",
+        normalize: bool = False,
+        fuzziness: float | str = "auto",
+        random_state: Any = 0,
+        verbose: bool = False,
+    ) -> None:
+        self.n_centers = n_centers
+        self.centers = centers
+        self.spread = spread
+        self.overlap = overlap
+        self.kernel = kernel
+        self.metric = metric
+        self.normalize = normalize
+        self.fuzziness = fuzziness
+        self.random_state = random_state
+        self.verbose = verbose
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Place the units. If this fails, the transformer is left as it was.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+        y : array-like of shape (n_samples,) or (n_samples, n_outputs), optional
+            Used only by a learned metric.
+        sample_weight : array-like of shape (n_samples,), optional
+
+        Returns
+        -------
+        self
+        """
+        with self._fitting():
+            X = validate_data(self, X, dtype=np.float64)
+            check_magnitude(X=X)
+            job, weight = self._job(SquaredLoss()), check_weights(sample_weight, len(X))
+            rows = prepare_rows(X, self._targets(X, y), weight, job.seed)[0]
+            layer, shown = untuned_layer(rows, job, layer_spec(self))
+            # With no outputs, it serves to check queries and to describe the layer.
+            bare = SingleNetwork(
+                layer, np.empty((len(layer), 0)), Tail.constant(False), np.empty((0, 0))
+            )
+            self._warn_about_spread(bare, rows)
+            self._show(Fit(bare, shown), flat_output=False)
+            del self.weights_, self.intercept_  # type: ignore[attr-defined]
+            self._bare = self._labelled(bare, flat_output=False)
+            self._n_features_out = len(layer)
+        return self
+
+    def transform(self, X: Any) -> Array:
+        """Each unit's activation at each row, as (n_samples, n_centers)."""
+        check_is_fitted(self, "centers_")
+        X, layer = self._bare.check_rows(X), self._bare.layer
+        require_memory(
+            8.0 * len(X) * len(layer),
+            f"Holding {len(layer):,} features of {len(X):,} rows",
+            "Transform the rows in batches, or use KMeansRBFRegressor, which holds only blocks.",
+        )
+        return layer.activations(layer.input_map(np.asarray(X, dtype=float)))
+
+    @property
+    def network_(self) -> SingleNetwork:  # type: ignore[override]
+        check_is_fitted(self, "centers_")
+        count = self._n_features_out
+        return replace(self._bare, weights=np.eye(count), tail_weights=np.empty((0, count)))
+
+    def _targets(self, X: Array, y: Any) -> Array:
+        if not (isinstance(self.metric, str) and self.metric in LEARNED_METRICS):
+            return np.zeros((len(X), 1))
+        if y is None:
+            raise ValueError(
+                f"metric={self.metric!r} is learned from y. Pass y to fit, or use 'standardized'."
+            )
+        check_consistent_length(X, y)
+        if np.asarray(y).dtype.kind in "OUS" and type_of_target(y) in ("binary", "multiclass"):
+            y = np.asarray(y).reshape(-1, 1) == np.unique(y)
+        return check_array(y, dtype=float, ensure_2d=False, input_name="y").reshape(len(X), -1)
