@@ -2,12 +2,15 @@
 
 from sklearn_rbf._compute.kernel import Kernel
 from sklearn_rbf._estimators.features import RBFFeatures
+from sklearn_rbf._estimators.gradient import GradientRBFClassifier, GradientRBFRegressor
 from sklearn_rbf._estimators.kmeans import KMeansRBFClassifier, KMeansRBFRegressor
 from sklearn_rbf._network.network import RBFNetwork
 
 __version__ = "0.1.0"
 
 __all__ = [
+    "GradientRBFClassifier",
+    "GradientRBFRegressor",
     "KMeansRBFClassifier",
     "KMeansRBFRegressor",
     "Kernel",

@@ -1,0 +1,205 @@
+"""Networks whose centres, spreads, input map and weights are all trained by gradient descent."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+
+from sklearn_rbf._compute.kernel import Kernel
+from sklearn_rbf._data import Rows
+from sklearn_rbf._estimators.base import RBFEstimator
+from sklearn_rbf._estimators.classifier import RBFClassifier
+from sklearn_rbf._estimators.parameters import AUTO_COUNT, FLAG
+from sklearn_rbf._estimators.regressor import RBFRegressor
+from sklearn_rbf._network.single import SingleNetwork
+from sklearn_rbf._training.gradient.train import train_gradient
+from sklearn_rbf._training.job import Fit, Job
+
+
+class _GradientRBF(RBFEstimator):
+    _rules = {"max_iter": AUTO_COUNT, "early_stopping": FLAG, "warm_start": FLAG}
+
+    def __init__(
+        self,
+        *,
+        n_centers: int | str = "auto",
+        kernel: str | Kernel = "auto",
+        metric: Any = "auto",
+        max_iter: int | str = "auto",
+        early_stopping: bool = True,
+        warm_start: bool = False,
+        random_state: Any = 0,
+        verbose: int = 0,
+    ) -> None:
+        self.n_centers = n_centers
+        self.kernel = kernel
+        self.metric = metric
+        self.max_iter = max_iter
+        self.early_stopping = early_stopping
+        self.warm_start = warm_start
+        self.random_state = random_state
+        self.verbose = verbose
+
+    def _descend(self, rows: Rows, job: Job, earlier: Any, n_held_out: int | None) -> Fit:
+        if earlier is not None:
+            self._check_continues(earlier, rows)
+        fit = train_gradient(
+            rows,
+            job,
+            kernel=self.kernel,
+            metric=self._effective_metric(),
+            n_centers=self.n_centers,
+            max_iter=self.max_iter,
+            early_stopping=self.early_stopping,
+            n_held_out=n_held_out,
+            start=earlier,
+        )
+        if earlier is not None:
+            fit.chosen["loss_curve"] = np.r_[vars(self)["loss_curve_"], fit.chosen["loss_curve"]]
+        return fit
+
+    def _check_continues(self, earlier: SingleNetwork, rows: Rows) -> None:
+        names = tuple(getattr(self, "feature_names_in_", ())) or None
+        kernel = self.kernel if isinstance(self.kernel, str) else self.kernel.shown
+        changed = {
+            "the columns of X": rows.X.shape[1] != earlier.n_features
+            or names != self.network_.feature_names,
+            "the number of outputs": rows.Y.shape[1] != earlier.n_outputs,
+            "kernel": kernel not in ("auto", earlier.layer.kernel.shown),
+            "n_centers": self.n_centers != "auto"
+            and len(earlier.layer) not in (self.n_centers, min(int(self.n_centers), len(rows))),
+        }
+        for name, differs in changed.items():
+            if differs:
+                raise _cannot_continue(name)
+
+
+def _cannot_continue(name: str) -> ValueError:
+    return ValueError(
+        f"warm_start continues the fitted network, but {name} changed. Set warm_start=False to "
+        "start afresh."
+    )
+
+
+class GradientRBFRegressor(RBFRegressor, _GradientRBF):
+    """An RBF network whose every part is trained on the squared error.
+
+    Each unit learns its centre and a spread for each feature, behind a learned input map. Time is
+    linear in the rows, and the model has at most about a thousand units.
+
+    Parameters
+    ----------
+    n_centers : int or "auto", default="auto"
+        The number of units, at most one for each distinct row.
+    kernel : str or Kernel, default="auto"
+        "auto" is the Gaussian, which trains fastest.
+    metric : str, array or another model's ``metric_``, default="auto"
+        "auto" and "warped" learn a monotone curve for each feature and a matrix, "full" the matrix
+        alone, and "diagonal" a multiplier for each feature. Other values fix the map.
+    max_iter : int or "auto", default="auto"
+        The most passes over the rows. The rate falls to zero over that many.
+    early_stopping : bool, default=True
+        Hold out some rows until their error stops falling, and then finish on all rows.
+    warm_start : bool, default=False
+        Train the fitted units further, behind the same input map.
+    random_state : int, RandomState, Generator or None, default=0
+    verbose : int, default=0
+        Show a progress bar.
+
+    Attributes
+    ----------
+    network_ : RBFNetwork
+    centers_, spreads_ : ndarray of shape (n_centers_, n_features)
+        Centres are in X's coordinates, and spreads in those of the input map.
+    weights_, intercept_ : ndarray or float
+    kernel_, metric_, n_centers_
+        What was used. Passing them back gives the same model.
+    loss_curve_ : ndarray
+        Each pass's mean squared training error, over the variance of y. Warm starts extend it.
+    n_iter_ : int
+        The passes that the last fit kept.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import make_friedman1
+    >>> from sklearn_rbf import GradientRBFRegressor
+    >>> X, y = make_friedman1(400, random_state=0)
+    >>> model = GradientRBFRegressor(n_centers=32).fit(X[:300], y[:300])
+    >>> model.score(X[300:], y[300:]) > 0.95
+    True
+    """
+
+    def _train(self, rows: Rows, job: Job) -> Fit:
+        earlier = getattr(self, "network_", None)
+        return self._descend(rows, job, earlier, None if self.early_stopping else 0)
+
+
+class GradientRBFClassifier(RBFClassifier, _GradientRBF):
+    """`GradientRBFRegressor`'s network, trained on class indicators and calibrated.
+
+    Parameters
+    ----------
+    n_centers, kernel, metric, max_iter, warm_start, random_state, verbose
+        As for `GradientRBFRegressor`.
+    early_stopping : bool, default=True
+        Stop once the log loss of held-out rows stops falling. Either way some rows are held out for
+        most of the run, to calibrate the probabilities.
+    class_weight : dict, "balanced" or None, default=None
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+    network_, centers_, spreads_, weights_, intercept_, kernel_, metric_, n_centers_
+    loss_curve_, n_iter_
+        As for `GradientRBFRegressor`.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import make_moons
+    >>> from sklearn_rbf import GradientRBFClassifier
+    >>> X, y = make_moons(300, noise=0.1, random_state=0)
+    >>> GradientRBFClassifier(n_centers=16).fit(X, y).predict([[0, 1], [1, -0.5]])
+    array([0, 1])
+    """
+
+    def __init__(
+        self,
+        *,
+        n_centers: int | str = "auto",
+        kernel: str | Kernel = "auto",
+        metric: Any = "auto",
+        max_iter: int | str = "auto",
+        early_stopping: bool = True,
+        warm_start: bool = False,
+        class_weight: Any = None,
+        random_state: Any = 0,
+        verbose: int = 0,
+    ) -> None:
+        super().__init__(
+            n_centers=n_centers,
+            kernel=kernel,
+            metric=metric,
+            max_iter=max_iter,
+            early_stopping=early_stopping,
+            warm_start=warm_start,
+            random_state=random_state,
+            verbose=verbose,
+        )
+        self.class_weight = class_weight
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        earlier = getattr(self, "classes_", None) if self.warm_start else None
+        with self._fitting(fresh=False):
+            super().fit(X, y, sample_weight)
+            if earlier is not None and not np.array_equal(earlier, self.classes_):
+                raise _cannot_continue("the classes")
+        return self
+
+    def _train(self, rows: Rows, job: Job) -> Fit:
+        earlier = getattr(self, "network_", None)
+        fit = self._descend(rows, job, None if earlier is None else earlier.scores, None)
+        if fit.held_out is None:  # too few rows to hold any out
+            return replace(fit, held_out=fit.network.evaluate(rows.X))
+        return fit

@@ -1,0 +1,1 @@
+"""Supervised centres: centres, spreads, the input map and weights, by gradient descent."""

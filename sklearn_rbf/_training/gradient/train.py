@@ -1,0 +1,170 @@
+"""The whole method: a pilot run learns the input map, and the main run the network behind it.
+
+The pilot trains the map together with a small network's centres, spreads and weights. The main run
+starts afresh behind that map, which makes its steps cheaper, and the model a function of the map.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from sklearn_rbf._compute.kernel import Kernel, as_kernel
+from sklearn_rbf._compute.memory import require_memory
+from sklearn_rbf._compute.threads import serial_blas
+from sklearn_rbf._data import Array, Rows
+from sklearn_rbf._network.input_map import InputMap
+from sklearn_rbf._network.single import SingleNetwork
+from sklearn_rbf._training.gradient import plan
+from sklearn_rbf._training.gradient.descent import Course, Descent, Pool
+from sklearn_rbf._training.gradient.inputs import (
+    N_PIECES,
+    FixedInputs,
+    LearnedInputs,
+    MapFamily,
+    single,
+)
+from sklearn_rbf._training.gradient.learner import Learner, fresh_parts, network_of, parts_of
+from sklearn_rbf._training.job import Fit, Job, is_auto
+from sklearn_rbf._training.losses import SquaredLoss
+from sklearn_rbf._training.metrics import fixed_map
+from sklearn_rbf._training.ridge_fit import SCORED_ROWS, fit_ridge
+
+# The map has few parameters: a small network and a sample of the rows are enough to find it.
+_PILOT_UNITS, _PILOT_ROWS, _PILOT_HELD = 128, 16_000, 1000
+_PILOT_SHARE, _PILOT_STEPS = 0.25, 2000
+_PILOT_NUMBERS = 2**23  # of the warps' curves: 64 MB
+# Beyond this many features a matrix costs more than the units, and has too much to learn.
+_MOST_FULL = 128
+# A trained network is disturbed less than a fresh one may be.
+_PILOT_K, _PILOT_B = 1, 128
+_WARM_RATE = 0.3
+# Only a fit that leaves less than this share of y's variance is limited by descent's own noise.
+_NEARLY_EXACT = 1e-3
+# The units have seen the rows, which flatters leave-one-out, so a refit must win clearly.
+_CLEARLY = 0.8
+
+
+def train_gradient(
+    rows: Rows,
+    job: Job,
+    *,
+    kernel: str | Kernel = "auto",
+    metric: Any = "auto",
+    n_centers: int | str = "auto",
+    max_iter: int | str = "auto",
+    early_stopping: bool = True,
+    n_held_out: int | None = None,
+    effort: float = 1.0,
+    start: SingleNetwork | None = None,
+) -> Fit:
+    """Train by descent, from nothing or on from the network `start`.
+
+    Time is about proportional to `effort`, which scales the automatic units and steps alike. With
+    `n_held_out`, `Fit.held_out` covers that many first rows (at most half of all), and comes from a
+    network and a map that were not trained on them; the returned network has been.
+    """
+    n = len(rows)
+    n_units = plan.count_units(n, effort) if is_auto(n_centers) else min(int(n_centers), n)
+    n_members = plan.count_members(n, n_units) if start is None else 1
+    per_epoch = n / plan.batch_size(n)
+    n_steps = plan.count_steps(n, effort) if is_auto(max_iter) else int(int(max_iter) * per_epoch)
+    course = plan.plan_course(n, n_members, n_steps, n_held_out, early_stopping)
+    _require_memory(rows, n_units)
+    (mean, scale), rows = rows.y_moments, rows.standardized_outputs()
+    # Products this small gain nothing from BLAS's threads; a diverging run is caught by its loss.
+    with serial_blas(), np.errstate(all="ignore"):
+        if start is None:
+            kernel = as_kernel(kernel)
+            input_map = fixed_map(rows, metric) or _learn_map(rows, job, kernel, metric, course)
+            inputs = FixedInputs(rows, input_map)
+            learner = _fresh_learner(rows, job, kernel, inputs, n_members, n_units // n_members)
+        else:
+            kernel, inputs = start.layer.kernel, FixedInputs(rows, start.layer.input_map)
+            parts = parts_of(start.rescaled(-mean / scale, 1 / scale), inputs)
+            learner = Learner(kernel, inputs, single(rows.Y), parts)
+            course = replace(course, rate=_WARM_RATE * course.rate)
+        descent = _descend(learner, rows, job, course, "descent")
+    network = _refitted(rows, job, network_of(learner.parts, kernel, inputs), descent.losses)
+    curve = _by_epoch(descent.losses, per_epoch)
+    held_out = None if descent.held_out is None else mean + scale * descent.held_out
+    return Fit(network.rescaled(mean, scale), {"loss_curve": curve, "n_iter": len(curve)}, held_out)
+
+
+def _learn_map(rows: Rows, job: Job, kernel: Kernel, metric: str, course: Course) -> InputMap:
+    d, warped = rows.X.shape[1], metric in ("auto", "warped")
+    full = metric == "full" or (warped and d <= _MOST_FULL)
+    n_held = min(course.fold, _PILOT_HELD)
+    n_trained = max(min(_PILOT_ROWS, _PILOT_NUMBERS // (d * N_PIECES)), _PILOT_HELD)
+    rows = rows.take(np.r_[:n_held, course.fold : min(course.fold + n_trained, len(rows))])
+    family = MapFamily(rows, full=full, warped=warped)
+    learner = _fresh_learner(rows, job, kernel, family.inputs, _PILOT_K, min(_PILOT_UNITS, len(rows)))
+    n_steps = min(int(_PILOT_SHARE * course.n_steps) + 1, _PILOT_STEPS)
+    size = min(len(rows), _PILOT_B)
+    course = replace(course, n_steps=n_steps, batch_size=size, fold=n_held, n_folds=1)
+    _descend(learner, rows, job, course, "input map", finish_on_all=False)
+    # Stretches that all units share belong in the map, where they show which features matter.
+    lengths = np.exp(learner.parts.logs, dtype=float).mean(axis=(0, 2)) ** (1 / kernel.formula.norm)
+    return family.input_map(lengths / lengths.max())
+
+
+def _fresh_learner(
+    rows: Rows,
+    job: Job,
+    kernel: Kernel,
+    inputs: FixedInputs | LearnedInputs,
+    n_members: int,
+    width: int,
+) -> Learner:
+    """Centres start on random rows, which makes members differ more than k-means would."""
+    rng = job.rng("start")
+    chosen = Pool(rows.weight, rng).draw(n_members * width)
+    centers = inputs.at(chosen).reshape(n_members, width, -1)
+    parts = fresh_parts(kernel, centers, inputs.sizes, rows.Y.shape[1], rng)
+    return Learner(kernel, inputs, single(rows.Y), parts)
+
+
+def _descend(
+    learner: Learner, rows: Rows, job: Job, course: Course, label: str, **options: bool
+) -> Descent:
+    descent = Descent(learner, rows, job, course, label)
+    descent.run(**options)
+    if not np.isfinite(learner.adam.values).all():
+        raise ValueError(
+            f"Gradient descent diverged with the {learner.committee.kernel.name!r} kernel. Use one "
+            "that fades with distance, such as 'gaussian'."
+        )
+    return descent
+
+
+def _refitted(rows: Rows, job: Job, network: SingleNetwork, losses: Array) -> SingleNetwork:
+    """The network with least-squares weights, where those are clearly better than descent's."""
+    if network.layer.kernel.formula.decays and losses[-20:].mean() > _NEARLY_EXACT:
+        return network
+    loss, scored = SquaredLoss(), rows.head(SCORED_ROWS)
+    residuals = replace(rows, Y=rows.Y - network.evaluate(rows.X))
+    fit = fit_ridge(residuals, replace(job, loss=loss), network.layer, network.tail)
+    change, left = fit.network, residuals.Y[: len(scored)]
+    assert isinstance(change, SingleNetwork)
+    assert fit.held_out is not None
+    outputs = scored.Y - left
+    if loss(scored, outputs + fit.held_out) >= _CLEARLY * loss(scored, outputs):
+        return network
+    bias = network.tail_weights + change.tail_weights
+    return replace(network, weights=network.weights + change.weights, tail_weights=bias)
+
+
+def _by_epoch(losses: Array, per_epoch: float) -> Array:
+    epochs = (np.arange(len(losses)) / per_epoch).astype(int)
+    return np.bincount(epochs, losses) / np.bincount(epochs)
+
+
+def _require_memory(rows: Rows, n_units: int) -> None:
+    n_features, n_outputs = rows.X.shape[1], rows.Y.shape[1]
+    require_memory(
+        32.0 * (rows.X.size + n_units * (4 * n_features + 2 * n_outputs + 128) + 2 * n_units**2),
+        f"Training {n_units:,} units on {len(rows):,} rows of {n_features:,} features",
+        "Use a smaller n_centers, or fewer features.",
+    )
