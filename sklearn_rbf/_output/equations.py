@@ -45,7 +45,7 @@ _LEAST_BLOCK = 1024
 # Narrow problems are summed in lanes, one thread each; wide ones leave the threads to BLAS.
 _LANES, _NARROW = 8, 1024
 # Square matrices alive at once between gathering and solving.
-_COPIES = 7
+_COPIES = 10
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,7 +10,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg import null_space
 
 from sklearn_rbf._compute.threads import row_blocks
 from sklearn_rbf._data import Array, Rows
@@ -18,13 +17,8 @@ from sklearn_rbf._network.layer import HiddenLayer
 from sklearn_rbf._network.single import SingleNetwork
 from sklearn_rbf._network.tail import Tail
 from sklearn_rbf._output.equations import Equations
-from sklearn_rbf._output.triangles import (
-    divide_rows,
-    solve_upper,
-    square_root,
-    triangle_of,
-    with_rows,
-)
+from sklearn_rbf._output.penalty import Penalty
+from sklearn_rbf._output.triangles import divide_rows, solve_upper, with_rows
 
 # Monomials that the rows cannot tell apart to this precision are left out.
 _TAIL_RANK = 1e-6
@@ -36,22 +30,6 @@ _FULL_LEVERAGE = 1 - 1e-9
 _BLOCK = 2**21
 
 
-@dataclass(frozen=True, eq=False)
-class Penalty:
-    """`||root v||**2` for the weights `w = basis v`; no basis allows all weights."""
-
-    root: Array
-    basis: Array | None = None
-
-    @classmethod
-    def of(cls, matrix: Array, constraints: Array | None = None) -> Penalty:
-        """`w' matrix w`, among the weights with `constraints' w = 0`."""
-        if constraints is None or not constraints.size:
-            return cls(square_root(matrix.T))
-        basis = null_space(constraints.T, rcond=_TAIL_RANK)
-        return cls(square_root(basis.T @ matrix @ basis), basis)
-
-
 class RidgeProblem:
     """The equations with the tail eliminated: minimise `||targets - factor v||**2` plus penalty."""
 
@@ -60,7 +38,7 @@ class RidgeProblem:
     ) -> None:
         self.layer, self.tail, self.penalty = layer, tail, penalty
         self.equations = equations
-        self._basis = None if penalty is None else penalty.basis
+        self._bound = np.empty((0, len(layer))) if penalty is None else penalty.bound
         R, n_terms = equations.triangle, equations.n_terms
         self.norm = float(np.linalg.norm(R[:, n_terms : n_terms + len(layer)]))
         left, sizes, right = np.linalg.svd(R[:n_terms, :n_terms])
@@ -70,10 +48,11 @@ class RidgeProblem:
         if not kept.all():
             triangle = with_rows(triangle, top[~kept])
         self._coupling, self._level = np.hsplit(top[kept], [len(layer)])
-        if self._basis is not None:
-            units, targets = np.hsplit(triangle, [len(layer)])
-            triangle = triangle_of(np.hstack([units @ self._basis, targets]))
-        self.size = len(layer) if self._basis is None else self._basis.shape[1]
+        n_bound, self.size = self._bound.shape
+        if n_bound:  # only the first rows hold the bound weights' columns
+            first = triangle[:n_bound]
+            first = np.hstack([self._free(first[:, : len(layer)]), first[:, len(layer) :]])
+            triangle = with_rows(triangle[n_bound:, n_bound:], first)
         self._triangle = triangle
 
     @property
@@ -97,14 +76,17 @@ class RidgeProblem:
             inverse = right[kept].T / sizes[kept]
             return RidgeSolution(self, inverse @ (left[:, kept].T @ self.targets), inverse=inverse)
         damping = np.zeros((self.size, len(self._triangle)), order="F")
-        root = np.eye(self.size) if self.penalty is None else self.penalty.root
-        damping[:, : self.size] = np.sqrt(alpha) * root
+        if self.penalty is None:
+            np.fill_diagonal(damping, np.sqrt(alpha))
+        else:
+            np.multiply(self.penalty.root, np.sqrt(alpha), out=damping[:, : self.size])
         merged = with_rows(self._triangle, damping, triangular=True)[: self.size]
+        del damping
         triangle = np.asfortranarray(merged[:, : self.size])
         return RidgeSolution(self, solve_upper(triangle, merged[:, self.size :]), triangle)
 
     def network(self, free_weights: Array) -> SingleNetwork:
-        weights = free_weights if self._basis is None else self._basis @ free_weights
+        weights = np.vstack([self._bound @ free_weights, free_weights])
         tail_weights = self._to_tail @ (self._level - self._coupling @ weights)
         return SingleNetwork(self.layer, np.ascontiguousarray(weights), self.tail, tail_weights)
 
@@ -114,8 +96,12 @@ class RidgeProblem:
             Z = self.layer.input_map(X[block])
             H, terms = self.layer.activations(Z), self.tail.matrix(Z) @ self._to_tail
             H -= terms @ self._coupling
-            added = H if self._basis is None else H @ self._basis
-            yield block, terms @ self._level, (terms**2).sum(axis=1), added
+            yield block, terms @ self._level, (terms**2).sum(axis=1), self._free(H)
+
+    def _free(self, columns: Array) -> Array:
+        """From one column for each unit to one for each free weight."""
+        n_bound = len(self._bound)
+        return columns[:, n_bound:] + columns[:, :n_bound] @ self._bound if n_bound else columns
 
 
 @dataclass(frozen=True, eq=False)

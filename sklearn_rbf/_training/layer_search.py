@@ -61,7 +61,7 @@ def choose_layer(
     spec.check(rows)
     search = _Search(rows, job, spec, candidate_maps(rows, job, spec.metric), score)
     choice = search.first
-    for stage in job.steps((search.map, search.rule, search.count, search.width), "tuning"):
+    for stage in job.steps((search.map, search.rule, search.count, search.last_width), "tuning"):
         choice = stage(choice)
     placement, spread, overlap = search.resolve(choice)
     return placement.layer(spread, overlap), placement.shown(spread, overlap)
@@ -121,14 +121,18 @@ class _Search:
         grown = self._walk(choice, more, _WORTH_IT)
         return self._walk(choice, fewer, _WORTH_IT / 10) if grown == choice else grown
 
-    def width(self, choice: _Choice) -> _Choice:
+    def width(self, choice: _Choice, size: int = 0) -> _Choice:
         if self._spec.given_overlap is not None:
             return choice
 
         def attempt(width: float) -> Trial[_Choice]:
-            return self._trial(replace(choice, width=min(max(width, _LEAST_WIDTH), _MOST_WIDTH)))
+            width = min(max(width, _LEAST_WIDTH), _MOST_WIDTH)
+            return self._trial(replace(choice, width=width), size)
 
         return search_scale(attempt, choice.width, margin=_WORTH_IT / 2).detail
+
+    def last_width(self, choice: _Choice) -> _Choice:
+        return self.width(choice, self._most)
 
     def resolve(self, choice: _Choice) -> tuple[Placement, Any, float]:
         """The centres, and the values of `spread` and `overlap`, that a choice stands for."""
@@ -141,18 +145,24 @@ class _Search:
         return placement, choice.rule if is_auto(spec.spread) else spec.spread, overlap
 
     def _walk(self, choice: _Choice, counts: list[int], margin: float) -> _Choice:
+        """Step through `counts` while the loss falls. More centres may need a width retuned."""
         for count in counts:
             following = replace(choice, count=count)
             if len(self.resolve(following)[0]) == len(self.resolve(choice)[0]):
                 continue  # grids come in few sizes
-            size = max(count, choice.count)
-            if not self._trial(following, size).beats(self._trial(choice, size), margin):
+            widths = [choice.width]
+            if count > choice.count and self._spec.given_overlap is None:
+                widths.append(max(choice.width / 2, _LEAST_WIDTH))
+            trials = (self._trial(replace(following, width=width), self._most) for width in widths)
+            current = self._trial(choice, self._most)
+            better = next((trial for trial in trials if trial.beats(current, margin)), None)
+            if better is None:
                 break
-            choice = following
+            choice = better.detail
         return choice
 
     def _trial(self, choice: _Choice, size: int = 0) -> Trial[_Choice]:
-        """Scored on enough rows for `size` units, so that layers of two sizes can be compared."""
+        """Scored on enough rows for `size` units, so that layers of all sizes can be compared."""
         rows = self._rows.head(max(_PILOT_ROWS, _ROWS_A_UNIT * (size or choice.count)))
         if (key := (choice, len(rows))) not in self._losses:
             placement, spread, overlap = self.resolve(choice)

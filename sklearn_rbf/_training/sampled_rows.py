@@ -12,6 +12,9 @@ from sklearn_rbf._network.tail import Tail
 from sklearn_rbf._output.equations import Equations, Gatherer
 from sklearn_rbf._training.job import Job
 
+# No choice looks at more rows than this, except where the centres need more.
+SAMPLED_ROWS = 2**16
+
 
 @dataclass(frozen=True, eq=False)
 class SampledRows(Rows):
