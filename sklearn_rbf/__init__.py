@@ -3,7 +3,9 @@
 from sklearn_rbf._compute.kernel import Kernel
 from sklearn_rbf._estimators.features import RBFFeatures
 from sklearn_rbf._estimators.gradient import GradientRBFClassifier, GradientRBFRegressor
+from sklearn_rbf._estimators.interpolator import RBFInterpolator
 from sklearn_rbf._estimators.kmeans import KMeansRBFClassifier, KMeansRBFRegressor
+from sklearn_rbf._estimators.regularized import RegularizedRBF, RegularizedRBFClassifier
 from sklearn_rbf._network.network import RBFNetwork
 
 __version__ = "0.1.0"
@@ -15,5 +17,8 @@ __all__ = [
     "KMeansRBFRegressor",
     "Kernel",
     "RBFFeatures",
+    "RBFInterpolator",
     "RBFNetwork",
+    "RegularizedRBF",
+    "RegularizedRBFClassifier",
 ]

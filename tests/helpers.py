@@ -1,6 +1,9 @@
 """Inputs and oracles that many tests share."""
 
 import numpy as np
+from sklearn.base import BaseEstimator
+
+import sklearn_rbf
 
 U = np.random.default_rng(0).random((60, 2))
 QUERIES = 0.1 + 0.8 * np.random.default_rng(1).random((200, 2))
@@ -22,3 +25,27 @@ def finite_differences(function, X, step=1e-5):
         for shift, h in zip(np.diag(steps), steps)
     ]
     return np.stack(columns, axis=-1)
+
+
+def public_estimators():
+    members = (getattr(sklearn_rbf, name) for name in sklearn_rbf.__all__)
+    return [
+        kind() for kind in members if isinstance(kind, type) and issubclass(kind, BaseEstimator)
+    ]
+
+
+def estimators_and_solvers():
+    """Every public estimator with defaults, and again with each other way that it can solve."""
+    return [
+        *public_estimators(),
+        sklearn_rbf.RBFInterpolator(solver="patches"),
+        sklearn_rbf.RegularizedRBF(solver="patches"),
+        sklearn_rbf.RegularizedRBF(max_centers=30),
+        sklearn_rbf.KMeansRBFRegressor(solver="pinv"),
+        sklearn_rbf.KMeansRBFRegressor(solver="lms"),
+        sklearn_rbf.KMeansRBFRegressor(normalize=True),
+    ]
+
+
+def label(estimator):
+    return "".join(repr(estimator).split())

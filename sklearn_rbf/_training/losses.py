@@ -9,6 +9,9 @@ import numpy as np
 from sklearn_rbf._data import Array, Rows
 from sklearn_rbf._output.calibration import fit_sharpness, soft_targets
 
+# Errors below a ten-millionth of y's deviation are all equally good.
+_EXACT = 1e-14
+
 
 class Loss(ABC):
     """A weighted mean loss, positive and free of y's units."""
@@ -22,6 +25,14 @@ class Loss(ABC):
     def by_row(self, rows: Rows, outputs: Array) -> tuple[Array, Array]:
         """Each row's loss, and its derivative with respect to that row's outputs."""
 
+    @abstractmethod
+    def surprise(self, mean_loss: float) -> tuple[float, float]:
+        """The negative log-likelihood a row that a mean loss stands for, and its derivative."""
+
+    def output_units(self, rows: Rows) -> tuple[Array, Array]:
+        """A shift and a scale that may be taken out of Y without changing the loss."""
+        return np.zeros(rows.Y.shape[1]), np.ones(rows.Y.shape[1])
+
 
 class SquaredLoss(Loss):
     """Squared error over each output's variance, averaged over the outputs."""
@@ -31,6 +42,12 @@ class SquaredLoss(Loss):
         error = (outputs - rows.Y) / scale
         return (error**2).mean(axis=1), error * (2 / len(scale) / scale)
 
+    def surprise(self, mean_loss: float) -> tuple[float, float]:
+        return 0.5 * float(np.log(mean_loss + _EXACT)), 0.5 / (mean_loss + _EXACT)
+
+    def output_units(self, rows: Rows) -> tuple[Array, Array]:
+        return rows.y_moments
+
 
 class LogLoss(Loss):
     """Log loss of the scores' softmax, at its best sharpness. Y holds class shares."""
@@ -39,3 +56,6 @@ class LogLoss(Loss):
         targets = soft_targets(rows)
         sharpness, logs = fit_sharpness(outputs, targets, rows.weight / rows.weight.sum())
         return -(targets * logs).sum(axis=1), sharpness * (np.exp(logs) - targets)
+
+    def surprise(self, mean_loss: float) -> tuple[float, float]:
+        return mean_loss, 1.0

@@ -6,11 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from sklearn_rbf._data import Rows
+from sklearn_rbf._data import Array, Rows
 from sklearn_rbf._network.input_map import InputMap
 
 LEARNED_METRICS = ("diagonal", "full", "warped")
 METRICS = ("auto", "euclidean", "standardized", *LEARNED_METRICS)
+# A deviation of this many interquartile ranges comes from outliers.
+_WILD = 3.0
+_QUARTILE_SAMPLE = 2000
 
 
 def fixed_map(rows: Rows, metric: Any) -> InputMap | None:
@@ -32,8 +35,19 @@ def fixed_map(rows: Rows, metric: Any) -> InputMap | None:
 
 def standardized_map(rows: Rows) -> InputMap:
     """Unit variance for each feature; constant features are ignored."""
+    return _dividing_by(*rows.x_moments)
+
+
+def robust_map(rows: Rows) -> InputMap:
+    """Like `standardized_map`, but a few wild values do not squash the rest of their feature."""
     mean, deviation = rows.x_moments
-    return InputMap(mean, np.divide(1, deviation, out=np.zeros(len(mean)), where=deviation > 0))
+    levels = map(np.unique, rows.X[:_QUARTILE_SAMPLE].T)
+    bulk = _WILD * np.array([own[3 * len(own) // 4] - own[len(own) // 4] for own in levels])
+    return _dividing_by(mean, np.where(bulk > 0, np.minimum(bulk, deviation), deviation))
+
+
+def _dividing_by(mean: Array, size: Array) -> InputMap:
+    return InputMap(mean, np.divide(1, size, out=np.zeros(len(mean)), where=size > 0))
 
 
 def _check_length(length: int, n_features: int) -> None:

@@ -51,14 +51,18 @@ def search_scale(
     step: float = 2.0,
     max_steps: int = 8,
     margin: float = 1e-3,
+    refine: bool = True,
 ) -> Trial[Detail]:
     """Minimise over a positive scale: walk by factors of `step`, then try the parabola's vertex.
 
-    The walk stops once a step gains less than the relative `margin`.
+    The walk stops once a step gains less than the relative `margin`; without `refine`, so does
+    the search.
     """
     best, place = attempt(start), 0
     losses = {0: best.loss}
     for direction in (-1, 1):
+        if not np.isfinite(best.loss):
+            place = 0  # nothing worked on the first side
         while abs(place) < max_steps and place + direction not in losses:
             trial = attempt(start * step ** (place + direction))
             losses[place + direction] = trial.loss
@@ -67,7 +71,7 @@ def search_scale(
                 break
             best, place = trial, place + direction
     around = np.array([losses.get(place + offset, np.inf) for offset in (-1, 0, 1)])
-    if not np.isfinite(around).all():
+    if not refine or not np.isfinite(around).all():
         return best
     below, middle, above = np.log(around + _PERFECT)
     if (curvature := below - 2 * middle + above) < margin:

@@ -1,0 +1,127 @@
+"""Self-tuned full networks against tuned peers: error, coverage and time."""
+
+import warnings
+
+import numpy as np
+from scipy import interpolate
+from sklearn.calibration import CalibratedClassifierCV
+from sklearn.gaussian_process import GaussianProcessRegressor
+from sklearn.gaussian_process.kernels import RBF, ConstantKernel, WhiteKernel
+from sklearn.kernel_ridge import KernelRidge
+from sklearn.metrics import log_loss
+from sklearn.model_selection import GridSearchCV
+from sklearn.preprocessing import StandardScaler
+
+from benchmarks.common import (
+    error_rate,
+    geometric_mean,
+    load_sets,
+    print_table,
+    race,
+    rmse,
+    split,
+    timed,
+)
+from benchmarks.peers import peer_error, tuned_svm
+from sklearn_rbf import RBFInterpolator, RegularizedRBF, RegularizedRBFClassifier
+
+
+def _splits(options, kind, max_rows=8000):
+    for name, (X, y) in load_sets(options.data, kind, options.only).items():
+        yield name, split(X, y, options.seed, max_rows)
+
+
+def _error_and_coverage(model, X, y):
+    mean, deviation = model.predict(X, return_std=True)
+    return rmse(mean, y), 100 * float(np.mean(np.abs(mean - y) <= 1.96 * deviation + 1e-9))
+
+
+def regression(options):
+    def row(name, data):
+        seconds, model = timed(lambda: RegularizedRBF().fit(*data[:2]))
+        error, coverage = _error_and_coverage(model, *data[2:])
+        ratio = error / peer_error(options, name, "svm", data)
+        return name, ratio, coverage, model.kernel_, seconds
+
+    header = ["Set", "RMSE / tuned SVR", "Coverage, %", "Kernel", "Fit, s"]
+    rows = print_table(header, (row(*case) for case in _splits(options, "regression")))
+    ratios = [row[1] for row in rows]
+    print(f"Median {np.median(ratios):.3f}, worst {max(ratios):.3f}\n")
+
+
+def scattered(options):
+    def row(name, data):
+        X, y, X_test, y_test = data
+        peer = rmse(interpolate.RBFInterpolator(X, y)(X_test), y_test)
+        exact, smooth = (
+            _error_and_coverage(model.fit(X, y), X_test, y_test)
+            for model in (RBFInterpolator(), RegularizedRBF())
+        )
+        return name, exact[0] / peer, smooth[0] / peer, exact[1], smooth[1]
+
+    header = ["Set", "Interpolator / SciPy", "Regularized / SciPy", "Coverage, %", "Coverage, %"]
+    rows = print_table(header, (row(*case) for case in _splits(options, "scattered", 4000)))
+    print("Geometric means", *(f"{geometric_mean([r[i] for r in rows]):.3f}" for i in (1, 2)), "\n")
+
+
+def classification(options):
+    def row(name, data):
+        X, y, X_test, y_test = data
+        seconds, model = timed(lambda: RegularizedRBFClassifier().fit(X, y))
+        errors = error_rate(model.predict(X_test), y_test)
+        svc = tuned_svm(X, y, classify=True)
+        calibrated = CalibratedClassifierCV(svc, ensemble=False).fit(X, y)
+        ours, theirs = (log_loss(y_test, m.predict_proba(X_test)) for m in (model, calibrated))
+        ratio = errors / peer_error(options, name, "svm", data, classify=True)
+        return name, ratio, ours / theirs, model.kernel_, seconds
+
+    header = ["Set", "Errors / tuned SVC", "Log loss / calibrated SVC", "Kernel", "Fit, s"]
+    rows = print_table(header, (row(*case) for case in _splits(options, "classification")))
+    print("Geometric means", *(f"{geometric_mean([r[i] for r in rows]):.3f}" for i in (1, 2)), "\n")
+
+
+def _standardized(options, n_rows):
+    for name, (X, y, X_test, y_test) in _splits(options, "regression"):
+        if len(X) >= n_rows:
+            scale = StandardScaler().fit(X[:n_rows]).transform
+            y, y_test = ((v - y[:n_rows].mean()) / y[:n_rows].std() for v in (y, y_test))
+            yield name, scale(X[:n_rows]), y[:n_rows], scale(X_test), y_test
+
+
+def grid_search(options):
+    def row(name, X, y, X_test, y_test):
+        grid = {"gamma": np.logspace(-2, 1, 6) / X.shape[1], "alpha": np.logspace(-6, 1, 8)}
+        models = [
+            GridSearchCV(KernelRidge(kernel="rbf"), grid, cv=5),
+            RegularizedRBF(kernel="gaussian", metric="euclidean"),
+            RegularizedRBF(),
+        ]
+        models[1].fit(X, y)  # loads the compiled loops
+        times = [timed(lambda m=model: m.fit(X, y))[0] for model in models]
+        errors = [rmse(model.predict(X_test), y_test) for model in models]
+        return name, *(x for i in (1, 2) for x in (times[0] / times[i], errors[i] / errors[0]))
+
+    header = ["Set", "Gaussian: speed-up", "RMSE ratio", "Default: speed-up", "RMSE ratio"]
+    print_table(header, (row(*case) for case in _standardized(options, 2000)))
+
+
+def small(options):
+    def row(name, X, y, X_test, y_test):
+        kernel = ConstantKernel() * RBF(np.ones(X.shape[1])) + WhiteKernel(0.1)
+        models = RegularizedRBF(), GaussianProcessRegressor(kernel)
+        with warnings.catch_warnings(action="ignore"):  # length scales at their bounds
+            (ours, _), (theirs, _) = race(*(lambda m=m: m.fit(X, y) for m in models), repeats=2)
+        errors = [rmse(model.predict(X_test), y_test) for model in models]
+        return name, ours, theirs / ours, errors[0] / errors[1]
+
+    header = ["Set", "Fit, s", "Speed-up on the Gaussian process", "RMSE ratio"]
+    print_table(header, (row(*case) for case in _standardized(options, 200)))
+
+
+CASES = {
+    "regression": regression,
+    "scattered": scattered,
+    "classification": classification,
+    "grid_search": grid_search,
+    "small": small,
+}

@@ -1,0 +1,218 @@
+"""Choosing a full network's kernel, input map, spread and penalty.
+
+The search goes from simple to rich: one spread, a scale per feature, other kernels, then a full
+matrix or warps. A richer map is kept only if it gains more than its extra freedom would by chance.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from sklearn_rbf._compute.kernel import Kernel, as_kernel
+from sklearn_rbf._compute.threads import serial_blas
+from sklearn_rbf._data import Array, Rows
+from sklearn_rbf._training.job import Job, is_auto
+from sklearn_rbf._training.learned_map import LearnedMap
+from sklearn_rbf._training.metrics import fixed_map, robust_map
+from sklearn_rbf._training.setting import Setting
+from sklearn_rbf._training.tuner import Candidate, Tuner, rounded
+
+# Up to this many features may be coordinates in space.
+SPATIAL = 3
+# Passes over the blocks for a spread and a penalty, and for a whole map.
+_FEW_STEPS, _MANY_STEPS = 8, 16
+# Nats that a kernel must gain to replace the one before it.
+_KERNEL_MARGIN = 1.0
+# A kernel that trails by more nats a row than this rules out its neighbours in smoothness.
+_CLOSE = 0.15
+
+
+@dataclass(frozen=True)
+class Wishes:
+    """The user's parameters, each of which may be "auto"."""
+
+    kernel: Any = "auto"
+    metric: Any = "auto"
+    spread: Any = "auto"
+    alpha: Any = "auto"
+    degree: Any = "auto"
+
+    @property
+    def given_kernel(self) -> Kernel | None:
+        return None if is_auto(self.kernel) and is_auto(self.spread) else as_kernel(self.kernel)
+
+
+def tune(rows: Rows, job: Job, wishes: Wishes, max_rows: int | None = None) -> Setting:
+    """Resolve every "auto", validating on at most about `max_rows` rows."""
+    kernel, given_map = wishes.given_kernel, fixed_map(rows, wishes.metric)
+    if kernel and given_map and not is_auto(wishes.alpha):
+        degree = max(kernel.formula.min_degree, 0) if is_auto(wishes.degree) else wishes.degree
+        if kernel.formula.power:
+            return Setting(given_map, kernel, 1.0, wishes.alpha, degree)
+        if not is_auto(wishes.spread):
+            return Setting(given_map, kernel, wishes.spread, wishes.alpha, degree)
+    with serial_blas():
+        search = Search(rows, job, wishes, max_rows)
+        return search.setting(search.run())
+
+
+class Search:
+    """The stages of the search, each from a candidate to a better one."""
+
+    def __init__(self, rows: Rows, job: Job, wishes: Wishes, max_rows: int | None = None) -> None:
+        self._wishes, self._job = wishes, job
+        self._kernel, self._given_map = wishes.given_kernel, fixed_map(rows, wishes.metric)
+        self._frame = self._given_map or robust_map(rows)
+        points = self._frame(rows.X)
+        self._n_dimensions = points.shape[1]
+        has_width = self._kernel is None or not self._kernel.formula.power
+        self._spread = wishes.spread if has_width and not is_auto(wishes.spread) else None
+        self._unit = 1.0  # the length, in the frame, that the tuner sees as one
+        if self._given_map:
+            self._unit = self._spread or float(np.abs(points - points[0]).mean()) or 1.0
+        self._n_varying = int(np.count_nonzero(np.ptp(points[:5000], axis=0)))
+        spatial = self._n_varying <= SPATIAL
+        self.tuner = Tuner(
+            rows,
+            points / self._unit,
+            job,
+            alpha=None if is_auto(wishes.alpha) else wishes.alpha,
+            degree=None if is_auto(wishes.degree) else wishes.degree,
+            block_size=BS[0] if spatial else BS[1],
+            max_rows=max_rows or (3000 if spatial else 6000),
+            fixed_size=bool(self._given_map and self._spread),
+        )
+
+    def run(self) -> Candidate:
+        stages: list[Callable[[Candidate], Candidate]] = []
+        if not self._given_map:
+            stages.append(self.learn_scales)
+        if self._kernel is None:
+            stages.append(self.race_kernels)
+        stages.append(self.polish)
+        if not self._given_map and self._wishes.metric != "diagonal":
+            stages.append(
+                self.learn_warps if self._wishes.metric == "warped" else self.learn_mixing
+            )
+        best = self.begin()
+        for stage in self._job.steps(stages, "Tuning"):
+            best = stage(best)
+        return best
+
+    def begin(self) -> Candidate:
+        """One spread, on standardised features or, if that serves better, on the user's own."""
+        kernel = self._kernel or Kernel("matern32")
+        if not kernel.formula.definite:
+            kernel = Kernel("gaussian")  # of the same width, and Cholesky can score it
+        starts = [self.tuner.start(kernel, LearnedMap(base)) for base in self._bases()]
+        return self.tuner.descend(min(starts, key=_lead_of_first(starts)), _FEW_STEPS)
+
+    def learn_scales(self, best: Candidate) -> Candidate:
+        best = self._try_group(best, "scales", self._n_varying - 1)
+        return self.tuner.rearrange(best) if "scales" in best.map.groups else best
+
+    def learn_mixing(self, best: Candidate) -> Candidate:
+        freedom = self._n_varying * (self._n_varying - 1)
+        if is_auto(self._wishes.metric) and self.tuner.n_rows < 4 * freedom:
+            return best
+        richer = self._try_group(best, "mixing", freedom)
+        return best if richer is best else self.polish(self.tuner.rearrange(richer))
+
+    def learn_warps(self, best: Candidate) -> Candidate:
+        return self.tuner.descend(self.tuner.widen(best, "slopes"), 2 * _MANY_STEPS)
+
+    def race_kernels(self, best: Candidate) -> Candidate:
+        """From Matern 3/2, follow whichever of rougher and smoother kernels shows promise."""
+        middle, spatial = best, self._n_varying <= SPATIAL
+
+        def lead(name: str) -> float:
+            """How many nats a row the kernel gains on Matern 3/2."""
+            nonlocal best
+            rival = self.switch(middle, Kernel(name))
+            if rival.value < best.value - _KERNEL_MARGIN:
+                best = rival
+            return (middle.value - rival.value) / self.tuner.n_rows if rival.score else -np.inf
+
+        # The Manhattan norm favours the axes, which coordinates in space give no reason for.
+        isotropic = spatial and "scales" not in middle.map.groups
+        rough = lead("matern12" if isotropic else "laplacian")
+        if rough > -_CLOSE and not isotropic:
+            lead("matern12")
+        if rough > -2 * _CLOSE and spatial and self._allows_thin_plate():
+            lead("thin_plate_spline")
+        if (
+            rough < 0.01
+            and lead("gaussian") < _CLOSE
+            and best.kernel.name in ("matern32", "gaussian")
+        ):
+            lead("matern52")
+        if best is not middle and "scales" not in best.map.groups and not self._given_map:
+            return self.learn_scales(best)
+        return best
+
+    def switch(self, best: Candidate, kernel: Kernel) -> Candidate:
+        """Another kernel, starting from the candidate's map."""
+        start = self.tuner.start(kernel, best.map, best.score.unexplained if best.score else 0.1)
+        return self.tuner.descend(start, _FEW_STEPS)
+
+    def polish(self, best: Candidate) -> Candidate:
+        return self.tuner.descend(best, _MANY_STEPS)
+
+    def setting(self, best: Candidate) -> Setting:
+        """The candidate in the user's units, with the overall size in the spread where it can be."""
+        kernel, alpha = self._kernel or best.kernel, self.tuner.alpha(best)
+        spread = self._unit / float(np.exp(best.map.groups["size"][0]))
+        if self._given_map:
+            input_map = self._given_map
+        elif self._spread or (kernel.formula.power and not is_auto(self._wishes.alpha) and alpha):
+            spread = self._spread or 1.0
+            input_map = best.map.after(self._frame, spread)
+        elif best.map.base.any() and best.map.is_uniform:  # the user's own units
+            input_map = replace(self._frame, linear=np.sign(self._frame.linear))
+            spread = 1 / best.map.after(self._frame, 1.0).linear.max()
+        else:
+            input_map = best.map.after(self._frame, spread)
+        return Setting(input_map, kernel, float(spread), alpha, self.tuner.degree(kernel))
+
+    def _bases(self) -> list[Array]:
+        """Log multipliers that undo the standardising, if the features may share a unit; and none."""
+        none = np.zeros(self._n_dimensions)
+        if not is_auto(self._wishes.metric) or self._n_varying < 2:
+            return [none]
+        varies = self._frame.linear > 0
+        sizes = -np.log(self._frame.linear[varies])
+        own = none.copy()
+        own[varies] = rounded(sizes - sizes.max()) - 1  # the offset marks it, even for equal sizes
+        spatial = self._n_varying <= SPATIAL
+        shortfall = np.ptp(sizes) if spatial else sizes.max() - np.median(sizes)
+        return [own, none] if shortfall < np.log(100 if spatial else 5) else [none]
+
+    def _try_group(self, best: Candidate, group: str, freedom: int) -> Candidate:
+        if not freedom:
+            return best
+        richer = self.tuner.descend(self.tuner.widen(best, group), _MANY_STEPS)
+        if not is_auto(self._wishes.metric) or richer.score is None or best.score is None:
+            return richer
+        doubt = np.std(best.score.by_row - richer.score.by_row) * np.sqrt(self.tuner.n_rows)
+        # Rows of a near-exact fit differ by orders of magnitude, which is no reason for doubt.
+        doubt = min(doubt, 0.2 * self.tuner.n_rows)
+        return richer if best.value - richer.value > FR[0] * freedom + FR[1] * doubt else best
+
+    def _allows_thin_plate(self) -> bool:
+        """Its tail must leave rows to validate on, and it gives a numeric alpha another meaning."""
+        wishes = self._wishes
+        has_tail = is_auto(wishes.degree) or wishes.degree >= 1
+        return has_tail and self.tuner.n_rows >= 30 and (is_auto(wishes.alpha) or wishes.alpha == 0)
+
+
+def _lead_of_first(starts: list[Candidate]) -> Callable[[Candidate], float]:
+    """A sort key under which the first start wins unless it clearly trails."""
+    return lambda start: start.value - 3.0 * (start is starts[0])
+
+
+BS = [250, 400]
+FR = [1.0, 1.0]
