@@ -70,7 +70,7 @@ def fuzzy_step(
         pull, total = _powers(closeness, fuzziness)
         return pull @ (padded[block] * (share[block] * total**-fuzziness)[:, None])
 
-    sums = sum(over_blocks(block_sums, len(points), len(centers)))
+    sums = np.sum(over_blocks(block_sums, len(points), len(centers)), axis=0)
     mass = sums[:, -2]
     means = np.divide(sums, mass[:, None], out=np.zeros(sums.shape), where=mass[:, None] > 0)
     moved = np.where(mass[:, None] > 0, means[:, :-2], centers)

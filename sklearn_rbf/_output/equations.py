@@ -17,7 +17,7 @@ import numpy as np
 
 from sklearn_rbf._compute.lapack import blas
 from sklearn_rbf._compute.memory import require_memory
-from sklearn_rbf._compute.threads import row_blocks, serial_blas, thread_map
+from sklearn_rbf._compute.threads import serial_blas, thread_map
 from sklearn_rbf._compute.units import COMPILED_PAIRS
 from sklearn_rbf._data import Array, Rows
 from sklearn_rbf._network.layer import HiddenLayer
@@ -37,7 +37,9 @@ _REFLECTED_WORK = 2e7
 # Sums are accurate enough if no direction is weaker than this share of the diagonal.
 _SUMMABLE = 1e-10
 # Lifts the sample's triangle clear of its own rounding.
-_SAMPLE_FLOOR = 1e-13
+_GUIDE_FLOOR = 1e-13
+# Rows that outgrow their sample by this much lose digits, and are gathered again.
+_MISLED = 1e5
 # Rows a column in the sample: enough to show every direction within a small factor.
 _SAMPLE_ROWS = 3
 # BLAS runs at speed from about this many rows.
@@ -84,9 +86,11 @@ class Gatherer:
         require_equations(len(layer))
         self._design, self._progress = _Design(rows, layer, tail), progress
         size = max(_LEAST_BLOCK, COMPILED_PAIRS // max(len(layer), 1) + 1)
-        self._blocks = row_blocks(len(rows), size)
-        self._n_sampled = -(-_SAMPLE_ROWS * self._design.width // size)
-        self._sampled_share = min(1.0, self._n_sampled * size / len(rows))
+        count = max(1, len(rows) // size)
+        # Interleaved, so that the first blocks are a fair sample even of sorted rows.
+        self._blocks = [slice(start, None, count) for start in range(count)]
+        self._n_sampled = min(count, -(-_SAMPLE_ROWS * self._design.width * count // len(rows)))
+        self._sampled_share = self._n_sampled / count
 
     def equations(self, damping: Array | float = 0.0) -> Equations:
         """`damping` is the least penalty that they will be solved with.
@@ -113,26 +117,40 @@ class Gatherer:
 
     @cached_property
     def _guided(self) -> Equations:
-        guide, width = square_root(self._sample, _SAMPLE_FLOOR * self._sizes), self._design.width
-        rest = square_root(_sum_products(self._design, self._blocks, self._progress, guide))
-        blas("dtrmm", "L", "U", "N", "N", width, width, 1.0, rest, width, guide, width)
-        return self._design.equations(guide)
+        triangle, growth = self._guided_by(self._sample)
+        if growth * self._sampled_share > _MISLED:
+            triangle = self._guided_by(triangle.T @ triangle)[0]
+        return self._design.equations(triangle)
+
+    def _guided_by(self, products: Array) -> tuple[Array, float]:
+        """The triangle, and by how much the rows outgrow `products` in some direction."""
+        guide, width = square_root(products, _GUIDE_FLOOR * _sizes(products)), len(products)
+        quotient = _sum_products(self._design, self._blocks, self._progress, guide)
+        blas(
+            "dtrmm",
+            "L",
+            "U",
+            "N",
+            "N",
+            width,
+            width,
+            1.0,
+            square_root(quotient),
+            width,
+            guide,
+            width,
+        )
+        return guide, quotient.diagonal().max()
 
     @cached_property
     def _sample(self) -> Array:
         return _sum_products(self._design, self._blocks[: self._n_sampled], iter)
 
-    @property
-    def _sizes(self) -> Array:
-        """The sample's diagonal, lifted for units that the sample hardly reaches."""
-        diagonal = self._sample.diagonal()
-        return np.maximum(diagonal, 1e-6 * diagonal.max() or 1.0)
-
     def _is_summable(self, damping: Array | float) -> bool:
         units = self._design.units
         damping = damping * (self._sampled_share / self._design.heaviest)
         test = np.array(self._sample[: units.stop, : units.stop], order="F")
-        shift = -_SUMMABLE * self._sizes[: units.stop]
+        shift = -_SUMMABLE * _sizes(self._sample)[: units.stop]
         if np.ndim(damping):
             test[units, units] += damping
         else:
@@ -169,6 +187,11 @@ class _Design:
         targets[0] += triangle[0, 0] * self.level
         triangle *= np.sqrt(self.heaviest)
         return Equations(triangle, len(self.tail), len(self.layer), len(self.rows))
+
+
+def _sizes(products: Array) -> Array:
+    """The diagonal, lifted for units that the rows hardly reach."""
+    return np.maximum(products.diagonal(), 1e-6 * products.diagonal().max() or 1.0)
 
 
 def _sum_products(

@@ -36,14 +36,20 @@ def capped_centers(rows: Rows, job: Job, setting: Setting, n_centers: int) -> Ar
     """At most `n_centers` distinct centres, in an order that `Penalty.of` accepts."""
     centers = rows.X
     if n_centers < len(rows):
-        sample = rows.head(center_sample_size(n_centers))
-        weight = sample.weight * _difficulty(sample, job, setting, n_centers)
-        progress = partial(job.steps, label="centres")
-        Z, rng = setting.input_map(sample.X), job.rng("centers")
-        means = kmeans(Z, weight, n_centers, rng, max_iter=_STEPS, progress=progress)
-        centers = setting.input_map.inverse(means[distinct_centers(means)])
+        # Merged centres are placed afresh, so that asking for their number gives these ones.
+        while len(centers := _cluster(rows, job, setting, n_centers)) < n_centers:
+            n_centers = len(centers)
     Z = setting.input_map(centers)
     return centers[anchors_first(Tail.spanning(Z, setting.kernel.formula.min_degree).matrix(Z))]
+
+
+def _cluster(rows: Rows, job: Job, setting: Setting, n_centers: int) -> Array:
+    sample = rows.head(center_sample_size(n_centers))
+    weight = sample.weight * _difficulty(sample, job, setting, n_centers)
+    progress = partial(job.steps, label="centres")
+    Z, rng = setting.input_map(sample.X), job.rng("centers")
+    means = kmeans(Z, weight, n_centers, rng, max_iter=_STEPS, progress=progress)
+    return setting.input_map.inverse(means[distinct_centers(means)])
 
 
 def _difficulty(rows: Rows, job: Job, setting: Setting, n_centers: int) -> Array:

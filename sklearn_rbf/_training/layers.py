@@ -72,7 +72,7 @@ class LayerSpec:
                 "normalize=False, or a kernel such as 'gaussian'."
             )
         if isinstance(self.centers, str) and self.centers == "grid":
-            points_a_side(self.given_count or 1, np.count_nonzero(rows.x_moments[1]))
+            points_a_side(self.given_count or 1, int(np.count_nonzero(rows.x_moments[1])))
 
 
 def center_sample_size(n_centers: int) -> int:

@@ -55,7 +55,7 @@ def fit_two_stage(
 ) -> TwoStageFit:
     layer, shown = tuned_layer(rows, job, hidden, output)
     fit = _fit_weights(rows, job, layer, output, held_out)
-    parts = vars(fit) | {"chosen": shown | output.shown | fit.chosen}
+    parts: dict[str, Any] = vars(fit) | {"chosen": shown | output.shown | fit.chosen}
     return TwoStageFit(**parts, n_rows=len(rows), unit_weight=float(rows.weight.mean()))
 
 
@@ -65,7 +65,7 @@ def tuned_layer(
     """Layers are ranked by the leave-one-out loss of the ridge fit that is nearest the solver's."""
 
     def score(sample: Rows, layer: HiddenLayer) -> float:
-        alpha = "auto" if output.solver == "logistic" else output.penalty
+        alpha: Any = "auto" if output.solver == "logistic" else output.penalty
         if output.solver == "lms":
             alpha += stopping_penalty(sample, layer, output.learning_rate, output.max_iter)
         return try_ridge(sample, job, layer, output.tail, alpha).loss
