@@ -1,24 +1,35 @@
 """Radial basis function networks as scikit-learn estimators."""
 
 from sklearn_rbf._compute.kernel import Kernel
+from sklearn_rbf._estimators.allocating import ResourceAllocatingRBF
+from sklearn_rbf._estimators.evolutionary import EvolutionaryRBFClassifier, EvolutionaryRBFRegressor
 from sklearn_rbf._estimators.features import RBFFeatures
 from sklearn_rbf._estimators.gradient import GradientRBFClassifier, GradientRBFRegressor
+from sklearn_rbf._estimators.grnn import GRNNRegressor, PNNClassifier
 from sklearn_rbf._estimators.interpolator import RBFInterpolator
 from sklearn_rbf._estimators.kmeans import KMeansRBFClassifier, KMeansRBFRegressor
+from sklearn_rbf._estimators.ols import OLSRBF, OLSRBFClassifier
 from sklearn_rbf._estimators.regularized import RegularizedRBF, RegularizedRBFClassifier
 from sklearn_rbf._network.network import RBFNetwork
 
 __version__ = "0.1.0"
 
 __all__ = [
+    "OLSRBF",
+    "EvolutionaryRBFClassifier",
+    "EvolutionaryRBFRegressor",
+    "GRNNRegressor",
     "GradientRBFClassifier",
     "GradientRBFRegressor",
     "KMeansRBFClassifier",
     "KMeansRBFRegressor",
     "Kernel",
+    "OLSRBFClassifier",
+    "PNNClassifier",
     "RBFFeatures",
     "RBFInterpolator",
     "RBFNetwork",
     "RegularizedRBF",
     "RegularizedRBFClassifier",
+    "ResourceAllocatingRBF",
 ]

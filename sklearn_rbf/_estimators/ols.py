@@ -1,0 +1,202 @@
+"""Units picked from the samples by orthogonal least squares."""
+
+from __future__ import annotations
+
+import warnings
+from typing import Any
+
+from sklearn.base import is_classifier
+from sklearn.exceptions import ConvergenceWarning
+
+from sklearn_rbf._compute.kernel import Kernel, as_kernel
+from sklearn_rbf._data import Rows
+from sklearn_rbf._estimators.base import RBFEstimator
+from sklearn_rbf._estimators.classifier import RBFClassifier
+from sklearn_rbf._estimators.parameters import AUTO_COUNT, Rule
+from sklearn_rbf._estimators.regressor import RBFRegressor
+from sklearn_rbf._training.job import Fit, Job, is_auto
+from sklearn_rbf._training.selection.ols import SELECTIONS, train_ols
+
+# Of y's variance: a goal that is missed by less is missed by rounding.
+_NEAR_GOAL = 1e-10
+
+
+class _OLS(RBFEstimator):
+    _rules = {
+        "goal": Rule((None,), at_least=0),
+        "max_candidates": AUTO_COUNT,
+        "selection": Rule(SELECTIONS),
+    }
+
+    def __init__(
+        self,
+        *,
+        kernel: str | Kernel = "auto",
+        metric: Any = "auto",
+        spread: float | str = "auto",
+        goal: float | None = None,
+        max_centers: int | str = "auto",
+        alpha: float | str = "auto",
+        selection: str = "refined",
+        max_candidates: int | str = "auto",
+        random_state: Any = 0,
+        verbose: bool = False,
+    ) -> None:
+        self.kernel = kernel
+        self.metric = metric
+        self.spread = spread
+        self.goal = goal
+        self.max_centers = max_centers
+        self.alpha = alpha
+        self.selection = selection
+        self.max_candidates = max_candidates
+        self.random_state = random_state
+        self.verbose = verbose
+
+    def _train(self, rows: Rows, job: Job) -> Fit:
+        fit = train_ols(
+            rows,
+            job,
+            kernel=as_kernel(self.kernel),
+            metric=self._effective_metric(),
+            spread=self.spread,
+            alpha=self.alpha,
+            goal=self.goal,
+            max_centers=self.max_centers,
+            max_candidates=self.max_candidates,
+            selection=self.selection,
+            hold_out=is_classifier(self),
+        )
+        self._warn_if_goal_missed(fit.chosen["loss_curve"], rows)
+        return fit
+
+    def _warn_if_goal_missed(self, curve: Any, rows: Rows) -> None:
+        """A user who sets `max_centers` expects it to come first; otherwise a miss is news."""
+        if self.goal is None or not is_auto(self.max_centers):
+            return
+        if curve[-1] > self.goal + _NEAR_GOAL * rows.y_moments[1].max() ** 2:
+            warnings.warn(
+                f"The goal of {self.goal:.3g} is out of reach: {len(curve)} units leave a training "
+                f"MSE of {curve[-1]:.3g}, and no other candidate lowers it. Raise goal, lower spread "
+                "or alpha, or leave goal=None to stop by validation.",
+                ConvergenceWarning,
+                stacklevel=4,
+            )
+
+
+class OLSRBF(RBFRegressor, _OLS):
+    """A small network whose units are picked from the samples by orthogonal least squares.
+
+    Each step adds the candidate that removes the most squared error (Chen, Cowan and Grant 1991).
+
+    Parameters
+    ----------
+    kernel : str or Kernel, default="auto"
+        The units' profile; "auto" is the Gaussian.
+    metric : str or array-like, default="auto"
+        The input map. "auto" chooses by validation, but is "euclidean" with a numeric `spread` or
+        with ``selection="newrb"``.
+    spread : float or "auto", default="auto"
+        The width of every unit. MATLAB's spread divided by ``sqrt(ln 2)`` is this one.
+    goal : float, optional
+        Stop once the training MSE, averaged over the outputs, is this low.
+    max_centers : int or "auto", default="auto"
+        Stop at this many units. With "auto" and no `goal`, leave-one-out decides, up to 600.
+    alpha : float or "auto", default="auto"
+        The penalty on the weights' squared norm, as in `Ridge`. It takes part in the selection.
+        0 is plain orthogonal least squares, and is what "auto" means with ``selection="newrb"``.
+    selection : {"refined", "forward", "newrb"}, default="refined"
+        "forward" only adds units. "refined" follows with swap and drop steps, and reaches the same
+        error with fewer. "newrb" is MATLAB's rule, in which the bias takes no part in selection.
+    max_candidates : int or "auto", default="auto"
+        How many random samples may become centres. "auto" is all of up to 6,000 for "forward" and
+        "newrb"; otherwise 2,000, or twice `max_centers` if that is more.
+    random_state : int, RandomState, Generator or None, default=0
+        Orders the rows, and so draws the candidates and the sample for tuning.
+    verbose : bool, default=False
+        Show progress bars.
+
+    Attributes
+    ----------
+    network_ : RBFNetwork
+    kernel_, metric_, spread_, alpha_, n_centers_
+        The choices. Passing them back, `n_centers_` as `max_centers`, gives the same model.
+    centers_ : ndarray of shape (n_centers_, n_features)
+        Training rows, in the order in which forward selection adds them.
+    spreads_ : ndarray of shape (n_centers_,)
+    weights_ : ndarray of shape (n_centers_,) or (n_centers_, n_outputs)
+    intercept_ : float or ndarray of shape (n_outputs,)
+    loss_curve_ : ndarray of shape (n_centers_,)
+        The training MSE with the first 1, 2, ... of the units, their weights refitted each time.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sklearn_rbf import OLSRBF
+    >>> X = np.linspace(-1, 1, 50)[:, None]
+    >>> model = OLSRBF(spread=0.5, alpha=0, goal=1e-4).fit(X, np.sin(4 * X[:, 0]))
+    >>> model.n_centers_ <= 6, bool(model.loss_curve_[-1] <= 1e-4)
+    (True, True)
+    """
+
+
+class OLSRBFClassifier(RBFClassifier, _OLS):
+    """A small classifier whose units are picked from the samples by orthogonal least squares.
+
+    The units are selected for one-hot targets. Automatic choices go by log loss, and the scores are
+    calibrated on leave-one-out outputs that allow for the selection.
+
+    Parameters
+    ----------
+    kernel, metric, spread, max_centers, alpha, selection, max_candidates, random_state, verbose
+        As in `OLSRBF`.
+    goal : float, optional
+        Stop once the training MSE of the scores against one-hot targets is this low.
+    class_weight : dict, "balanced" or None, default=None
+        Multiplies the sample weights of each class.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+    network_, kernel_, metric_, spread_, alpha_, n_centers_, centers_, spreads_, loss_curve_
+        As in `OLSRBF`.
+    weights_, intercept_ : ndarray
+        Of the scores before calibration, with one column for each class.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import make_moons
+    >>> from sklearn_rbf import OLSRBFClassifier
+    >>> X, y = make_moons(200, noise=0.1, random_state=0)
+    >>> OLSRBFClassifier(max_centers=8).fit(X, y).predict([[0, 1], [1, -0.5]])
+    array([0, 1])
+    """
+
+    def __init__(
+        self,
+        *,
+        kernel: str | Kernel = "auto",
+        metric: Any = "auto",
+        spread: float | str = "auto",
+        goal: float | None = None,
+        max_centers: int | str = "auto",
+        alpha: float | str = "auto",
+        selection: str = "refined",
+        max_candidates: int | str = "auto",
+        class_weight: Any = None,
+        random_state: Any = 0,
+        verbose: bool = False,
+    ) -> None:
+        super().__init__(
+            kernel=kernel,
+            metric=metric,
+            spread=spread,
+            goal=goal,
+            max_centers=max_centers,
+            alpha=alpha,
+            selection=selection,
+            max_candidates=max_candidates,
+            random_state=random_state,
+            verbose=verbose,
+        )
+        self.class_weight = class_weight

@@ -1,0 +1,1 @@
+"""Least squares on a few units out of many candidates."""

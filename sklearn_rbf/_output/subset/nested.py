@@ -1,0 +1,80 @@
+"""The fits on the first 1, 2, 3, ... of some ordered units, all from one triangular factor."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+
+import numpy as np
+from scipy.linalg.blas import dtrmm, dtrsm
+from scipy.linalg.lapack import dtrtri
+
+from sklearn_rbf._data import Array
+from sklearn_rbf._output.subset.candidates import Candidates
+
+# A row with less than this to spare from a leverage of one is predicted by nothing else.
+_NO_SLACK = 1e-6
+
+
+class NestedFits:
+    def __init__(self, candidates: Candidates, units: list[int], penalty: float) -> None:
+        self.candidates, self.units, self.penalty = candidates, list(units), penalty
+        self._R, self._along, self._left = candidates.factor(self.units, penalty)
+        self.penalised_error = float(self._left.sum())
+
+    def __len__(self) -> int:
+        return len(self.units)
+
+    def errors(self) -> Array:
+        """The squared error after each unit, without the penalty, summed over the outputs."""
+        return self.errors_by_output.sum(axis=1)
+
+    @cached_property
+    def errors_by_output(self) -> Array:
+        errors = np.tile(self._left, (len(self), 1))
+        errors[:-1] += (self._along[:0:-1] ** 2).cumsum(axis=0)[::-1]
+        if self.penalty:
+            inverse = self._inverse * self.penalty**0.5
+            for error, along in zip(errors.T, self._along.T):
+                error -= ((inverse * along).cumsum(axis=1) ** 2).sum(axis=0)
+        return np.maximum(errors, 0.0)
+
+    def weights(self) -> tuple[Array, Array]:
+        """The weights of all the units, and the bias."""
+        weights = dtrsm(1.0, self._R, self._along)
+        means = self.candidates.means[self.units]
+        return weights, self.candidates.problem.target_means - means @ weights
+
+    def held_out(self, sizes: Sequence[int], n_rows: int, optimism: float = 0) -> Iterator[Array]:
+        """Leave-one-out outputs at the first rows, for each of the increasing `sizes`.
+
+        The formula is exact for units that were fixed beforehand. A unit that was picked for its
+        fit to these rows follows them more closely than its leverage shows: `optimism` is that
+        extra influence, as a multiple of the leverage. Outputs that share the pick share it too.
+        """
+        problem, units = self.candidates.problem, self.units[: sizes[-1]]
+        H = self.candidates.activations(units, n_rows)
+        H -= self.candidates.means[units, None]
+        directions = _times_triangle(H, self._inverse[: len(units), : len(units)])
+        Y, share = problem.Y[:n_rows], problem.share[:n_rows]
+        residual, leverage, done = Y - problem.target_means, np.zeros(len(Y)), 0
+        optimism /= problem.independent_outputs**0.5
+        for size in sizes:
+            new = directions[done:size]
+            residual -= new.T @ self._along[done:size]
+            leverage += share * np.einsum("ki,ki->i", new, new)
+            slack = 1 - share - leverage
+            stretch = (1 + optimism * leverage) / np.where(slack > _NO_SLACK, slack, np.nan)
+            yield Y - residual * stretch[:, None]
+            done = size
+
+    @cached_property
+    def _inverse(self) -> Array:
+        return dtrtri(self._R)[0]
+
+
+def _times_triangle(H: Array, upper: Array) -> Array:
+    """`upper.T @ H`, in the place of `H` whichever its order."""
+    if H.flags.f_contiguous:
+        return dtrmm(1.0, upper, H, trans_a=True, overwrite_b=True)
+    return dtrmm(1.0, upper, H.T, side=True, overwrite_b=True).T

@@ -1,0 +1,1 @@
+"""The resource-allocating network: units come and go as a stream is read."""

@@ -1,0 +1,1 @@
+"""Networks whose units are picked from the samples: orthogonal least squares and evolution."""
