@@ -6,12 +6,14 @@ NumPy. Here one member takes many steps without the GIL, so members can run side
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
 from sklearn_rbf._compute.jit import compiled
 from sklearn_rbf._data import Array
 
-_F = np.float32
+_F: Any = np.float32
 # Activations beyond this are below 1e-13; stopping there also keeps subnormal numbers away.
 _FARTHEST = _F(32)
 
@@ -61,19 +63,44 @@ def _chain(
 
 
 @compiled
-def _row(q: Array, weights: Array, errors: Array, d_weights: Array, h: Array) -> None:
-    """Add the units to one row's `errors`, and replace `q` by the derivative with respect to it."""
+def _forward(q: Array, weights: Array, bias: Array, h: Array, outputs: Array) -> None:
     for j in range(len(q)):
         h[j] = _decay(q[j])
     for o in range(len(weights)):
+        w, total = weights[o], bias[o]
+        for j in range(len(q)):
+            total += w[j] * h[j]
+        outputs[o] = total
+
+
+@compiled
+def _judge(outputs: Array, y: Array, logits: bool) -> float:
+    """One row's loss. The outputs are replaced by its derivatives."""
+    loss, top, total = _F(0), outputs[0], _F(0)
+    if not logits:
+        for o in range(len(y)):
+            outputs[o] -= y[o]
+            loss += outputs[o] * outputs[o]
+        return loss / 2
+    for o in range(len(y)):
+        top = max(top, outputs[o])
+    for o in range(len(y)):
+        loss += y[o] * min(top - outputs[o], _FARTHEST)
+        outputs[o] = _decay(top - outputs[o])
+        total += outputs[o]
+    for o in range(len(y)):
+        outputs[o] = outputs[o] / total - y[o]
+    return loss + np.log(total)
+
+
+@compiled
+def _backward(h: Array, weights: Array, errors: Array, d_weights: Array, d_q: Array) -> None:
+    for o in range(len(weights)):
         w, d_w, error = weights[o], d_weights[o], errors[o]
-        for j in range(len(q)):
-            error += w[j] * h[j]
-        errors[o] = error
-        for j in range(len(q)):
+        for j in range(len(h)):
             pull = error * h[j]
             d_w[j] += pull
-            q[j] = (q[j] if o else _F(0)) - pull * w[j]
+            d_q[j] = (d_q[j] if o else _F(0)) - pull * w[j]
 
 
 @compiled
@@ -96,6 +123,7 @@ def _adam(state: Array, gradient: Array, limits: Array, schedule: Array, constan
 def descend(
     Z: Array,
     Y: Array,
+    logits: bool,
     batches: Array,
     state: Array,
     limits: Array,
@@ -103,7 +131,7 @@ def descend(
     constants: Array,
     losses: Array,
 ) -> None:
-    """One step on each row of `batches`; `losses` receives each batch's summed squared error."""
+    """One step on each row of `batches`; `losses` receives each batch's summed loss."""
     size, d, n_outputs = batches.shape[1], Z.shape[1], Y.shape[1]
     m = (state.shape[1] - n_outputs) // (2 * d + n_outputs)
     gradient = np.empty(state.shape[1], _F)
@@ -122,12 +150,11 @@ def descend(
         gradient[2 * d * m :] = 0
         losses[step] = 0.0
         for i, row in enumerate(batch):
-            for o in range(n_outputs):
-                errors[o] = bias[o] - Y[row, o]
-            _row(Q[i], weights, errors, d_weights, h)
+            _forward(Q[i], weights, bias, h, errors)
+            losses[step] += _judge(errors, Y[row], logits)
+            _backward(h, weights, errors, d_weights, Q[i])
             for o in range(n_outputs):
                 d_bias[o] += errors[o]
-                losses[step] += errors[o] * errors[o]
         np.dot(powers.T, Q, pull)
         _chain(table[:d], coefficients, pull, d_table[:d], d_table[d : 2 * d])
         _adam(state, gradient, limits, schedule[step], constants)

@@ -137,7 +137,7 @@ class GradientRBFRegressor(RBFRegressor, _GradientRBF):
 
 
 class GradientRBFClassifier(RBFClassifier, _GradientRBF):
-    """`GradientRBFRegressor`'s network, trained on class indicators and calibrated.
+    """`GradientRBFRegressor`'s network, trained on the log loss of its softmax and calibrated.
 
     Parameters
     ----------
@@ -153,7 +153,7 @@ class GradientRBFClassifier(RBFClassifier, _GradientRBF):
     classes_ : ndarray of shape (n_classes,)
     network_, centers_, spreads_, weights_, intercept_, kernel_, metric_, n_centers_
     loss_curve_, n_iter_
-        As for `GradientRBFRegressor`.
+        As for `GradientRBFRegressor`; the curve is of the log loss.
 
     Examples
     --------

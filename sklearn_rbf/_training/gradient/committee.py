@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -46,6 +47,7 @@ class Committee:
     kernel: Kernel
     n_dimensions: int
     n_outputs: int
+    logits: bool = False  # whether the outputs go through a softmax and are scored by log loss
 
     def parts(self, values: Array) -> Parts:
         d, n_outputs = self.n_dimensions, self.n_outputs
@@ -63,14 +65,13 @@ class Committee:
     def gradient(
         self, values: Array, Z: Array, Y: Array, *, to_points: bool = False
     ) -> tuple[float, Array, Array | None]:
-        """The summed squared error, and the gradients of half of it for `values` and for `Z`.
-
-        Each member has its own batch, on the first axis of `Z` and `Y`.
+        """The summed loss (half the squared error, or the log loss) and its gradients for `values`
+        and for `Z`. Each member has its own batch, on the first axis of `Z` and `Y`.
         """
         parts = self.parts(values)
         Q, backward = self._distances(parts, Z)
         H = self.activations(Q)
-        errors = H @ parts.weights.mT + parts.bias - Y
+        loss, errors = self._judge(H @ parts.weights.mT + parts.bias, Y)
         d_weights = errors.mT @ H
         # A product over one output is an outer product, at which BLAS is slow.
         force = errors * -parts.weights if self.n_outputs == 1 else errors @ -parts.weights
@@ -78,13 +79,22 @@ class Committee:
         force *= H if formula.exponential else -formula.slope(Q, self._exponent)
         d_centers, d_logs, d_points = backward(force, to_points)
         gradient = Parts(d_centers, d_logs, d_weights, errors.sum(axis=1)).packed()
-        return float(np.vdot(errors, errors)), gradient, d_points
+        return loss, gradient, d_points
 
     def activations(self, Q: Array) -> Array:
         """Clips the scaled distances `Q` in place."""
         formula = self.kernel.formula
         Q.clip(_NEAREST, _FARTHEST if formula.exponential else np.inf, out=Q)
         return formula.value(Q, self._exponent).astype(Q.dtype, copy=False)
+
+    def _judge(self, outputs: Array, Y: Array) -> tuple[float, Array]:
+        if not self.logits:
+            errors = outputs - Y
+            return float(np.vdot(errors, errors)) / 2, errors
+        gaps = np.maximum(outputs - outputs.max(axis=2, keepdims=True), -_FARTHEST)
+        odds = np.exp(gaps)
+        total = odds.sum(axis=2, keepdims=True)
+        return float(np.log(total).sum() - np.vdot(Y, gaps)), odds / total - Y
 
     @property
     def _exponent(self) -> float:
@@ -132,4 +142,4 @@ def _manhattan(centers: Array, stretch: Array, Z: Array) -> tuple[Array, Backwar
             d_points[:, :, f, None] = pull @ stretch[:, f, :, None]
         return stretch * d_centers, stretch * d_logs, d_points
 
-    return sum(np.abs(gaps(f)) * stretch[:, None, f] for f in features), backward
+    return reduce(np.add, (np.abs(gaps(f)) * stretch[:, None, f] for f in features)), backward

@@ -25,7 +25,7 @@ _CHECKS = 20
 _LEAST_ROUND, _MOST_ROUND = 10, 250
 # A later point is kept unless it is worse by more than the held-out loss's own noise, which is
 # about this over the root of the number of rows.
-_NOISE = 0.5
+_NOISE = 0.6
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ class Course:
 
 
 class Descent:
-    """`rows` have standardised outputs. `losses` and `held_out` describe the steps that count."""
+    """`losses` and `held_out` describe the steps that count."""
 
     def __init__(self, learner: Learner, rows: Rows, job: Job, course: Course, label: str) -> None:
         self._learner, self._rows, self._job, self._course = learner, rows, job, course

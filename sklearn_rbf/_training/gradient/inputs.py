@@ -5,8 +5,6 @@ Each mapped coordinate starts at unit variance, so that one rate suits the centr
 
 from __future__ import annotations
 
-from dataclasses import replace
-
 import numpy as np
 
 from sklearn_rbf._data import Array, Rows, moments
@@ -17,8 +15,8 @@ from sklearn_rbf._training.warp_basis import WarpBasis
 # Descent amplifies the last digit, which a change of units alters. This grid hides it, and is
 # finer than descent resolves.
 _GRID = 2.0**16
-# Adam's rates. The matrix's is divided by the root of the dimension, as its entries add up.
-_MATRIX_RATE, _SLOPE_RATE = 0.2, 0.7
+# Adam's rates. The matrix's goes with the root of the rows per feature, which can support it.
+_MATRIX_RATE, _SLOPE_RATE = 0.002, 0.25
 # A piece's slope stays within this of its start, in logs, so that the warp can be inverted.
 _SLOPE_BOUND = 6.0
 N_PIECES = 16
@@ -52,9 +50,9 @@ class LearnedInputs:
 
     projector = None
 
-    def __init__(self, curves: Array, *, full: bool, warped: bool) -> None:
+    def __init__(self, curves: Array, *, full: bool) -> None:
         """`curves` is (n_rows, n_features, n_pieces), and sums to unit variance over the pieces."""
-        _, d, n_pieces = curves.shape
+        n_rows, d, n_pieces = curves.shape
         self.curves = single(curves)
         varies = self.curves.any(axis=(0, 2))
         self.sizes = np.where(varies, 0, -np.log(_GRID)).astype(np.float32)
@@ -63,7 +61,7 @@ class LearnedInputs:
         counts = [matrix.size, d * n_pieces]
         self.adam = Adam(
             np.r_[matrix, np.zeros(d * n_pieces)].astype(np.float32),
-            np.repeat([_MATRIX_RATE / np.sqrt(d), _SLOPE_RATE * warped], counts),
+            np.repeat([_MATRIX_RATE * np.sqrt(n_rows / d), _SLOPE_RATE], counts),
             np.repeat([np.inf, _SLOPE_BOUND], counts),
         )
         # A constant feature stays out of the other coordinates, and they out of its own.
@@ -94,6 +92,9 @@ class LearnedInputs:
         return np.concatenate([bent.T @ d_points * self._free, d_slopes], axis=None)
 
 
+Inputs = FixedInputs | LearnedInputs
+
+
 class MapFamily:
     """The input maps that `LearnedInputs` ranges over, and the way back from its parameters."""
 
@@ -111,16 +112,15 @@ class MapFamily:
         curves -= np.tensordot(rows.weight / rows.weight.sum(), curves, axes=1)
         deviation = moments(curves.sum(axis=2), rows.weight)[1] * (deviation > 0)
         self._scale = np.divide(1, deviation, out=np.zeros(len(deviation)), where=deviation > 0)
-        self.inputs = LearnedInputs(curves * self._scale[:, None], full=full, warped=warped)
+        self.inputs = LearnedInputs(curves * self._scale[:, None], full=full)
 
     def input_map(self, lengths: Array) -> InputMap:
         """The trained map, with each coordinate multiplied by its entry of `lengths`."""
         matrix, slopes = self.inputs.parts(self.inputs.adam.average.astype(float))
-        linear = self._scale if matrix is None else self._scale[:, None] * matrix
-        plain = InputMap(self._offset, linear * lengths)
-        if self._basis is None:
-            return plain
-        return replace(plain, warp=self._basis.warp(self._slopes * slopes))
+        warp = None if self._basis is None else self._basis.warp(self._slopes * slopes)
+        scale = self._scale * slopes[:, 0] if warp is None else self._scale
+        linear = scale if matrix is None else scale[:, None] * matrix
+        return InputMap(self._offset, linear * lengths, warp)
 
 
 def _projector(input_map: InputMap, scale: Array) -> Array | None:

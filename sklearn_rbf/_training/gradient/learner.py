@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -14,12 +15,13 @@ from sklearn_rbf._network.single import SingleNetwork
 from sklearn_rbf._network.tail import Tail
 from sklearn_rbf._training.gradient.adam import CONSTANTS, Adam
 from sklearn_rbf._training.gradient.committee import Committee, Parts
-from sklearn_rbf._training.gradient.inputs import FixedInputs, LearnedInputs
+from sklearn_rbf._training.gradient.inputs import FixedInputs, Inputs, LearnedInputs, single
+from sklearn_rbf._training.losses import LogLoss, Loss
 
 # Adam's rates, relative to the schedule's. Stretches move furthest: they pick a unit's features.
 _CENTER_RATE, _LOG_RATE = 1.0, 8.0
-# Divided by the root of a member's width, since its units' steps add up.
-_WEIGHT_RATE = 8.0
+# Divided by the root of a member's width, since its units' steps add up. Logits range wider.
+_WEIGHT_RATE, _LOGIT_RATE = 8.0, 20.0
 # Single precision cannot resolve units narrower than this, in logs of the stretch.
 _LOG_BOUND = 12.0
 # A unit starts by falling to 1/e at this share of the data's radius.
@@ -33,13 +35,11 @@ _COMPILED_PAIRS = 1e8
 class Learner:
     """Holds the parameters, on standardised single-precision `inputs` and `Y`."""
 
-    def __init__(
-        self, kernel: Kernel, inputs: FixedInputs | LearnedInputs, Y: Array, start: Parts
-    ) -> None:
-        self.inputs, self.Y = inputs, Y
-        self.committee = Committee(kernel, start.centers.shape[1], Y.shape[1])
+    def __init__(self, kernel: Kernel, loss: Loss, inputs: Inputs, Y: Array, start: Parts) -> None:
+        self.inputs, self.Y, logits = inputs, single(Y), isinstance(loss, LogLoss)
+        self.committee = Committee(kernel, start.centers.shape[1], Y.shape[1], logits)
         self.n_members, _, self.width = start.centers.shape
-        weight_rate = _WEIGHT_RATE / np.sqrt(self.width)
+        weight_rate = (_LOGIT_RATE if logits else _WEIGHT_RATE) / np.sqrt(self.width)
         # Growing units are all active at once, so their steps add up in full.
         weight_rate /= 1 if kernel.formula.decays else self.width
         counts = [part[0].size for part in start]
@@ -48,8 +48,9 @@ class Learner:
             np.repeat([_CENTER_RATE, _LOG_RATE, weight_rate, weight_rate], counts),
             np.repeat([np.inf, _LOG_BOUND, np.inf, np.inf], counts),
         )
-        learned = isinstance(inputs, LearnedInputs)
-        self.optimizers = [self.adam, inputs.adam] if learned else [self.adam]  # type: ignore[union-attr]
+        self.optimizers = [self.adam]
+        if isinstance(inputs, LearnedInputs):
+            self.optimizers.append(inputs.adam)
 
     @property
     def parts(self) -> Parts:
@@ -60,8 +61,24 @@ class Learner:
         values = self.adam.average[members]
         return self.committee.outputs(values, self.inputs.at(index)).mean(axis=0, dtype=float)
 
+    def sensitivities(self, index: slice, rng: np.random.Generator) -> Array:
+        """The root mean square slope of the outputs along each coordinate, at some rows."""
+        values, Z = self.adam.average, self.inputs.at(index)
+        outputs = self.committee.outputs(values, Z)
+        # Errors of random sign make the loss's slopes a fair sample of all outputs' own.
+        Y = outputs + rng.choice(np.array([-1, 1], np.float32), outputs.shape)
+        points = np.broadcast_to(Z, (len(values), *Z.shape))
+        slopes = replace(self.committee, logits=False).gradient(values, points, Y, to_points=True)[
+            2
+        ]
+        assert slopes is not None
+        return np.sqrt(np.mean(slopes.astype(float) ** 2, axis=(0, 1)))
+
     def run(self, batches: Array, schedule: Array, total_steps: int) -> Array:
-        """Step through (n_members, n_steps, batch_size) rows. Returns each step's mean loss."""
+        """Step through (n_members, n_steps, batch_size) rows.
+
+        Returns each step's mean squared error, or its mean log loss.
+        """
         n_rows = batches[:, 0].size
         fused = self.committee.kernel == Kernel("gaussian") and len(self.optimizers) == 1
         large = total_steps * n_rows * self.width >= _COMPILED_PAIRS
@@ -69,7 +86,7 @@ class Learner:
             losses: Any = self._run_compiled(batches, schedule)
         else:
             losses = [self._step(batches[:, t], *pace) for t, pace in enumerate(schedule)]
-        return np.divide(losses, n_rows * self.Y.shape[1])
+        return np.divide(losses, n_rows * (1 if self.committee.logits else self.Y.shape[1] / 2))
 
     def _step(self, batch: Array, rate: float, blend: float) -> float:
         inputs, values, Y = self.inputs, self.adam.values, self.Y[batch]
@@ -94,9 +111,10 @@ class Learner:
         from sklearn_rbf._compute.descent import descend
 
         Z, adam, losses = self.inputs.at(slice(None)), self.adam, np.empty(batches.shape[:2])
+        data = Z, self.Y, self.committee.logits
         thread_map(
             lambda k: descend(
-                Z, self.Y, batches[k], adam.state[k], adam.limits, schedule, CONSTANTS, losses[k]
+                *data, batches[k], adam.state[k], adam.limits, schedule, CONSTANTS, losses[k]
             ),
             range(self.n_members),
         )

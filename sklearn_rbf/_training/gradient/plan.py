@@ -8,15 +8,19 @@ from sklearn_rbf._training.gradient.descent import Course
 
 # Fewer rows than this say nothing when held out, and leave too few to train on.
 _LEAST_ROWS = 6
+# The usual share; some thousands of rows judge a run as well as more would.
 _HELD_SHARE, _MOST_HELD = 0.15, 3000
 # Members hold out different rows until about this many judge the run.
 _WANTED_HELD = 300
+# Adam's step at the start, in deviations of a coordinate.
 _RATE = 0.03
+# More units gain little on real tables. Two, four or eight members share these in whole vectors.
 _UNITS = 960
 # Small samples want the mean of many narrow members, and large ones a few wide ones.
-_ROWS_PER_UNIT, _LEAST_WIDTH = 24, 16
+_ROWS_PER_UNIT, _LEAST_WIDTH = 40, 16
 # Large samples are learned in this many passes; smaller ones need more.
 _EPOCHS, _STEPS, _MOST_EPOCHS = 50, 5000, 300
+# Beyond some 100,000 rows, the units limit the error rather than the steps.
 _MOST_STEPS = 40_000
 
 

@@ -22,9 +22,8 @@ from sklearn_rbf._training.gradient.descent import Course, Descent, Pool
 from sklearn_rbf._training.gradient.inputs import (
     N_PIECES,
     FixedInputs,
-    LearnedInputs,
+    Inputs,
     MapFamily,
-    single,
 )
 from sklearn_rbf._training.gradient.learner import Learner, fresh_parts, network_of, parts_of
 from sklearn_rbf._training.job import Fit, Job, is_auto
@@ -33,16 +32,19 @@ from sklearn_rbf._training.metrics import fixed_map
 from sklearn_rbf._training.ridge_fit import SCORED_ROWS, fit_ridge
 
 # The map has few parameters: a small network and a sample of the rows are enough to find it.
-_PILOT_UNITS, _PILOT_ROWS, _PILOT_HELD = 128, 16_000, 1000
-_PILOT_SHARE, _PILOT_STEPS = 0.25, 2000
+_PILOT_UNITS, _PILOT_ROWS, _PILOT_HELD = 256, 16_000, 1000
+_PILOT_SHARE, _PILOT_STEPS, _PILOT_BATCH = 0.125, 2000, 128
 _PILOT_NUMBERS = 2**23  # of the warps' curves: 64 MB
 # Beyond this many features a matrix costs more than the units, and has too much to learn.
 _MOST_FULL = 128
+# A coordinate's length is this power of its effect on the outputs, and never quite zero.
+_FADING, _FAINTEST = 0.5, 1e-2
 # A trained network is disturbed less than a fresh one may be.
-_PILOT_K, _PILOT_B = 1, 128
 _WARM_RATE = 0.3
 # Only a fit that leaves less than this share of y's variance is limited by descent's own noise.
 _NEARLY_EXACT = 1e-3
+# Below this many operations a refit costs too little to ask whether it can help.
+_CHEAP_REFIT = 1e7
 # The units have seen the rows, which flatters leave-one-out, so a refit must win clearly.
 _CLEARLY = 0.8
 
@@ -64,7 +66,8 @@ def train_gradient(
 
     Time is about proportional to `effort`, which scales the automatic units and steps alike. With
     `n_held_out`, `Fit.held_out` covers that many first rows (at most half of all), and comes from a
-    network and a map that were not trained on them; the returned network has been.
+    network and a map that were not trained on them; the returned network has been. Under log loss
+    the outputs are logits.
     """
     n = len(rows)
     n_units = plan.count_units(n, effort) if is_auto(n_centers) else min(int(n_centers), n)
@@ -73,7 +76,9 @@ def train_gradient(
     n_steps = plan.count_steps(n, effort) if is_auto(max_iter) else int(int(max_iter) * per_epoch)
     course = plan.plan_course(n, n_members, n_steps, n_held_out, early_stopping)
     _require_memory(rows, n_units)
-    (mean, scale), rows = rows.y_moments, rows.standardized_outputs()
+    least_squares, given = isinstance(job.loss, SquaredLoss), rows
+    mean, scale = rows.y_moments if least_squares else (np.zeros(1), np.ones(1))
+    rows = rows.standardized_outputs() if least_squares else rows
     # Products this small gain nothing from BLAS's threads; a diverging run is caught by its loss.
     with serial_blas(), np.errstate(all="ignore"):
         if start is None:
@@ -84,13 +89,18 @@ def train_gradient(
         else:
             kernel, inputs = start.layer.kernel, FixedInputs(rows, start.layer.input_map)
             parts = parts_of(start.rescaled(-mean / scale, 1 / scale), inputs)
-            learner = Learner(kernel, inputs, single(rows.Y), parts)
+            learner = Learner(kernel, job.loss, inputs, rows.Y, parts)
             course = replace(course, rate=_WARM_RATE * course.rate)
         descent = _descend(learner, rows, job, course, "descent")
-    network = _refitted(rows, job, network_of(learner.parts, kernel, inputs), descent.losses)
+    network = network_of(learner.parts, kernel, inputs)
+    if least_squares:
+        network = _refitted(rows, job, network, descent.losses)
     curve = _by_epoch(descent.losses, per_epoch)
     held_out = None if descent.held_out is None else mean + scale * descent.held_out
-    return Fit(network.rescaled(mean, scale), {"loss_curve": curve, "n_iter": len(curve)}, held_out)
+    network = network.rescaled(mean, scale)
+    if start is not None and least_squares:  # descent can undo a refit, and not win it back
+        network = min(network, start, key=lambda n: _error(given.head(SCORED_ROWS), n))
+    return Fit(network, {"loss_curve": curve, "n_iter": len(curve)}, held_out)
 
 
 def _learn_map(rows: Rows, job: Job, kernel: Kernel, metric: str, course: Course) -> InputMap:
@@ -100,21 +110,22 @@ def _learn_map(rows: Rows, job: Job, kernel: Kernel, metric: str, course: Course
     n_trained = max(min(_PILOT_ROWS, _PILOT_NUMBERS // (d * N_PIECES)), _PILOT_HELD)
     rows = rows.take(np.r_[:n_held, course.fold : min(course.fold + n_trained, len(rows))])
     family = MapFamily(rows, full=full, warped=warped)
-    learner = _fresh_learner(rows, job, kernel, family.inputs, _PILOT_K, min(_PILOT_UNITS, len(rows)))
+    learner = _fresh_learner(rows, job, kernel, family.inputs, 1, min(_PILOT_UNITS, len(rows)))
     n_steps = min(int(_PILOT_SHARE * course.n_steps) + 1, _PILOT_STEPS)
-    size = min(len(rows), _PILOT_B)
+    size = min(len(rows), _PILOT_BATCH)
     course = replace(course, n_steps=n_steps, batch_size=size, fold=n_held, n_folds=1)
     _descend(learner, rows, job, course, "input map", finish_on_all=False)
-    # Stretches that all units share belong in the map, where they show which features matter.
-    lengths = np.exp(learner.parts.logs, dtype=float).mean(axis=(0, 2)) ** (1 / kernel.formula.norm)
-    return family.input_map(lengths / lengths.max())
+    # What the units' own spreads have learned about the coordinates belongs in the map too.
+    slopes = learner.sensitivities(slice(_PILOT_HELD), job.rng("sensitivities"))
+    shares = slopes / slopes.max() if slopes.max() > 0 else np.ones(d)
+    return family.input_map(np.maximum(shares**_FADING, _FAINTEST))
 
 
 def _fresh_learner(
     rows: Rows,
     job: Job,
     kernel: Kernel,
-    inputs: FixedInputs | LearnedInputs,
+    inputs: Inputs,
     n_members: int,
     width: int,
 ) -> Learner:
@@ -123,7 +134,7 @@ def _fresh_learner(
     chosen = Pool(rows.weight, rng).draw(n_members * width)
     centers = inputs.at(chosen).reshape(n_members, width, -1)
     parts = fresh_parts(kernel, centers, inputs.sizes, rows.Y.shape[1], rng)
-    return Learner(kernel, inputs, single(rows.Y), parts)
+    return Learner(kernel, job.loss, inputs, rows.Y, parts)
 
 
 def _descend(
@@ -141,19 +152,24 @@ def _descend(
 
 def _refitted(rows: Rows, job: Job, network: SingleNetwork, losses: Array) -> SingleNetwork:
     """The network with least-squares weights, where those are clearly better than descent's."""
-    if network.layer.kernel.formula.decays and losses[-20:].mean() > _NEARLY_EXACT:
+    layer = network.layer
+    cheap = len(rows) * len(layer) ** 2 < _CHEAP_REFIT
+    if layer.kernel.formula.decays and not cheap and losses[-20:].mean() > _NEARLY_EXACT:
         return network
-    loss, scored = SquaredLoss(), rows.head(SCORED_ROWS)
+    loss, scored = job.loss, rows.head(SCORED_ROWS)
     residuals = replace(rows, Y=rows.Y - network.evaluate(rows.X))
-    fit = fit_ridge(residuals, replace(job, loss=loss), network.layer, network.tail)
-    change, left = fit.network, residuals.Y[: len(scored)]
+    fit = fit_ridge(residuals, job, layer, network.tail)
+    change, outputs = fit.network, scored.Y - residuals.Y[: len(scored)]
     assert isinstance(change, SingleNetwork)
     assert fit.held_out is not None
-    outputs = scored.Y - left
     if loss(scored, outputs + fit.held_out) >= _CLEARLY * loss(scored, outputs):
         return network
     bias = network.tail_weights + change.tail_weights
     return replace(network, weights=network.weights + change.weights, tail_weights=bias)
+
+
+def _error(rows: Rows, network: SingleNetwork) -> float:
+    return SquaredLoss()(rows, network.evaluate(rows.X))
 
 
 def _by_epoch(losses: Array, per_epoch: float) -> Array:
