@@ -33,7 +33,7 @@ class RBFFeatures(ClassNamePrefixFeaturesOutMixin, TransformerMixin, RBFEstimato
     centers, spread, kernel, normalize, fuzziness
         As for `KMeansRBFRegressor`. ``spread="auto"`` is "dmax", one spread for all units.
     overlap : float or "auto", default="auto"
-        With a rule, "auto" makes a typical spread twice the gap between centres; normalised, once.
+        With a rule, "auto" makes a typical spread 2.5 gaps between centres; 1 if normalised.
     metric : str or array, default="auto"
         "auto" is "standardized", or "euclidean" if `spread` or `centers` holds numbers. Only the
         learned metrics need y.

@@ -14,8 +14,9 @@ from sklearn_rbf._hidden.nearest import distinct_centers, over_blocks, squared_n
 
 # Dot products give squared distances to about this share of the squared norms.
 _ROUNDING = 1e-15
-# Powers below exp(this) count for nothing, and would make slow subnormal numbers.
-_LEAST_LOG = -100.0
+# Powers below exp(this) count for nothing, and beyond this exponent could be slow subnormals.
+_LEAST_LOG = -300.0
+_SAFE_EXPONENT = 8
 # Centres stop when they move by this share of a cluster's squared radius.
 _SETTLED = 2e-4
 # Centres within this share of a cluster's radius are collapsing onto each other.
@@ -24,7 +25,7 @@ _COLLAPSED = 1e-2
 
 def auto_fuzziness(n_dimensions: int) -> float:
     """The textbook 2 in one or two dimensions, and nearer 1 in more, where 2 collapses centres."""
-    return 1.0 + min(1.0, 2.0 / n_dimensions)
+    return 1.0 + 1.0 / ((n_dimensions + 1) // 2)
 
 
 def fuzzy_c_means(
@@ -82,10 +83,24 @@ def _powers(closeness: Array, fuzziness: float) -> tuple[Array, Array]:
 
     One power serves both, since `m / (m - 1)` is `1 / (m - 1) + 1`.
     """
-    membership = closeness
-    if fuzziness != 2:
-        membership = np.log(closeness)
-        membership /= fuzziness - 1
-        np.exp(np.maximum(membership, _LEAST_LOG, out=membership), out=membership)
+    exponent = 1 / (fuzziness - 1)
+    if exponent > _SAFE_EXPONENT:
+        np.maximum(closeness, np.exp(_LEAST_LOG / exponent), out=closeness)
+    membership = _power(closeness, exponent)
     total = membership.sum(axis=0)
     return np.multiply(membership, closeness, out=closeness), total
+
+
+def _power(values: Array, exponent: float) -> Array:
+    """Whole exponents, which the usual and automatic fuzziness give, go by repeated squaring."""
+    whole = round(exponent)
+    if not whole or abs(exponent - whole) > 1e-12 * whole:
+        result = np.log(values)
+        result *= exponent
+        return np.exp(result, out=result)
+    result = values
+    for bit in f"{whole:b}"[1:]:
+        result = np.square(result, out=None if result is values else result)
+        if bit == "1":
+            result *= values
+    return result

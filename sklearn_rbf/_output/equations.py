@@ -173,11 +173,18 @@ class _Design:
 
     def block(self, index: slice) -> Array:
         Z = self.layer.input_map(self.rows.X[index])
-        root = np.sqrt(self.rows.weight[index, None] / self.heaviest)
-        A = np.empty((len(Z), self.width))
-        A[:, : self.units.start] = self.tail.matrix(Z) * root
-        np.multiply(self.layer.activations(Z), root, out=A[:, self.units])
-        A[:, self.units.stop :] = (self.rows.Y[index] - self.level) / self.size * root
+        size, first = len(Z) * self.width, self.units.start
+        memory = np.empty(size + first)
+        A = memory[:size].reshape(len(Z), self.width)
+        if self.layer.mass is None:
+            # The same memory, shifted so that the units' columns come first, saves a copy.
+            self.layer.units.activations(Z, out=memory[first:].reshape(A.shape))
+        else:
+            A[:, self.units] = self.layer.activations(Z)
+        A[:, :first] = self.tail.matrix(Z)
+        A[:, self.units.stop :] = (self.rows.Y[index] - self.level) / self.size
+        if (weight := self.rows.weight[index]).min() < self.heaviest:
+            A *= np.sqrt(weight / self.heaviest)[:, None]
         return A
 
     def equations(self, triangle: Array) -> Equations:

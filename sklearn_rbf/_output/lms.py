@@ -41,7 +41,7 @@ class LeastMeanSquares:
         self._share = rows.weight / unit_weight
         self._blocks = design_blocks(rows, layer, tail, _runs)
         self._norms = np.concatenate(
-            [run.products.diagonal() for runs in self._blocks() for run in runs]
+            [run.products.diagonal().copy() for runs in self._blocks() for run in runs]
         )
 
     @property

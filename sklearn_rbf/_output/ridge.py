@@ -26,6 +26,8 @@ _TAIL_RANK = 1e-6
 _RANK = 1e-13
 # A row that decides its own output to within this has no leave-one-out prediction.
 _FULL_LEVERAGE = 1 - 1e-9
+# A squared error below this share of y's variance is the equations' rounding.
+_EXACT = 1e-12
 # Activations in a block of rows: 16 MB, yet enough rows for BLAS to run at speed.
 _BLOCK = 2**21
 
@@ -67,6 +69,12 @@ class RidgeProblem:
     def unreachable(self) -> Array:
         """Each output's squared error that no weights can remove."""
         return (self._triangle[self.size :, self.size :] ** 2).sum(axis=0)
+
+    @property
+    def is_exact(self) -> bool:
+        """Whether some weights meet every row, though the rows outnumber them."""
+        spare = self.equations.n_rows - len(self.tail) - self.size
+        return spare > 0 and bool((self.unreachable < _EXACT * (self.targets**2).sum(axis=0)).all())
 
     def solve(self, alpha: float) -> RidgeSolution:
         """The weights for one alpha; at zero, the pseudo-inverse's."""

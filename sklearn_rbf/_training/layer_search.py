@@ -31,9 +31,9 @@ _PILOT_CENTERS, _PILOT_ROWS = 128, 2000
 # Enough rows to rank layers, for each unit of the largest one compared.
 _ROWS_A_UNIT = 12
 # Widths are in gaps between centres. Narrower units leave holes, and wider ones are all but flat.
-_FIRST_WIDTH, _LEAST_WIDTH, _MOST_WIDTH = 3.0, 0.5, 200.0
+_FIRST_WIDTH, _LEAST_WIDTH, _MOST_WIDTH = 3.0, 0.75, 200.0
 # Later steps may penalise heavily, which flat units do not survive. Normalised ones leave no holes.
-_UNTUNED_WIDTH, _NORMALIZED_WIDTH = 2.0, 1.0
+_UNTUNED_WIDTH, _NORMALIZED_WIDTH = 2.5, 1.0
 # Features are held for every row at once: 200,000 rows of this many take half a gigabyte.
 _MOST_FEATURES = 300
 # Twice the units, or a less plain map or rule, must lower the loss by this share.
@@ -86,7 +86,9 @@ class _Search:
         self._rows, self._job, self._spec, self._maps, self._score = rows, job, spec, maps, score
         self._placements: dict[tuple[int, int], Placement] = {}
         self._losses: dict[tuple[_Choice, int], float] = {}
-        self._most = spec.given_count or most_centers(len(rows))
+        # A grid's centres need no rows of their own, and its next size is far larger.
+        most = min(len(rows), _MOST_CENTERS) if spec.is_rule("grid") else most_centers(len(rows))
+        self._most = spec.given_count or most
         self._is_count_fixed = not isinstance(spec.centers, str) or np.ndim(spec.spread) > 0
 
     @property

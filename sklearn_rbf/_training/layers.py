@@ -19,6 +19,7 @@ from sklearn_rbf._hidden.spreads import rule_spreads
 from sklearn_rbf._network.input_map import InputMap
 from sklearn_rbf._network.layer import HiddenLayer
 from sklearn_rbf._training.job import Job, is_auto
+from sklearn_rbf._training.sampled_rows import SAMPLED_ROWS
 
 CENTER_RULES = ("kmeans", "competitive", "fcm", "random", "grid")
 
@@ -58,6 +59,9 @@ class LayerSpec:
             return float(self.overlap)
         return None if self.has_width and isinstance(self.spread, str) else 1.0
 
+    def is_rule(self, name: str) -> bool:
+        return isinstance(self.centers, str) and self.centers == name
+
     def check(self, rows: Rows) -> None:
         """Refuse at once what cannot be built on these rows."""
         n_features = rows.X.shape[1]
@@ -71,7 +75,7 @@ class LayerSpec:
                 f"Normalised units must fade with distance, and {self.kernel.name!r} grows. Use "
                 "normalize=False, or a kernel such as 'gaussian'."
             )
-        if isinstance(self.centers, str) and self.centers == "grid":
+        if self.is_rule("grid"):
             points_a_side(self.given_count or 1, int(np.count_nonzero(rows.x_moments[1])))
 
 
@@ -127,13 +131,14 @@ class Placement:
         shown = {"spread": spread, "overlap": overlap}
         if not self.spec.has_width:
             shown = dict.fromkeys(shown, "auto")
-        if isinstance(self.spec.centers, str) and self.spec.centers == "fcm":
+        if self.spec.is_rule("fcm"):
             shown["fuzziness"] = self._fuzziness(self._points)
         return shown
 
     def _place(self, rows: Rows, job: Job, count: int) -> Array:
         rule, sample = self.spec.centers, rows.head(center_sample_size(count))
         if rule == "grid":
+            sample = rows.head(SAMPLED_ROWS)
             return grid_centers(sample.X, sample.x_moments[1] > 0, count)
         if rule == "random" or count == len(rows):
             centers = rows.X[:count]

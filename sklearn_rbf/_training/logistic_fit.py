@@ -7,6 +7,7 @@ from functools import cache
 import numpy as np
 
 from sklearn_rbf._data import Array, Rows
+from sklearn_rbf._network.classifier import Head
 from sklearn_rbf._network.layer import HiddenLayer
 from sklearn_rbf._network.tail import Tail
 from sklearn_rbf._output.logistic import SoftmaxUnits
@@ -44,4 +45,6 @@ def fit_logistic(
         alpha = search_scale(attempt, start, step=8.0, max_steps=3, margin=5e-3).detail
     network, curve = SoftmaxUnits(rows, layer, tail).fit(float(alpha), max_iter)
     chosen = {"alpha": float(alpha), "loss_curve": curve, "n_iter": len(curve)}
+    if len(rows) < _FOLDS**2:  # too few rows to correct the units' own probabilities
+        return Fit(network, chosen, head=Head(1.0, np.zeros(rows.Y.shape[1])))
     return Fit(network, chosen, held_out(float(alpha)))

@@ -23,6 +23,8 @@ SCORED_ROWS = 8000
 _PATH_NUMBERS = 2**23
 # Every so many alphas are tried first, then those around the best.
 _STRIDE = 3
+# A loss above this share of the mean's is no better than the mean.
+_NO_SKILL = 0.99
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,10 +71,13 @@ def choose_alpha(rows: Rows, job: Job, problem: Callable[[float], RidgeProblem])
     `problem` makes the problem for a least penalty, as `Gatherer.equations` does.
     """
     path = RidgePath(problem(np.inf))
-    alpha = best_alpha(rows, job, path).detail
-    if path.is_floor(alpha):
+    best = best_alpha(rows, job, path)
+    if path.is_floor(best.detail):
         return best_alpha(rows, job, RidgePath(problem(0.0), precise=True)).detail
-    return alpha
+    # On a few rows, as in XOR, no row may predict another, yet an exact fit shows no noise.
+    if path.problem.is_exact and best.loss >= _NO_SKILL * job.loss(rows, rows.Y * np.nan):
+        return 0.0
+    return best.detail
 
 
 def best_alpha(rows: Rows, job: Job, path: RidgePath) -> Trial[float]:

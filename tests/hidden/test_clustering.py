@@ -39,7 +39,7 @@ def test_neither_threads_nor_units_change_the_centres_of_a_grid(cluster):
     assert_allclose((moved - 1e101) / 3.7e100, alone, atol=1e-6)
 
 
-@pytest.mark.parametrize("fuzziness", [1.2, 2.0, 3.0])
+@pytest.mark.parametrize("fuzziness", [1.05, 1.2, 1.3, 2.0, 3.0])
 def test_a_fuzzy_step_is_the_textbook_update(rng, fuzziness):
     Z, weight, centers = rng.normal(size=(200, 4)), rng.random(200), rng.normal(size=(7, 4))
     membership = cdist(Z, centers) ** (-2 / (fuzziness - 1))
