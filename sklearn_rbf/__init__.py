@@ -10,7 +10,9 @@ from sklearn_rbf._estimators.interpolator import RBFInterpolator
 from sklearn_rbf._estimators.kmeans import KMeansRBFClassifier, KMeansRBFRegressor
 from sklearn_rbf._estimators.ols import OLSRBF, OLSRBFClassifier
 from sklearn_rbf._estimators.regularized import RegularizedRBF, RegularizedRBFClassifier
+from sklearn_rbf._estimators.transfer import TransferRBFRegressor
 from sklearn_rbf._network.network import RBFNetwork
+from sklearn_rbf._storage import load_network, save_network
 
 __version__ = "0.1.0"
 
@@ -32,4 +34,7 @@ __all__ = [
     "RegularizedRBF",
     "RegularizedRBFClassifier",
     "ResourceAllocatingRBF",
+    "TransferRBFRegressor",
+    "load_network",
+    "save_network",
 ]

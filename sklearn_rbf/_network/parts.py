@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from sklearn_rbf._network.bounded import BoundedNetwork
 from sklearn_rbf._network.classifier import ClassifierNetwork
 from sklearn_rbf._network.layer import HiddenLayer
 from sklearn_rbf._network.network import RBFNetwork
@@ -21,7 +22,7 @@ def main_layer(network: RBFNetwork) -> HiddenLayer:
             return main_layer(network.scores)
         case ScaledNetwork():
             return network.folded(main_layer(network.inner))
-        case PipelineNetwork():
+        case PipelineNetwork() | BoundedNetwork():
             return main_layer(network.inner)
         case SumNetwork():
             layers = [main_layer(member) for member in network.members]

@@ -1,0 +1,100 @@
+"""The marginal likelihood of a correction to a source, under squared loss.
+
+The model is `y = gain * f + g + b + noise`, where `g` has covariance `ratio * noise**2 * K`. The
+noise and the bias are integrated out exactly and the signal-to-noise `ratio` on a grid, so one
+eigendecomposition of K serves every ratio and gain.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import logsumexp, softmax
+
+from sklearn_rbf._data import Array
+
+# From no correction at all to one that interpolates, as powers of ten.
+_LOG_RATIOS = np.arange(-3, 10.01, 0.25)
+RATIOS = 10**_LOG_RATIOS
+# Student's t around a signal as large as the noise; its tails leave room for exact data.
+_RATIO_PRIOR = -2 * np.log1p(_LOG_RATIOS**2 / 2)
+# The chances that a source is useless, right as it is, or right up to a factor near one.
+_GAIN_PRIOR = np.log([[0.4], [0.2], [0.4]])
+_GAIN_DEVIATION = 0.5
+# Squared errors below this are rounding, for targets of size one.
+_EXACT = 1e-24
+# A kernel that varies less than this share of its size is constant but for rounding.
+_CONSTANT = 1e-13
+
+
+@dataclass(frozen=True)
+class Belief:
+    """What the rows say of one kernel, averaged over ratios and gains."""
+
+    log_evidence: float
+    gain: float
+    ratio: float
+    noise: float
+
+
+class Spectrum:
+    """A kernel matrix with the bias taken out, scaled to variance one, and diagonalised.
+
+    Rows outside `kept` must have a negligible weight; they are still predicted.
+    """
+
+    def __init__(self, K: Array, weight: Array, kept: Array, fit_intercept: bool) -> None:
+        self.freedom = max(int(kept.sum()) - fit_intercept, 1)
+        self._root = np.sqrt(weight)
+        self._share = weight / weight.sum() * fit_intercept
+        centred = K - self._share @ K
+        centred -= (centred @ self._share)[:, None]
+        values, self._vectors = np.linalg.eigh(self._root[:, None] * centred * self._root)
+        values = np.abs(values)  # rounding, or a kernel that is not definite
+        varies = values.sum() > _CONSTANT * weight.sum() * np.abs(K).max()
+        self.size = float(values.sum() / weight.sum()) if varies else np.inf
+        self._values = values / self.size
+        self._shrink = 1 / (1 + RATIOS[:, None] * self._values)
+        self._log_volume = np.log(self._shrink).sum(axis=1) / 2
+
+    def noises(self, y: Array) -> Array:
+        """The noise's standard deviation at each ratio."""
+        return np.sqrt((self._shrink @ self._rotated(y) ** 2 + _EXACT) / self.freedom)
+
+    def believe(self, y: Array, f: Array | None = None, prior: Array = _RATIO_PRIOR) -> Belief:
+        """Average over the ratio, whose log `prior` may be given, and over the gain of `f`."""
+        y = self._rotated(y)
+        f = np.zeros(len(y)) if f is None else self._rotated(f)
+        gains, gain_prior = self._gains(y, f)
+        squares = (self._shrink * (y - gains[..., None] * f) ** 2).sum(axis=-1) + _EXACT
+        logs = prior + gain_prior + self._log_volume - self.freedom / 2 * np.log(squares)
+        chance = softmax(logs)
+        return Belief(
+            log_evidence=float(logsumexp(logs)),
+            gain=float((chance * gains).sum()),
+            ratio=float(10 ** (chance * _LOG_RATIOS).sum()),
+            noise=float(np.exp((chance * np.log(squares / self.freedom)).sum() / 2)),
+        )
+
+    def left_out(self, y: Array) -> tuple[Array, Array]:
+        """Leave-one-out predictions with K as given, and their variances in units of the noise's."""
+        shrink = 1 / (1 + self._values * (self.size if self.size < np.inf else 0.0))
+        free = np.maximum(self._vectors**2 @ shrink - self._share, np.finfo(float).eps)
+        residual = self._vectors @ (shrink * self._rotated(y)) / self._root
+        return y - residual / free, np.maximum(1 / free - 1, 0) / self._root**2
+
+    def _rotated(self, values: Array) -> Array:
+        return (self._root * (values - self._share @ values)) @ self._vectors
+
+    def _gains(self, y: Array, f: Array) -> tuple[Array, Array]:
+        """Gains of 0, 1 and the best near 1 at each ratio, with log priors (Laplace's method)."""
+        ff, fy = self._shrink @ f**2, self._shrink @ (f * y)
+        unexplained = np.maximum(self._shrink @ y**2 - fy**2 / (ff + _EXACT), _EXACT)
+        trust = _GAIN_DEVIATION**2 * (self.freedom - 1) / unexplained
+        free = (1 + trust * fy) / (1 + trust * ff)
+        free_prior = -(((free - 1) / _GAIN_DEVIATION) ** 2 + np.log1p(trust * ff)) / 2
+        zeros = np.zeros(len(RATIOS))
+        return np.stack([zeros, zeros + 1, free]), np.stack(
+            [zeros, zeros, free_prior]
+        ) + _GAIN_PRIOR
