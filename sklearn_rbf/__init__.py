@@ -2,6 +2,7 @@
 
 from sklearn_rbf._compute.kernel import Kernel
 from sklearn_rbf._estimators.allocating import ResourceAllocatingRBF
+from sklearn_rbf._estimators.auto import AutoRBFClassifier, AutoRBFRegressor
 from sklearn_rbf._estimators.evolutionary import EvolutionaryRBFClassifier, EvolutionaryRBFRegressor
 from sklearn_rbf._estimators.features import RBFFeatures
 from sklearn_rbf._estimators.gradient import GradientRBFClassifier, GradientRBFRegressor
@@ -18,6 +19,8 @@ __version__ = "0.1.0"
 
 __all__ = [
     "OLSRBF",
+    "AutoRBFClassifier",
+    "AutoRBFRegressor",
     "EvolutionaryRBFClassifier",
     "EvolutionaryRBFRegressor",
     "GRNNRegressor",

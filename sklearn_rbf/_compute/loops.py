@@ -10,48 +10,59 @@ from __future__ import annotations
 import numpy as np
 
 from sklearn_rbf._compute.jit import apply_profile, compiled
+from sklearn_rbf._compute.panels import (
+    LANES,
+    POINTS,
+    euclidean_step,
+    manhattan_step,
+    stretched_euclidean_step,
+    stretched_manhattan_step,
+)
 from sklearn_rbf._data import Array
 
 
 @compiled
 def _tile_size(n_features: int) -> int:
-    # About 24 kB of centres fit the first cache; shorter tiles cost more in loop overhead.
-    return max(256, min(1024, 3072 // n_features // 32 * 32))
+    # A tile of centres stays in the second cache, and its distances in the first.
+    return max(128, min(512, 2**15 // n_features // 32 * 32))
 
 
 @compiled
-def distances(z: Array, centers: Array, stretch: Array, norm: int, start: int, q: Array) -> None:
-    """The sum over features of `|z - c|**norm`, for `len(q)` units from `start`."""
-    count, stop, done = len(q), start + len(q), 0
-    for j in range(count):
-        q[j] = 0.0
-    if len(stretch):
-        for f in range(len(z)):
-            x, c, s = z[f], centers[f, start:stop], stretch[f, start:stop]
-            for j in range(count):
-                gap = x - c[j]
-                q[j] += s[j] * (gap * gap if norm == 2 else abs(gap))
-        return
-    while done + 4 <= len(z):  # four features a pass save loads and stores of q
-        x0, x1, x2, x3 = z[done], z[done + 1], z[done + 2], z[done + 3]
-        c0, c1 = centers[done, start:stop], centers[done + 1, start:stop]
-        c2, c3 = centers[done + 2, start:stop], centers[done + 3, start:stop]
-        if norm == 2:
-            for j in range(count):
-                g0, g1, g2, g3 = x0 - c0[j], x1 - c1[j], x2 - c2[j], x3 - c3[j]
-                q[j] += g0 * g0 + g1 * g1 + g2 * g2 + g3 * g3
-        else:
-            for j in range(count):
-                q[j] += abs(x0 - c0[j]) + abs(x1 - c1[j]) + abs(x2 - c2[j]) + abs(x3 - c3[j])
-        done += 4
-    for f in range(done, len(z)):
-        x, c = z[f], centers[f, start:stop]
-        if norm == 2:
-            for j in range(count):
-                q[j] += (x - c[j]) * (x - c[j])
-        else:
-            for j in range(count):
-                q[j] += abs(x - c[j])
+def as_panels(by_feature: Array, start: int, stop: int) -> Array:
+    """Units `start` to `stop` as (n_panels, n_features, LANES), padded with zeros."""
+    panels = np.zeros(((stop - start + LANES - 1) // LANES, len(by_feature), LANES))
+    for f in range(len(by_feature)):
+        values = by_feature[f, start:stop]
+        for j in range(len(values)):
+            panels[j // LANES, f, j % LANES] = values[j]
+    return panels
+
+
+@compiled
+def padded(Z: Array) -> Array:
+    """The points, with zero rows added to make whole groups."""
+    result = np.zeros(((len(Z) + POINTS - 1) // POINTS * POINTS, Z.shape[1]))
+    for i in range(len(Z)):
+        for f in range(Z.shape[1]):
+            result[i, f] = Z[i, f]
+    return result
+
+
+@compiled
+def distances(Z: Array, i: int, panels: Array, stretch: Array, norm: int, Q: Array) -> None:
+    """`Q[r, j]` is the sum over features of `|z - c|**norm`, from `Z[i + r]` to unit j."""
+    if stretch.size:
+        for p in range(len(panels)):
+            if norm == 2:
+                stretched_euclidean_step(Z, i, panels, stretch, p, Q)
+            else:
+                stretched_manhattan_step(Z, i, panels, stretch, p, Q)
+    elif norm == 2:
+        for p in range(len(panels)):
+            euclidean_step(Z, i, panels, stretch, p, Q)
+    else:
+        for p in range(len(panels)):
+            manhattan_step(Z, i, panels, stretch, p, Q)
 
 
 @compiled
@@ -67,12 +78,17 @@ def fill(
     out: Array,
 ) -> None:
     """`out[i, j]` is the activation of unit j < n_units at `Z[i]`."""
-    tile = _tile_size(len(centers))
+    tile, points = _tile_size(len(centers)), padded(Z)
+    Q = np.empty((POINTS, tile))
     for start in range(0, n_units, tile):
         stop = min(start + tile, n_units)
+        panels, stretches = as_panels(centers, start, stop), as_panels(stretch, start, stop)
         for i in range(len(Z)):
-            q = out[i, start:stop]
-            distances(Z[i], centers, stretch, norm, start, q)
+            if i % POINTS == 0:
+                distances(points, i, panels, stretches, norm, Q)
+            q, found = out[i, start:stop], Q[i % POINTS]
+            for j in range(len(q)):
+                q[j] = found[j]
             apply_profile(address, q, scale[start:stop], len(q), a)
 
 
@@ -89,12 +105,15 @@ def add_sums(
     out: Array,
 ) -> None:
     """Add the sum of activations times `weights[o]` to `out[i, o]`."""
-    tile = _tile_size(len(centers))
+    tile, points = _tile_size(len(centers)), padded(Z)
+    Q = np.empty((POINTS, tile))
     for start in range(0, len(scale), tile):
         stop = min(start + tile, len(scale))
-        q = np.empty(stop - start)
+        panels, stretches = as_panels(centers, start, stop), as_panels(stretch, start, stop)
         for i in range(len(Z)):
-            distances(Z[i], centers, stretch, norm, start, q)
+            if i % POINTS == 0:
+                distances(points, i, panels, stretches, norm, Q)
+            q = Q[i % POINTS, : stop - start]
             apply_profile(address, q, scale[start:stop], len(q), a)
             for o in range(len(weights)):
                 w, total = weights[o, start:stop], 0.0
@@ -132,13 +151,17 @@ def add_gradients(
 
     `weights` is (1, n_outputs, n_units), or has a first axis as long as `Z`.
     """
-    tile = _tile_size(len(centers))
+    tile, points = _tile_size(len(centers)), padded(Z)
+    Q = np.empty((POINTS, tile))
     for start in range(0, len(scale), tile):
         stop = min(start + tile, len(scale))
-        slope, force, stretched = np.empty(stop - start), np.empty(stop - start), np.empty(tile)
+        panels, stretches = as_panels(centers, start, stop), as_panels(stretch, start, stop)
+        force, stretched = np.empty(tile), np.empty(tile)
         s = scale[start:stop]
         for i in range(len(Z)):
-            distances(Z[i], centers, stretch, norm, start, slope)
+            if i % POINTS == 0:
+                distances(points, i, panels, stretches, norm, Q)
+            slope = Q[i % POINTS, : stop - start]
             apply_profile(address, slope, s, len(slope), a)
             for o in range(weights.shape[1]):
                 w = weights[min(i, len(weights) - 1), o, start:stop]

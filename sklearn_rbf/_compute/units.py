@@ -14,7 +14,7 @@ import numpy as np
 from scipy.spatial.distance import cdist
 
 from sklearn_rbf._compute.kernel import Kernel
-from sklearn_rbf._compute.threads import row_blocks, thread_map
+from sklearn_rbf._compute.threads import row_blocks, serial_blas, thread_map
 from sklearn_rbf._data import Array
 
 # Loading numba takes most of a second, which a job of some milliseconds never repays.
@@ -23,6 +23,8 @@ COMPILED_PAIRS = 1_000_000
 _NUMPY_BLOCK = 2**14
 # A millisecond or so of work: enough to hide a thread's hand-over, and quick to interrupt.
 _COMPILED_BLOCK = 2**20
+# From this many features, a matrix product makes gradients faster than the fused loop does.
+_PRODUCT_FEATURES = 16
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,11 +106,9 @@ class Units:
 
         `force` is (n_points, n_outputs, n_units); the result is (n_points, n_outputs, n_features).
         """
-        if self.kernel.formula.norm == 2 and not self._stretch.size:
-            force = force.reshape(-1, len(self)) * (2 * self._scale)
-            shape = (len(Z), -1, Z.shape[1])
-            totals = force.sum(axis=1).reshape(len(Z), -1, 1)
-            return totals * Z[:, None] - (force @ self.centers).reshape(shape)
+        if self._chains_by_product:
+            sums = (force.reshape(-1, len(self)) @ self._moments).reshape(*force.shape[:2], -1)
+            return sums[:, :, -1:] * Z[:, None] - sums[:, :, :-1]
         gaps = Z[:, :, None] - self._by_feature
         change = 2 * gaps if self.kernel.formula.norm == 2 else np.sign(gaps)
         change *= self._stretch if self._stretch.size else self._scale
@@ -130,20 +130,42 @@ class Units:
 
         if not len(self):
             return result
-        if not self._compiles(Z):
-            width = len(self) * (1 + Z.shape[1] // 8)
-            for block in row_blocks(len(Z), _NUMPY_BLOCK // width):
-                slope = self.slope_at(self.scaled_distances(Z[block]))
-                result[block] = self.chain_to_points(Z[block], slope[:, None] * weights_of(block))
-            return result
-        from sklearn_rbf._compute.loops import add_gradients
+        compiles, is_product = self._compiles(Z), self._chains_by_product
+        if compiles and not (is_product and Z.shape[1] >= _PRODUCT_FEATURES):
+            from sklearn_rbf._compute.loops import add_gradients
 
-        layout = self.compiled_layout("slope")
-        thread_map(
-            lambda b: add_gradients(_own(Z[b]), *layout, weights_of(b), result[b]),
-            self._compiled_blocks(Z),
-        )
+            layout = self.compiled_layout("slope")
+            thread_map(
+                lambda b: add_gradients(_own(Z[b]), *layout, weights_of(b), result[b]),
+                self._compiled_blocks(Z),
+            )
+            return result
+
+        def chain(block: slice) -> None:
+            slopes = self._slopes(Z[block], compiles)
+            result[block] = self.chain_to_points(Z[block], slopes[:, None] * weights_of(block))
+
+        if compiles:
+            with serial_blas():
+                thread_map(chain, row_blocks(len(Z), 16 * _NUMPY_BLOCK // weights[0].size))
+        else:
+            width = len(self) * (1 if is_product else 1 + Z.shape[1] // 8)
+            for block in row_blocks(len(Z), _NUMPY_BLOCK // width):
+                chain(block)
         return result
+
+    def _slopes(self, Z: Array, compiles: bool) -> Array:
+        if not compiles:
+            return self.slope_at(self.scaled_distances(Z))
+        from sklearn_rbf._compute.loops import fill
+
+        slopes = np.empty((len(Z), len(self)))
+        fill(_own(Z), *self.compiled_layout("slope"), len(self), slopes)
+        return slopes
+
+    @property
+    def _chains_by_product(self) -> bool:
+        return self.kernel.formula.norm == 2 and not self._stretch.size
 
     def _compiles(self, Z: Array) -> bool:
         pairs = max(len(Z) * len(self), self.workload)
@@ -151,7 +173,7 @@ class Units:
 
     def _compiled_blocks(self, Z: Array) -> list[slice]:
         cost = (len(self) + 32) * (1 + Z.shape[1] // 16)  # a row's overhead is worth 32 units
-        return row_blocks(len(Z), max(32, _COMPILED_BLOCK // cost))
+        return row_blocks(len(Z), max(128, _COMPILED_BLOCK // cost))
 
     @cached_property
     def _parameter(self) -> float:
@@ -165,6 +187,10 @@ class Units:
     def _scale(self) -> Array:
         spreads = 1.0 if np.ndim(self.spreads) == 2 else self.spreads
         return np.full(len(self), spreads, dtype=float) ** -self.kernel.formula.norm
+
+    @cached_property
+    def _moments(self) -> Array:
+        return 2 * self._scale[:, None] * np.column_stack([self.centers, np.ones(len(self))])
 
     @cached_property
     def _stretch(self) -> Array:

@@ -67,5 +67,10 @@ class FullRegressor(RBFRegressor):
             NaN for rows of zero weight, and where the other rows cannot determine the tail.
         """
         flat = self._fitted_network().flat_output
+        if not hasattr(self, "_site"):
+            raise ValueError(
+                "loo_residuals needs the training rows, which a fit on Dask does not keep. Fit "
+                "locally."
+            )
         residuals = self._error_bars.residuals[self._site] + self._offsets
         return residuals[:, 0] if flat else residuals

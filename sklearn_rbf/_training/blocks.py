@@ -14,7 +14,7 @@ _DIRECTION_SAMPLE = 256
 
 
 def local_blocks(Z: Array, size: int, max_rows: int) -> list[Array]:
-    """Disjoint compact groups of at most `size` rows, spread over the data, about `max_rows` in all."""
+    """Disjoint compact groups of at most `size` rows from all over, about `max_rows` in all."""
     n_leaves = -(-len(Z) // size)
     return _split(Z, np.arange(len(Z)), n_leaves, min(n_leaves, max(1, max_rows // size)))
 

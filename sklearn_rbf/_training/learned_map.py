@@ -1,7 +1,8 @@
 """An input map as a function of its parameters, for gradient descent.
 
 On points `p` in a fixed frame, the map is `(warp(p) * exp(size + base + scales)) @ (I + mixing)`,
-and the warp's slopes are `exp(slopes)`. Zeros leave the frame as it is.
+and the warp's slopes are `exp(slopes)`, bent as a whole by `ranking`: at one, features become their
+ranks. That single number tames skewed features without much to overfit. Zeros change nothing.
 """
 
 from __future__ import annotations
@@ -13,12 +14,15 @@ import numpy as np
 from sklearn_rbf._data import Array
 from sklearn_rbf._network.input_map import InputMap
 from sklearn_rbf._network.warp import Warp
-from sklearn_rbf._training.warp_basis import WarpBasis
+from sklearn_rbf._training.warp_basis import N_PIECES, WarpBasis
+
+# The range of a uniform variable of unit variance.
+_UNIFORM_RANGE = 12**0.5
 
 
 @dataclass(frozen=True, eq=False)
 class LearnedMap:
-    """`groups` always has "size", and may have "scales", "slopes" and "mixing"."""
+    """`groups` always has "size", and may have "scales", "mixing", "ranking" and "slopes"."""
 
     base: Array  # fixed log multipliers, towards which the learned scales are pulled
     groups: dict[str, Array] = field(default_factory=lambda: {"size": np.zeros(1)})
@@ -27,15 +31,19 @@ class LearnedMap:
     def updated(self, **groups: Array) -> LearnedMap:
         return replace(self, groups=self.groups | groups)
 
+    def without(self, name: str) -> LearnedMap:
+        return replace(self, groups={key: self.groups[key] for key in self.groups if key != name})
+
     def with_group(self, name: str, points: Array) -> LearnedMap:
         """The same map with one more group of parameters; `points` place a warp's pieces."""
         n = len(self.base)
         if name in self.groups:
             return self
-        if name == "slopes":
+        basis = self.basis
+        if name in ("ranking", "slopes") and basis is None:
             basis = WarpBasis.at_quantiles(points)
-            return replace(self, basis=basis).updated(slopes=np.zeros(basis.used.shape))
-        return self.updated(**{name: np.zeros((n, n) if name == "mixing" else n)})
+        shape = {"ranking": (1,), "scales": (n,), "mixing": (n, n), "slopes": (n, N_PIECES)}[name]
+        return replace(self, basis=basis).updated(**{name: np.zeros(shape)})
 
     def __call__(self, points: Array) -> Array:
         scaled = self._scaled(points)
@@ -48,8 +56,9 @@ class LearnedMap:
             gradients["mixing"] = scaled.T @ to_points
             to_points = to_points + to_points @ self.groups["mixing"].T
         if pieces is not None:
-            slopes = np.exp(self.groups["slopes"]) * self.multipliers[:, None]
+            slopes = self._slopes() * self.multipliers[:, None]
             gradients["slopes"] = np.einsum("if,ifk->fk", to_points, pieces) * slopes
+            gradients["ranking"] = (gradients["slopes"] * self._to_ranks()).sum().reshape(1)
         gradients["scales"] = np.einsum("if,if->f", to_points, scaled)
         gradients["size"] = gradients["scales"].sum(keepdims=True)
         return gradients
@@ -69,7 +78,7 @@ class LearnedMap:
     @property
     def is_uniform(self) -> bool:
         """Whether nothing is learned but one size."""
-        return not self.groups.keys() & {"scales", "slopes", "mixing"}
+        return not self.groups.keys() & {"scales", "mixing", "ranking", "slopes"}
 
     @property
     def multipliers(self) -> Array:
@@ -80,4 +89,17 @@ class LearnedMap:
         return (points if warp is None else warp(points)) * self.multipliers
 
     def _warp(self) -> Warp | None:
-        return None if self.basis is None else self.basis.warp(np.exp(self.groups["slopes"]))
+        return None if self.basis is None else self.basis.warp(self._slopes())
+
+    def _slopes(self) -> Array:
+        return np.exp(
+            self.groups.get("slopes", 0.0) + self.groups.get("ranking", 0.0) * self._to_ranks()
+        )
+
+    def _to_ranks(self) -> Array:
+        """The log slopes that would make all of a feature's pieces equally long."""
+        assert self.basis is not None
+        used, widths = self.basis.used, np.diff(self.basis.edges)
+        return used * np.log(
+            _UNIFORM_RANGE / np.maximum(used.sum(axis=1, keepdims=True), 1) / widths
+        )

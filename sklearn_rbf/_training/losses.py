@@ -29,6 +29,14 @@ class Loss(ABC):
     def surprise(self, mean_loss: float) -> tuple[float, float]:
         """The negative log-likelihood a row that a mean loss stands for, and its derivative."""
 
+    def information(self, mean_loss: float) -> float:
+        """About how many parameters each row can still pin down, at this mean loss."""
+        return 1.0
+
+    def output_scale(self, rows: Rows, outputs: Array) -> float:
+        """The factor that puts a network's outputs on the same footing as any other's."""
+        return 1.0
+
     def output_units(self, rows: Rows) -> tuple[Array, Array]:
         """A shift and a scale that may be taken out of Y without changing the loss."""
         return np.zeros(rows.Y.shape[1]), np.ones(rows.Y.shape[1])
@@ -59,3 +67,10 @@ class LogLoss(Loss):
 
     def surprise(self, mean_loss: float) -> tuple[float, float]:
         return mean_loss, 1.0
+
+    def output_scale(self, rows: Rows, outputs: Array) -> float:
+        share = rows.weight / rows.weight.sum()
+        return fit_sharpness(np.nan_to_num(outputs), soft_targets(rows), share)[0]
+
+    def information(self, mean_loss: float) -> float:
+        return mean_loss  # a row that is classed with certainty tells nothing more

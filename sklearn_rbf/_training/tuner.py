@@ -17,8 +17,8 @@ from sklearn_rbf._training.learned_map import LearnedMap
 from sklearn_rbf._training.search import Trial, search_scale
 
 # Each group's natural step, and the spread of the normal prior that pulls it towards zero.
-_STEP = {"size": 1.0, "alpha": 2.0, "scales": 1.0, "slopes": 0.7, "mixing": 0.3}
-_PRIOR = {"size": 4.0, "alpha": 10.0, "scales": 1.2, "slopes": 0.6, "mixing": 0.3}
+_STEP = {"size": 1.0, "alpha": 2.0, "scales": 1.0, "ranking": 0.5, "slopes": 0.7, "mixing": 0.3}
+_PRIOR = {"size": 4.0, "alpha": 10.0, "scales": 1.2, "ranking": 1.0, "slopes": 0.6, "mixing": 0.3}
 # Logarithms stay where their exponentials, squared, are harmless.
 _LIMIT = 30.0
 # A wider kernel needs a smaller alpha, by about this power; following that valley saves steps.
@@ -28,12 +28,14 @@ _LEAST_ALPHA = 1e-11
 # Just enough for Cholesky to pass on an interpolant's blocks.
 _JITTER = 1e-13
 _LIKELIHOOD_SHARE = 0.15
+_TRIAL_STEPS = 4
+_OPTIMISM = 1.5
 # A step that gains fewer nats than this, or this share of a nat a row, ends a descent.
 _CONVERGED, _CONVERGED_A_ROW = 0.03, 1e-4
 
 
 def rounded(values: Array) -> Array:
-    """Values of about unit size without their last bits, so that y's units cannot steer a search."""
+    """Values of about unit size without their last bits, so that units cannot steer a search."""
     return np.round(values * 2.0**26) / 2.0**26
 
 
@@ -48,6 +50,17 @@ class Candidate:
     @property
     def value(self) -> float:
         return np.inf if self.score is None else self.score.value
+
+    @property
+    def optimism(self) -> float:
+        """About how many nats of `value` come from being tuned on the rows that score it.
+
+        Where the prior has the right width, its energy counts the well-determined parameters.
+        """
+        learned = self.map.groups.keys() - {"size", "alpha"}
+        return _OPTIMISM * float(
+            sum(((self.map.groups[name] / _PRIOR[name]) ** 2).sum() for name in sorted(learned))
+        )
 
 
 class _OutOfSteps(Exception):
@@ -128,8 +141,11 @@ class Tuner:
         Z, alpha = candidate.map(self._scorer.rows.X), self._block_alpha(candidate)
         return replace(candidate, score=self._scorer(kernel, Z, alpha, degree, gradient=gradient))
 
-    def descend(self, start: Candidate, n_steps: int) -> Candidate:
-        """The best candidate that L-BFGS finds in `n_steps` passes over the blocks."""
+    def descend(self, start: Candidate, n_steps: int, to_reach: float = np.inf) -> Candidate:
+        """The best candidate that L-BFGS finds in `n_steps` passes over the blocks.
+
+        It gives up early if its value has not come down to `to_reach` after a few.
+        """
         names = [name for name in start.map.groups if self._is_free(name, start.kernel)]
         if not names or start.score is None:
             return start
@@ -142,12 +158,14 @@ class Tuner:
 
         def objective(point: Array) -> tuple[float, Array]:
             nonlocal best, tried
-            if (tried := tried + 1) > n_steps:
+            tried += 1
+            if tried > n_steps or (tried > _TRIAL_STEPS and best[1].value > to_reach):
                 raise _OutOfSteps
             values = np.clip(point * step, -_LIMIT, _LIMIT)
             parts = zip(names, np.split(values, np.cumsum(sizes)[:-1]))
             moved = start.map.updated(**{n: part.reshape(groups[n].shape) for n, part in parts})
-            candidate = self.scored(Candidate(start.kernel, moved))
+            is_known = tried == 1 and start.score and start.score.point_gradient.any()
+            candidate = start if is_known else self.scored(Candidate(start.kernel, moved))
             if candidate.score is None:  # a wall that the line search backs away from
                 return best[0] + 1, np.zeros(len(point))
             gradients = moved.gradients(points, pieces, candidate.score.point_gradient)

@@ -20,9 +20,13 @@ from sklearn_rbf._training.learned_map import LearnedMap
 from sklearn_rbf._training.metrics import fixed_map, robust_map
 from sklearn_rbf._training.setting import Setting
 from sklearn_rbf._training.tuner import Candidate, Tuner, rounded
+from sklearn_rbf._training.warp_basis import N_PIECES
 
 # Up to this many features may be coordinates in space.
 SPATIAL = 3
+# Rows in a block, and in all blocks. In few dimensions fewer rows are at a block's edge, and there
+# are fewer parameters to settle.
+_BLOCKS, _SPATIAL_BLOCKS = (400, 6000), (200, 2400)
 # Passes over the blocks for a spread and a penalty, and for a whole map.
 _FEW_STEPS, _MANY_STEPS = 8, 16
 # Nats that a kernel must gain to replace the one before it.
@@ -46,8 +50,8 @@ class Wishes:
         return None if is_auto(self.kernel) and is_auto(self.spread) else as_kernel(self.kernel)
 
 
-def tune(rows: Rows, job: Job, wishes: Wishes, max_rows: int | None = None) -> Setting:
-    """Resolve every "auto", validating on at most about `max_rows` rows."""
+def tune(rows: Rows, job: Job, wishes: Wishes) -> Setting:
+    """Resolve every "auto"."""
     kernel, given_map = wishes.given_kernel, fixed_map(rows, wishes.metric)
     if kernel and given_map and not is_auto(wishes.alpha):
         degree = max(kernel.formula.min_degree, 0) if is_auto(wishes.degree) else wishes.degree
@@ -56,14 +60,14 @@ def tune(rows: Rows, job: Job, wishes: Wishes, max_rows: int | None = None) -> S
         if not is_auto(wishes.spread):
             return Setting(given_map, kernel, wishes.spread, wishes.alpha, degree)
     with serial_blas():
-        search = Search(rows, job, wishes, max_rows)
+        search = Search(rows, job, wishes)
         return search.setting(search.run())
 
 
 class Search:
     """The stages of the search, each from a candidate to a better one."""
 
-    def __init__(self, rows: Rows, job: Job, wishes: Wishes, max_rows: int | None = None) -> None:
+    def __init__(self, rows: Rows, job: Job, wishes: Wishes, effort: float = 1.0) -> None:
         self._wishes, self._job = wishes, job
         self._kernel, self._given_map = wishes.given_kernel, fixed_map(rows, wishes.metric)
         self._frame = self._given_map or robust_map(rows)
@@ -76,14 +80,15 @@ class Search:
             self._unit = self._spread or float(np.abs(points - points[0]).mean()) or 1.0
         self._n_varying = int(np.count_nonzero(np.ptp(points[:5000], axis=0)))
         spatial = self._n_varying <= SPATIAL
+        block_size, max_rows = _SPATIAL_BLOCKS if spatial else _BLOCKS
         self.tuner = Tuner(
             rows,
             points / self._unit,
             job,
             alpha=None if is_auto(wishes.alpha) else wishes.alpha,
             degree=None if is_auto(wishes.degree) else wishes.degree,
-            block_size=BS[0] if spatial else BS[1],
-            max_rows=max_rows or (3000 if spatial else 6000),
+            block_size=int(block_size * np.clip(effort, 0.1, 8) ** 0.4),
+            max_rows=int(max_rows * np.sqrt(effort)),
             fixed_size=bool(self._given_map and self._spread),
         )
 
@@ -123,7 +128,15 @@ class Search:
         return best if richer is best else self.polish(self.tuner.rearrange(richer))
 
     def learn_warps(self, best: Candidate) -> Candidate:
-        return self.tuner.descend(self.tuner.widen(best, "slopes"), 2 * _MANY_STEPS)
+        """Bend all features towards their ranks, and each in its own way if the rows suffice."""
+        if best.score is None:
+            return best
+        budget = self.tuner.n_rows * self._job.loss.information(best.score.mean_loss)
+        best = self.tuner.widen(best, "ranking")
+        for group, cost in (("scales", 2), ("slopes", N_PIECES)):
+            if budget >= cost * self._n_varying:
+                best = self.tuner.widen(best, group)
+        return self.tuner.descend(best, 2 * _MANY_STEPS)
 
     def race_kernels(self, best: Candidate) -> Candidate:
         """From Matern 3/2, follow whichever of rougher and smoother kernels shows promise."""
@@ -132,7 +145,7 @@ class Search:
         def lead(name: str) -> float:
             """How many nats a row the kernel gains on Matern 3/2."""
             nonlocal best
-            rival = self.switch(middle, Kernel(name))
+            rival = self.switch(middle, Kernel(name), best.value + 2 * _CLOSE * self.tuner.n_rows)
             if rival.value < best.value - _KERNEL_MARGIN:
                 best = rival
             return (middle.value - rival.value) / self.tuner.n_rows if rival.score else -np.inf
@@ -154,16 +167,16 @@ class Search:
             return self.learn_scales(best)
         return best
 
-    def switch(self, best: Candidate, kernel: Kernel) -> Candidate:
+    def switch(self, best: Candidate, kernel: Kernel, to_reach: float = np.inf) -> Candidate:
         """Another kernel, starting from the candidate's map."""
         start = self.tuner.start(kernel, best.map, best.score.unexplained if best.score else 0.1)
-        return self.tuner.descend(start, _FEW_STEPS)
+        return self.tuner.descend(start, _FEW_STEPS, to_reach)
 
     def polish(self, best: Candidate) -> Candidate:
         return self.tuner.descend(best, _MANY_STEPS)
 
     def setting(self, best: Candidate) -> Setting:
-        """The candidate in the user's units, with the overall size in the spread where it can be."""
+        """The candidate in the user's units, with its overall size in the spread if possible."""
         kernel, alpha = self._kernel or best.kernel, self.tuner.alpha(best)
         spread = self._unit / float(np.exp(best.map.groups["size"][0]))
         if self._given_map:
@@ -179,14 +192,14 @@ class Search:
         return Setting(input_map, kernel, float(spread), alpha, self.tuner.degree(kernel))
 
     def _bases(self) -> list[Array]:
-        """Log multipliers that undo the standardising, if the features may share a unit; and none."""
+        """Log multipliers that undo the standardising, if features may share a unit; and none."""
         none = np.zeros(self._n_dimensions)
         if not is_auto(self._wishes.metric) or self._n_varying < 2:
             return [none]
         varies = self._frame.linear > 0
         sizes = -np.log(self._frame.linear[varies])
         own = none.copy()
-        own[varies] = rounded(sizes - sizes.max()) - 1  # the offset marks it, even for equal sizes
+        own[varies] = rounded(sizes - sizes.max())
         spatial = self._n_varying <= SPATIAL
         shortfall = np.ptp(sizes) if spatial else sizes.max() - np.median(sizes)
         return [own, none] if shortfall < np.log(100 if spatial else 5) else [none]
@@ -194,13 +207,14 @@ class Search:
     def _try_group(self, best: Candidate, group: str, freedom: int) -> Candidate:
         if not freedom:
             return best
-        richer = self.tuner.descend(self.tuner.widen(best, group), _MANY_STEPS)
+        to_reach = best.value - freedom / 2 if is_auto(self._wishes.metric) else np.inf
+        richer = self.tuner.descend(self.tuner.widen(best, group), _MANY_STEPS, to_reach)
         if not is_auto(self._wishes.metric) or richer.score is None or best.score is None:
             return richer
         doubt = np.std(best.score.by_row - richer.score.by_row) * np.sqrt(self.tuner.n_rows)
         # Rows of a near-exact fit differ by orders of magnitude, which is no reason for doubt.
         doubt = min(doubt, 0.2 * self.tuner.n_rows)
-        return richer if best.value - richer.value > FR[0] * freedom + FR[1] * doubt else best
+        return richer if best.value - richer.value > freedom + doubt else best
 
     def _allows_thin_plate(self) -> bool:
         """Its tail must leave rows to validate on, and it gives a numeric alpha another meaning."""
@@ -212,7 +226,3 @@ class Search:
 def _lead_of_first(starts: list[Candidate]) -> Callable[[Candidate], float]:
     """A sort key under which the first start wins unless it clearly trails."""
     return lambda start: start.value - 3.0 * (start is starts[0])
-
-
-BS = [250, 400]
-FR = [1.0, 1.0]

@@ -21,7 +21,7 @@ def test_gradients_of_the_score_equal_finite_differences(rng, loss, name):
     rows = Rows(X, Y, rng.uniform(0.5, 2, 50), np.zeros(Y.shape))
     scorer = BlockScorer(rows, [slice(0, 22), slice(22, 50)], loss, 0.3, interpolates=False)
     shape = LearnedMap(np.zeros(3))
-    for group in ("scales", "slopes", "mixing"):
+    for group in ("scales", "ranking", "slopes", "mixing"):
         shape = shape.with_group(group, X)
     shape = shape.updated(**{k: rng.normal(0, 0.2, v.shape) for k, v in shape.groups.items()})
 

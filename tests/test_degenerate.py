@@ -1,0 +1,110 @@
+"""Degenerate data and parameters give sensible predictions or a clear ValueError, and nothing else."""
+
+import warnings
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from sklearn.base import clone, is_classifier
+
+from sklearn_rbf import RBFInterpolator
+from sklearn_rbf._compute.profiles import PROFILES
+from tests.helpers import estimators_and_solvers, label
+
+FAULTS = {
+    "repeats": lambda X, rng: X[rng.integers(len(X) // 3 + 1, size=len(X))],
+    "near repeats": lambda X, rng: (
+        X[rng.integers(len(X) // 2 + 1, size=len(X))]
+        + 10.0 ** rng.integers(-15, -4) * rng.normal(size=X.shape) * np.abs(X).max(axis=0)
+    ),
+    "constant column": lambda X, rng: np.column_stack([X, np.full(len(X), 0.1)]),
+    "collinear": lambda X, rng: np.column_stack([X, X @ rng.normal(size=X.shape[1])]),
+    "wide": lambda X, rng: np.column_stack([X, rng.normal(size=(len(X), len(X) + 2))]),
+    "extreme scales": lambda X, rng: X * 10.0 ** rng.integers(-40, 40, X.shape[1]),
+    "far clusters": lambda X, rng: (
+        X + 10.0 ** rng.integers(2, 9) * X.std(axis=0) * rng.integers(2, size=(len(X), 1))
+    ),
+    "outlier": lambda X, rng: np.vstack([X[1:], X[0] * 1e7]),
+    "few levels": lambda X, rng: (X > np.median(X, axis=0)) * 1.0,
+}
+
+CHOICES = {
+    "kernel": list(PROFILES),
+    "metric": ["euclidean", "standardized", "diagonal", "full", "warped"],
+    "spread": [0.01, 1.0, 100.0],
+    "overlap": [0.3, 30.0],
+    "alpha": [0.0, 1e-9, 1e6],
+    "degree": [-1, 0, 1, 2],
+    "n_centers": [1, 2, 100],
+    "max_centers": [1, 2, 100],
+    "centers": ["competitive", "fcm", "random"],
+    "selection": ["forward", "newrb"],
+    "fit_intercept": [False],
+}
+# A clear error says what to do.
+REMEDY = ("Use ", "use ", "Give ", "Rescale ", "Try ")
+EXAMPLES = settings(max_examples=max(1, settings().max_examples // 4))
+
+
+@st.composite
+def tables(draw):
+    rng = np.random.default_rng(draw(st.integers(0, 2**32)))
+    X = rng.normal(size=(draw(st.sampled_from([25, 60, 8, 3, 2, 1])), draw(st.integers(1, 4))))
+    y = np.sin(X[:, 0]) + draw(st.sampled_from([0.1, 0, 3])) * rng.normal(size=len(X))
+    for fault in draw(st.lists(st.sampled_from(list(FAULTS)), min_size=1, max_size=3, unique=True)):
+        X = FAULTS[fault](X, rng)
+    decades = draw(st.sampled_from([0, 1, 12]))
+    return (
+        X,
+        y,
+        10.0 ** (rng.uniform(-decades, decades, len(X)) + draw(st.sampled_from([0, -30, 30]))),
+    )
+
+
+def fit_and_predict(model, X, y, weight):
+    """Outputs at the rows, and between them."""
+    if is_classifier(model):
+        y = y > np.median(y)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", UserWarning)
+        model.fit(X, y, sample_weight=weight)
+    method = next(m for m in ("predict_proba", "predict", "transform") if hasattr(model, m))
+    at_rows, between = (getattr(model, method)(Q) for Q in (X, (X + np.roll(X, 1, axis=0)) / 2))
+    assert np.isfinite(at_rows).all()
+    assert np.isfinite(between).all()
+    if hasattr(model, "predict_gradient"):
+        assert np.isfinite(model.predict_gradient(X)).all()
+    return at_rows
+
+
+@pytest.mark.parametrize("model", estimators_and_solvers(), ids=label)
+@EXAMPLES
+@given(table=tables())
+def test_defaults_cope(model, table):
+    X, y, weight = table
+    if is_classifier(model) and len(X) == 1:
+        return
+    outputs = fit_and_predict(clone(model), X, y, weight)
+    if hasattr(model, "predict_gradient"):
+        error = np.average((outputs - y) ** 2, weights=weight)
+        assert error <= 1.5 * np.ptp(y) ** 2 / 2 + 1e-12
+    if isinstance(model, RBFInterpolator):
+        gaps = (np.abs(X[:, None] - X) / (np.ptp(X, axis=0) + 1e-300)).max(axis=2)
+        alone = (gaps < 1e-2).sum(axis=1) == 1
+        assert np.abs(outputs - y)[alone].max(initial=0) <= 1e-5 * (np.ptp(y) + 1e-6)
+
+
+@pytest.mark.parametrize("model", estimators_and_solvers(), ids=label)
+@EXAMPLES
+@given(table=tables(), data=st.data())
+def test_any_parameters_work_or_are_refused_clearly(model, table, data):
+    options = {
+        name: st.sampled_from(CHOICES[name]) for name in CHOICES if name in model.get_params()
+    }
+    model = clone(model).set_params(**data.draw(st.fixed_dictionaries({}, optional=options)))
+    try:
+        fit_and_predict(model, *table)
+    except ValueError as error:
+        if isinstance(error, np.linalg.LinAlgError) or not any(w in str(error) for w in REMEDY):
+            raise
