@@ -6,7 +6,7 @@ from sklearn.base import clone
 from benchmarks.common import print_table, timed
 from sklearn_rbf import KMeansRBFRegressor, RegularizedRBF
 
-N_ROWS, N_FEATURES, WORKER_BYTES = 4_000_000, 40, 500e6
+N_ROWS, N_FEATURES, WORKER_BYTES = 4_000_000, 40, 600e6
 
 
 def larger_than_memory(options):

@@ -190,17 +190,28 @@ class _Blocks:
     def sample(self, size: int, seed: int, *, as_local: bool) -> SampledRows:
         """The first `size` rows that `prepare_rows` would give, or else a random sample."""
         weighted, x_moments = self._survey()
-        limit = _ORDERED_ROWS if as_local else size
-        if (count := np.count_nonzero(weighted)) > limit:
-            weighted &= np.random.default_rng(seed).random(len(weighted), "f") < limit / count
-        ranks = sorted_ranks(self._columns, weighted, self.n_features)
-        places = np.random.default_rng(seed).permutation(ranks.max() + 1)
-        weighted[np.flatnonzero(weighted)] = places[ranks] < size
-        parts = [astuple(part) for part in self._on(weighted, _merged)]
-        joined = Rows(*map(np.concatenate, zip(*parts)))
+        if not as_local:
+            wanted, places = _thinned(weighted, size, seed), None
+        else:
+            wanted, places = self._first_prepared(weighted, size, seed)
+        joined = Rows(*map(np.concatenate, zip(*map(astuple, self._on(wanted, _merged)))))
         _, first, site = np.unique(joined.X, axis=0, return_index=True, return_inverse=True)
-        rows = merge_rows(joined, site.ravel(), first).take(np.argsort(places[places < size]))
+        if places is None:
+            places = np.random.default_rng(seed).permutation(len(first))
+        rows = merge_rows(joined, site.ravel(), first).take(np.argsort(places))
         return SampledRows(**vars(rows), all_x_moments=x_moments, gather=Gathered(self._equations))
+
+    def _first_prepared(self, weighted: Array, size: int, seed: int) -> tuple[Array, Array | None]:
+        """Which rows `prepare_rows` puts first, and their places, unless they are all the rows."""
+        if np.count_nonzero(weighted) <= size:
+            return weighted, None
+        wanted = _thinned(weighted, _ORDERED_ROWS, seed)
+        ranks = sorted_ranks(self._columns, wanted, self.n_features)
+        if ranks.max() < size:
+            return weighted, None
+        places = np.random.default_rng(seed).permutation(ranks.max() + 1)
+        wanted[np.flatnonzero(wanted)] = places[ranks] < size
+        return wanted, places[places < size]
 
     def _survey(self) -> tuple[Array, tuple[Array, Array]]:
         """Which rows have weight, and the mean and standard deviation of each feature."""
@@ -228,6 +239,12 @@ class _Blocks:
             starts = range(0, len(parts), _FAN_IN)
             parts = [dask.delayed(_total)(*parts[start : start + _FAN_IN]) for start in starts]
         return parts[0].compute()
+
+
+def _thinned(mask: Array, limit: int, seed: int) -> Array:
+    """A random part of `mask` with about `limit` rows, or all of it."""
+    share = limit / np.count_nonzero(mask)
+    return mask & (np.random.default_rng(seed).random(len(mask), np.float32) < min(share, 1.0))
 
 
 def _is_frame(values: Any) -> bool:
