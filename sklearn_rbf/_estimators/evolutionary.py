@@ -60,7 +60,7 @@ class _Evolutionary(RBFEstimator):
 class EvolutionaryRBFRegressor(RBFRegressor, _Evolutionary):
     """A small network whose centres, spreads and size are found by a genetic search.
 
-    The population starts from refined forward selection. Fitness is leave-one-out error with a charge for
+    The population starts from `OLSRBF`'s network. Fitness is leave-one-out error with a charge for
     size, and each unit has a spread of its own.
 
     Parameters
@@ -70,7 +70,7 @@ class EvolutionaryRBFRegressor(RBFRegressor, _Evolutionary):
     metric : str or array-like, default="auto"
         The input map. "auto" chooses by validation, but is "euclidean" with a numeric `spread`.
     spread : float or "auto", default="auto"
-        The spread that all units start with. Each may end between a quarter of it and four times it.
+        The spread that all units start with. Each ends within a factor of four of it.
     alpha : float or "auto", default="auto"
         The penalty on the weights' squared norm, as in `Ridge`.
     max_centers : int or "auto", default="auto"
@@ -127,7 +127,9 @@ class EvolutionaryRBFClassifier(RBFClassifier, _Evolutionary):
     Attributes
     ----------
     classes_ : ndarray of shape (n_classes,)
-    network_, kernel_, metric_, spread_, alpha_, n_centers_, centers_, spreads_, n_iter_, loss_curve_
+    network_, kernel_, metric_, spread_, alpha_, n_centers_, centers_, spreads_
+        As in `EvolutionaryRBFRegressor`.
+    n_iter_, loss_curve_
         As in `EvolutionaryRBFRegressor`.
     weights_, intercept_ : ndarray
         Of the scores before calibration, with one column for each class.

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any
 
 from sklearn.base import is_classifier
@@ -12,8 +13,11 @@ from sklearn_rbf._data import Rows
 from sklearn_rbf._estimators.base import RBFEstimator
 from sklearn_rbf._estimators.classifier import RBFClassifier
 from sklearn_rbf._estimators.regressor import RBFRegressor
-from sklearn_rbf._training.job import Fit, Job
-from sklearn_rbf._training.kernel_average import train_kernel_average
+from sklearn_rbf._estimators.spread_warnings import warn_if_too_narrow
+from sklearn_rbf._network.network import RBFNetwork
+from sklearn_rbf._network.single import SingleNetwork
+from sklearn_rbf._training.job import Fit, Job, is_auto
+from sklearn_rbf._training.kernel_average import least_spread, train_kernel_average
 
 
 def _fading_kernel(kernel: str | Kernel) -> Kernel:
@@ -53,6 +57,14 @@ class _KernelAverage(RBFEstimator):
             spread=self.spread,
             as_shares=is_classifier(self),
         )
+
+    def _warn_about_spread(self, network: RBFNetwork, rows: Rows) -> None:
+        """Narrow units may suit an average, but not ones so narrow that it is only steps."""
+        if is_auto(self.spread) or not isinstance(network, SingleNetwork):
+            return
+        layer = network.layer
+        if layer.spreads < 0.99 * least_spread(rows.X, layer.input_map, layer.kernel):
+            warn_if_too_narrow(replace(layer, mass=None), rows.X)
 
 
 class GRNNRegressor(RBFRegressor, _KernelAverage):

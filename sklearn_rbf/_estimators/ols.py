@@ -74,11 +74,11 @@ class _OLS(RBFEstimator):
         """A user who sets `max_centers` expects it to come first; otherwise a miss is news."""
         if self.goal is None or not is_auto(self.max_centers):
             return
-        if curve[-1] > self.goal + _NEAR_GOAL * rows.y_moments[1].max() ** 2:
+        if curve[-1] > self.goal * (1 + 1e-6) + _NEAR_GOAL * rows.y_moments[1].max() ** 2:
             warnings.warn(
                 f"The goal of {self.goal:.3g} is out of reach: {len(curve)} units leave a training "
-                f"MSE of {curve[-1]:.3g}, and no other candidate lowers it. Raise goal, lower spread "
-                "or alpha, or leave goal=None to stop by validation.",
+                f"MSE of {curve[-1]:.3g}, and no other candidate lowers it. Raise goal, lower "
+                "spread or alpha, or leave goal=None to stop by validation.",
                 ConvergenceWarning,
                 stacklevel=4,
             )

@@ -33,6 +33,10 @@ _BLOCK = 2**16
 _MANY_FEATURES = 8
 # exp(-60) adds nothing beside the nearest row's 1, and single precision slows down below it.
 _FADED = 60.0
+# Rows whose neighbours are looked at for a typical distance.
+_PROBED = 32
+# Of the gap between rows: a unit this narrow is down to exp(-144) at its neighbour.
+_NEAREST_ONLY = 1 / 12
 # What is added to a class's share before its logarithm; the first serves the search for a spread.
 _FLOORS = (1e-3, 1e-1, 1e-2, 1e-4, 1e-6)
 
@@ -58,6 +62,12 @@ def train_kernel_average(
     return Fit(network, {"spread": float(spread)}, head=head)
 
 
+def least_spread(X: Array, input_map: InputMap, kernel: Kernel) -> float:
+    """The spread below which the average is just the nearest row's output."""
+    Z = input_map(X[:_REFERENCES])
+    return _NEAREST_ONLY * _distance_to_neighbour(Z, kernel, rank=1) if len(Z) > 1 else 0.0
+
+
 def _tuned(
     rows: Rows, job: Job, kernel: Kernel, input_map: InputMap, spread: Any, floor: float | None
 ) -> Trial[tuple[InputMap, float, Array]]:
@@ -66,7 +76,10 @@ def _tuned(
     # The best spread shrinks with the number of rows at this rate (Silverman's rule).
     shrink = (len(others.rows) / len(rows)) ** (1 / (others.n_dimensions + 4))
 
+    least = least_spread(rows.X, input_map, kernel) if is_auto(spread) else 0.0
+
     def attempt(spread: float) -> Trial[tuple[InputMap, float, Array]]:
+        spread = max(spread, least)
         outputs = others.averages(spread / shrink)
         linked = outputs if floor is None else np.log(outputs + floor)
         return Trial(job.loss(others.queries, linked), (input_map, spread, outputs))
@@ -82,7 +95,9 @@ class _Others:
     def __init__(self, rows: Rows, kernel: Kernel, input_map: InputMap) -> None:
         self.rows, self.queries, Z = rows, rows.head(_QUERIES), input_map(rows.X)
         self.n_dimensions, self._formula = Z.shape[1], kernel.formula
-        self.reach = _neighbourhood(Z, kernel)
+        # Midway, on a log scale, between reaching one neighbour and all: where the search starts.
+        reach = _distance_to_neighbour(Z, kernel, rank=int(np.sqrt(len(Z)) / 2) + 1)
+        self.reach = reach or float(np.abs(Z).max()) or 1.0
         self._units = Units(kernel, Z / self.reach, 1.0)
         self._squares = np.einsum("ij,ij->i", self._units.centers, self._units.centers)
         # An exponential is normalised in log space, where single precision is enough.
@@ -132,11 +147,10 @@ class _Others:
         return row_blocks(len(self.queries), size // len(self.rows))
 
 
-def _neighbourhood(Z: Array, kernel: Kernel) -> float:
-    """The typical distance within which a row has `sqrt(n) / 2` others: where the search starts."""
-    q = Units(kernel, Z, 1.0).scaled_distances(Z[:32])
-    rank = int(np.sqrt(len(Z)) / 2) + 1 if len(Z) > 2 else 1
-    typical = np.median(np.partition(q, rank, axis=1)[:, rank]) or q.max() or 1.0
+def _distance_to_neighbour(Z: Array, kernel: Kernel, rank: int) -> float:
+    """The typical distance from a row to its neighbour of this rank, or 0 if rows coincide."""
+    q = Units(kernel, Z, 1.0).scaled_distances(Z[:_PROBED])
+    typical = np.median(np.partition(q, rank, axis=1)[:, rank])
     return float(typical ** (1 / kernel.formula.norm))
 
 

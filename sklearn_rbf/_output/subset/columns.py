@@ -9,13 +9,13 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy.linalg import qr
 from scipy.linalg.blas import dgemm, dgemv, dsymv
 
 from sklearn_rbf._compute.threads import row_blocks
 from sklearn_rbf._data import Array
 from sklearn_rbf._output.subset.basis import Basis, mix_rows, reflect_out
 from sklearn_rbf._output.subset.candidates import Candidates, Problem
+from sklearn_rbf._output.triangles import with_rows
 
 # A squared norm that subtraction has cut by this factor has lost half its digits.
 _STALE = 1e-8
@@ -66,14 +66,11 @@ class Columns(Candidates):
 
     def factor(self, units: list[int], penalty: float) -> tuple[Array, Array, Array]:
         problem, count = self.problem, len(units)
-        n_rows, n_outputs = problem.Y.shape
-        stacked = np.zeros((count + n_outputs, n_rows + count))
-        stacked[:count, :n_rows] = self.H[units] - self.means[units, None]
-        stacked[count:, :n_rows] = (problem.Y - problem.target_means).T
-        stacked[:, :n_rows] *= np.sqrt(problem.share)
+        targets = (problem.Y - problem.target_means).T
+        stacked = np.vstack([self.H[units] - self.means[units, None], targets])
+        stacked *= np.sqrt(problem.share)
         root = max(penalty, problem.least_penalty(self.means)) ** 0.5
-        np.fill_diagonal(stacked[:count, n_rows:], root)
-        R = qr(stacked.T, mode="raw", overwrite_a=True, check_finite=False)[1]
+        R = with_rows(np.diag(np.r_[np.full(count, root), np.zeros(len(targets))]), stacked.T)
         return R[:count, :count], R[:count, count:], (R[count:, count:] ** 2).sum(axis=0)
 
     def subset(self, units: list[int]) -> Columns:
@@ -84,7 +81,7 @@ class Columns(Candidates):
 
 
 class _ColumnBasis(Basis):
-    """Holds each direction as a vector over the rows; its part under them is a multiple of the mix."""
+    """Holds each direction over the rows; its part under them is a multiple of its mix."""
 
     def __init__(self, columns: Columns, penalty: float, capacity: int, bias: bool) -> None:
         self._columns, self._root = columns, np.sqrt(columns.problem.share)
@@ -144,7 +141,7 @@ class _ColumnBasis(Basis):
             self._correlations[:, units] += self.alpha * np.einsum("ou,ju->oj", weights, mixes)
 
     def _outside(self, vectors: Array, places: Array | slice) -> tuple[Array, Array]:
-        """Vectors less their parts within the basis, and the mixes of units that those parts are."""
+        """Vectors less their parts within the basis, and those parts as mixes of units."""
         frame, vectors = self._frame[: len(self)], self._without_bias(vectors)
         if not len(frame):
             return vectors, np.zeros((len(vectors), 0))

@@ -10,6 +10,7 @@ from scipy.linalg.blas import dtrmm, dtrsm
 from scipy.linalg.lapack import dtrtri
 
 from sklearn_rbf._data import Array
+from sklearn_rbf._network.layer import HiddenLayer
 from sklearn_rbf._output.subset.candidates import Candidates
 
 # A row with less than this to spare from a leverage of one is predicted by nothing else.
@@ -24,6 +25,10 @@ class NestedFits:
 
     def __len__(self) -> int:
         return len(self.units)
+
+    @property
+    def layer(self) -> HiddenLayer:
+        return self.candidates.problem.with_units(self.units).layer
 
     def errors(self) -> Array:
         """The squared error after each unit, without the penalty, summed over the outputs."""

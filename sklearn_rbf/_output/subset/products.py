@@ -22,6 +22,8 @@ from sklearn_rbf._output.subset.candidates import Candidates, Problem
 RESOLUTION = 1e-12
 # 32 MB of activations at a time keep the matrix product at full speed.
 _BLOCK = 2**22
+# Activations that are kept for validation: 134 MB.
+_KEPT = 2**24
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,7 +32,7 @@ class Products(Candidates):
     means: Array
     norms: Array
     gram: Array  # covariances of the candidates and then the targets
-    first_block: Array  # their activations at the first rows, as (n_rows, n_candidates)
+    first_rows: Array  # their activations at the first rows, as (n_rows, n_candidates)
 
     @classmethod
     def of(
@@ -42,10 +44,12 @@ class Products(Candidates):
         gram = np.zeros((width, width), order="F")
         blocks = row_blocks(len(problem.Z), _BLOCK // width)
         columns = np.empty((blocks[0].stop, width))
+        first_rows = problem.activations(slice(blocks[: _KEPT // _BLOCK][-1].stop))
         for block in steps(blocks):
-            H, share = problem.activations(block), problem.share[block]
+            H = first_rows[block] if block.stop <= len(first_rows) else problem.activations(block)
+            share = problem.share[block]
             if block.start == 0:  # centring by a sample's means keeps the digits of flat kernels
-                first_block, shift = H, np.einsum("i,ij->j", share / share.sum(), H)
+                shift = np.einsum("i,ij->j", share / share.sum(), H)
             part = columns[: len(H)]
             np.subtract(H, shift, out=part[:, :n_units])
             part[:, n_units:-1], part[:, -1] = problem.Y[block] - problem.target_means, 1.0
@@ -55,7 +59,7 @@ class Products(Candidates):
         rest = gram[-1, :-1]
         gram = gram[:-1, :-1] - np.outer(rest, rest)
         norms = np.maximum(gram.diagonal()[:n_units], 0.0)
-        return cls(problem, shift + rest[:n_units], norms, gram, first_block)
+        return cls(problem, shift + rest[:n_units], norms, gram, first_rows)
 
     def basis(self, penalty: float, capacity: int, *, bias: bool = True) -> Basis:
         gram, norms = self.gram, self.norms
@@ -78,8 +82,8 @@ class Products(Candidates):
         return Products(problem, self.means[units], self.norms[units], gram, np.empty((0, 0)))
 
     def activations(self, units: list[int], n_rows: int) -> Array:
-        if n_rows <= len(self.first_block):
-            return self.first_block[:n_rows].take(units, axis=1).T
+        if n_rows <= len(self.first_rows):
+            return self.first_rows[:n_rows].take(units, axis=1).T
         return self.problem.with_units(units).activations(slice(n_rows)).T
 
     def resolves(self, penalty: float) -> bool:

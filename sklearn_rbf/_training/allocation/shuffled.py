@@ -35,7 +35,7 @@ _NOISE = 1e-2
 def train_allocating(rows: Rows, job: Job, settings: Settings) -> tuple[Stream, Fit]:
     """Read the rows to place the units, then fit their weights. Nothing is forgotten."""
     with serial_blas():
-        input_map, overlap = _choose(rows.head(_TUNING_ROWS), job, settings)
+        input_map, overlap = _choose(rows, job, settings)
         scales = Scales.of(rows, input_map)
         state = _placed(rows, job, scales, settings, overlap)
         memory = Memory.empty(state.memory.horizons, *state.weights.shape[1:])
@@ -74,6 +74,7 @@ def _placed(rows: Rows, job: Job, scales: Scales, settings: Settings, overlap: f
 def _choose(rows: Rows, job: Job, settings: Settings) -> tuple[InputMap, float]:
     """The map and overlap whose units have the least leave-one-out error."""
     maps, quiet = candidate_maps(rows, job, settings.metric), replace(job, verbose=False)
+    rows = rows.head(_TUNING_ROWS)
     overlap = USUAL_OVERLAP if is_auto(settings.overlap) else settings.overlap
 
     @cache

@@ -48,7 +48,7 @@ _MUTANTS_A_UNIT, _LEAST_MUTANTS = 3, 100
 # The pool of all spreads from which the second network of the first generation is selected.
 _STRANGER_GENES, _STRANGER_GENES_A_ROW = 1500, 4
 _RUNG_JUMP = 2.0  # standard deviation of a mutant's rung
-_NEIGHBOURS = 8  # a mutant's centre moves to one of this many nearest rows
+_NEIGHBOURS = 8  # a mutant's centre moves to one of about this many nearest rows
 _LOST_SHARE = 0.03  # of a child's genes, removed at random to leave a local optimum
 _GAINED_SHARE = 0.3  # of a child's size, the most that is tried out from the pool
 _SWAPS = 30  # how many of a child's units may be swapped for better genes from the pool
@@ -88,8 +88,7 @@ def train_evolution(
         curve.append(population[0].loss)
         if len(curve) > _PATIENCE and curve[-1] >= (1 - _LEAST_GAIN) * curve[-1 - _PATIENCE]:
             break
-    layer, penalty = search.layer(population[0].detail), choice.alpha / task.total_weight
-    fits = NestedFits(task.candidates(layer, penalty), list(range(len(layer))), penalty)
+    fits = task.fit_all(search.layer(population[0].detail), choice.alpha)
     chosen = choice.shown(task) | {"n_iter": len(curve), "loss_curve": np.array(curve)}
     return Fit(task.network(fits), chosen, held_out(task, fits, _EVOLVED) if hold_out else None)
 
@@ -129,18 +128,12 @@ class _Search:
     def stranger(self, size: int) -> Member:
         """A refined network from genes of all spreads, which owes nothing to the founder."""
         n_rows = len(self.task.rows)
-        count = (
-            min(  # The pool of all spreads from which the second network of the first generation is selected.
-                _STRANGER_GENES, _STRANGER_GENES_A_ROW * n_rows
-            )
-            + size
-        )
+        count = min(_STRANGER_GENES, _STRANGER_GENES_A_ROW * n_rows) + size
         pool = np.unique(self._genes(np.arange(count) % n_rows, _MIDDLE_RUNG - 1, 2 * _RUNG_JUMP))
         candidates = self.task.candidates(self.layer(pool), self.penalty)
         units = select_forward(self.task, candidates, self.penalty, Stop(size), self.task.job.loss)
-        return self._scored(
-            candidates, pool, refine(candidates, units, self.penalty, self.task.job)
-        )
+        units = refine(candidates, units, self.penalty, self.task.job)
+        return self._scored(candidates, pool, units)
 
     def next_generation(self, population: list[Member], size: int) -> list[Member]:
         """The fittest distinct networks among the parents and as many children, best first."""
@@ -151,9 +144,8 @@ class _Search:
         for _ in range(size):
             # Each parent wins a tournament of two, in a population that is sorted by fitness.
             winners = self.rng.integers(len(population), size=(2, 2)).min(axis=1)
-            units = self._child(
-                candidates, *(pool.searchsorted(population[i].detail) for i in winners)
-            )
+            mother, father = (pool.searchsorted(population[place].detail) for place in winners)
+            units = self._child(candidates, mother, father)
             if (key := pool[units].tobytes()) not in members:
                 members[key] = self._scored(candidates, pool, units)
         return _fittest_first(members.values())[:size]
@@ -164,10 +156,8 @@ class _Search:
         count = max(_LEAST_MUTANTS, _MUTANTS_A_UNIT * n_units)
         row, rung = np.divmod(rng.choice(genes, count), _RUNGS)
         near, far = slice(0, None, 3), slice(1, None, 3)
-        row[near], row[far] = (
-            self._neighbours(row[near]),
-            rng.integers(len(rows), size=len(row[far])),
-        )
+        row[near] = self._neighbours(row[near])
+        row[far] = rng.integers(len(rows), size=len(row[far]))
         return self._genes(row, rung, _RUNG_JUMP)
 
     def _genes(self, row: Array, rung: Array | int, jump: float) -> Array:
@@ -179,9 +169,9 @@ class _Search:
 
     def _neighbours(self, places: Array) -> Array:
         """For each row, the nearest of a random share of the rows."""
-        X, input_map = self.task.rows.X, self.choice.input_map
-        others = self.rng.permutation(len(X))[: len(X) // _NEIGHBOURS + 1]
-        distance = cdist(input_map(X[places]), input_map(X[others]))
+        Z = self.task.mapped(self.choice.input_map)
+        others = self.rng.permutation(len(Z))[: len(Z) // _NEIGHBOURS + 1]
+        distance = cdist(Z[places], Z[others])
         # Grids are full of ties, which go to the first whatever the rounding.
         return others[(distance <= distance.min(axis=1, keepdims=True) * (1 + 1e-6)).argmax(axis=1)]
 

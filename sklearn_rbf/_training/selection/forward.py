@@ -13,7 +13,7 @@ from sklearn_rbf._output.subset.basis import Basis
 from sklearn_rbf._output.subset.candidates import Candidates
 from sklearn_rbf._output.subset.nested import NestedFits
 from sklearn_rbf._training.losses import Loss
-from sklearn_rbf._training.search import Trial, best_on_path
+from sklearn_rbf._training.search import Trial, best_trial
 from sklearn_rbf._training.selection.task import Task
 
 # A picked unit's centre is fitted as well as its weight, so it counts as two parameters.
@@ -28,6 +28,8 @@ _FIRST_STAGE, _STAGE_GROWTH = 32, 1.6
 _LOOK_AHEAD, _LOOK_AHEAD_UNITS = 1.8, 10
 # Sizes closer than this ratio differ by less than the noise of validation.
 _SIZE_STEP = 1.1
+# A larger network must lower the loss by this share.
+_WORTH_IT = 2e-3
 
 
 @dataclass(frozen=True)
@@ -38,6 +40,10 @@ class Stop:
     goal: float | None = None
     validated: bool = False  # whether leave-one-out decides the size
     like_newrb: bool = False  # the bias takes no part in selection, and one unit is never enough
+
+    def is_met_by(self, fits: NestedFits) -> bool:
+        """Whether all these units meet the goal, allowing for another factor's rounding."""
+        return self.goal is not None and fits.errors()[-1] <= self.goal * (1 + 1e-6)
 
     def size_for_goal(self, fits: NestedFits) -> int | None:
         """The fewest of these units that meet the goal."""
@@ -64,7 +70,8 @@ def select_forward(
             if is_last or len(units) >= _LOOK_AHEAD * size + _LOOK_AHEAD_UNITS:
                 return units[:size]
         elif stop.goal is not None:
-            if enough := stop.size_for_goal(NestedFits(candidates, units, penalty)):
+            enough = stop.size_for_goal(NestedFits(candidates, units, penalty))
+            if enough is not None:
                 return units[:enough]
         if is_last:
             return units
@@ -83,8 +90,7 @@ def best_size(task: Task, fits: NestedFits, loss: Loss, step: float = _SIZE_STEP
     """The number of units with the least leave-one-out loss."""
     rows, sizes = task.rows.head(VALIDATION_ROWS), _sizes(len(fits), step)
     path = map(task.validated_outputs, fits.held_out(sizes, len(rows), PICKED))
-    best = best_on_path(rows, loss, path)
-    return Trial(best.loss, sizes[best.detail])
+    return best_trial((Trial(loss(rows, own), size) for own, size in zip(path, sizes)), _WORTH_IT)
 
 
 def held_out(task: Task, fits: NestedFits, optimism: float) -> Array:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from sklearn_rbf._compute.kernel import Kernel
-from sklearn_rbf._data import Rows
+from sklearn_rbf._data import Array, Rows
 from sklearn_rbf._output.subset.candidates import Candidates
 from sklearn_rbf._output.subset.nested import NestedFits
 from sklearn_rbf._training.job import Fit, Job, is_auto
@@ -26,6 +26,8 @@ from sklearn_rbf._training.selection.tuning import Choice, choose
 SELECTIONS = ("refined", "forward", "newrb")
 # Selection is for small networks; where validation wants more units, a full network serves better.
 AUTO_UNITS = 600
+# More rows than this for each unit hardly change which units are best.
+_ROWS_A_UNIT = 20
 # Of y's variance: an error this near the goal meets it, so that a goal of zero can be met.
 _GOAL_TOLERANCE = 1e-20
 # Narrower units and less penalty fit the training rows more closely.
@@ -58,14 +60,15 @@ def train_ols(
     choice = choose(
         task, stop, metric=metric, spread=spread, alpha=alpha, refined=selection == "refined"
     )
-    fits = _select(task, choice, n_candidates, stop, selection)
-    narrower = _NARROWER if is_auto(spread) and not kernel.formula.power else 1.0
-    less = _LESS_PENALTY if is_auto(alpha) else 1.0
-    for _ in range(_RETRIES if goal is not None and is_auto(max_centers) else 0):
-        if stop.size_for_goal(fits) or narrower == less == 1:
-            break
-        choice = replace(choice, spread=choice.spread * narrower, alpha=choice.alpha * less)
+    attempts = [choice]
+    if goal is not None and is_auto(max_centers):
+        attempts += _closer_fits(
+            choice, is_auto(spread) and not kernel.formula.power, is_auto(alpha)
+        )
+    for choice in attempts:
         fits = _select(task, choice, n_candidates, stop, selection)
+        if stop.is_met_by(fits):
+            break
     chosen = choice.shown(task) | {"loss_curve": _mean_squared_errors(task, fits)}
     optimism = REFINED if selection == "refined" else PICKED
     return Fit(task.network(fits), chosen, held_out(task, fits, optimism) if hold_out else None)
@@ -97,17 +100,30 @@ def _stop(task: Task, goal: float | None, max_centers: Any, n_candidates: int, n
     return Stop(min(limit, n_candidates), goal, validated, newrb)
 
 
+def _closer_fits(choice: Choice, free_spread: bool, free_alpha: bool) -> list[Choice]:
+    """What to try next if the goal is out of reach."""
+    narrower, less = _NARROWER if free_spread else 1.0, _LESS_PENALTY if free_alpha else 1.0
+    steps = range(1, _RETRIES + 1) if free_spread or free_alpha else ()
+    return [
+        Choice(choice.input_map, choice.spread * narrower**k, choice.alpha * less**k) for k in steps
+    ]
+
+
 def _select(
     task: Task, choice: Choice, n_candidates: int, stop: Stop, selection: str
 ) -> NestedFits:
-    penalty = choice.alpha / task.total_weight
+    """Select on as many rows as the size calls for, and fit all. A goal is about all of them."""
+    n_rows = max(_ROWS_A_UNIT * max(stop.max_units, AUTO_UNITS), n_candidates)
+    sample = task if stop.goal is not None else replace(task, rows=task.rows.head(n_rows))
+    penalty = choice.alpha / sample.total_weight
     layer = task.layer(choice.input_map, choice.spread, n_candidates)
-    candidates = task.candidates(layer, penalty)
-    units = select_forward(task, candidates, penalty, stop, task.job.loss)
+    candidates = sample.candidates(layer, penalty)
+    units = select_forward(sample, candidates, penalty, stop, task.job.loss)
     if selection == "refined":
         units = _refined(candidates, units, penalty, stop, task.job)
         units = in_order_of_merit(candidates, units, penalty)
-    return NestedFits(candidates, units, penalty)
+    fits = NestedFits(candidates, units, penalty)
+    return fits if len(sample.rows) == len(task.rows) else task.fit_all(fits.layer, choice.alpha)
 
 
 def _refined(
@@ -119,7 +135,7 @@ def _refined(
     """
     if stop.validated:
         return refine(candidates, units[: fewest_as_good(candidates, units, penalty)], penalty, job)
-    if stop.goal is None or not stop.size_for_goal(NestedFits(candidates, units, penalty)):
+    if stop.goal is None or not stop.is_met_by(NestedFits(candidates, units, penalty)):
         return refine(candidates, units, penalty, job)
 
     def slack(fits: NestedFits, goal: float = stop.goal) -> float:
@@ -135,7 +151,7 @@ def _refined(
         size, step = min(size + step, len(units)), 2 * step
 
 
-def _mean_squared_errors(task: Task, fits: NestedFits) -> Any:
+def _mean_squared_errors(task: Task, fits: NestedFits) -> Array:
     """The training error after each unit, in y's units and averaged over the outputs."""
     rows = task.rows
     errors = fits.errors_by_output * task.scale**2 + rows.scatter.sum(axis=0) / task.total_weight

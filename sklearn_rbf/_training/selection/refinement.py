@@ -19,14 +19,16 @@ _LEAST_GAIN = 1e-3
 _OVERSHOOTS = (1.25, 2.0, 1.25, 1.5, 1.25, 1.25)
 # A round costs the square of the size, and gains least in large networks: units times rounds.
 _EFFORT = 600
-_MAX_SWEEPS = 8
+# Shrinking goes a little beyond the slack, since the next round wins some of the error back.
 _BOLD_STEP = 0.97
+# A round can end worse than it began, so shrinking gives up only after this many in a row.
+_SHRINKING_TRIES = 3
 
 
 def refine(candidates: Candidates, units: list[int], penalty: float, job: Job) -> list[int]:
     """As many units as `units`, with no more penalised error."""
-    size, rounds = len(units), max(1, _EFFORT // len(units))
-    overshoots = _OVERSHOOTS[:rounds]
+    size = len(units)
+    overshoots = _overshoots(size)
     basis = basis_of(candidates, units, penalty, int(max(overshoots) * size) + 1)
     best = _judged(candidates, units, penalty)
     if len(basis) < size or size == len(candidates):
@@ -36,7 +38,7 @@ def refine(candidates: Candidates, units: list[int], penalty: float, job: Job) -
         best = best_trial([best, _judged(candidates, basis.chosen, penalty)])
     if set(basis.chosen) != set(best.detail):
         basis = basis_of(candidates, best.detail, penalty, size)
-    for _ in range(min(rounds + 1, _MAX_SWEEPS)):
+    for _ in range(len(overshoots) + 1):
         if not swap_units(basis, best.loss):
             break
     return best_trial([best, _judged(candidates, basis.chosen, penalty)]).detail
@@ -46,21 +48,22 @@ def fewest_units(
     candidates: Candidates, units: list[int], penalty: float, slack: Callable[[NestedFits], float]
 ) -> int:
     """How far swaps and drops can shrink `units` while their `slack` of error is not negative."""
-    fewest = len(units)
-    basis = basis_of(candidates, units, penalty, int(min(_OVERSHOOTS) * fewest) + 1)
+    fewest, overshoots = len(units), _overshoots(len(units))[:_SHRINKING_TRIES]
+    basis = basis_of(candidates, units, penalty, int(max(overshoots) * fewest) + 1)
     error = NestedFits(candidates, units, penalty).penalised_error
     while fewest > 1 and basis.chosen:
-        shake(basis, min(_OVERSHOOTS), error)
-        spare = slack(NestedFits(candidates, basis.chosen, penalty))
-        if spare < 0:
-            break
+        for overshoot in overshoots:
+            shake(basis, overshoot, error)
+            if (spare := slack(NestedFits(candidates, basis.chosen, penalty))) >= 0:
+                break
+        else:
+            return fewest
         fewest = len(basis)
         while len(basis) > 1 and (weakest := basis.weakest())[1] <= spare:
             basis.drop(weakest[0])
             spare -= weakest[1]
         if slack(NestedFits(candidates, basis.chosen, penalty)) >= 0:
             fewest = len(basis)
-        # Go a little beyond the slack, since the next round wins some of the error back.
         resize(basis, max(1, min(len(basis) - 1, int(_BOLD_STEP * len(basis)))))
     return fewest
 
@@ -110,6 +113,10 @@ def shake(basis: Basis, overshoot: float, error: float) -> None:
     resize(basis, int(overshoot * size) + 1)
     resize(basis, size)
     swap_units(basis, error)
+
+
+def _overshoots(size: int) -> tuple[float, ...]:
+    return _OVERSHOOTS[: max(1, _EFFORT // size)]
 
 
 def _judged(candidates: Candidates, units: list[int], penalty: float) -> Trial[list[int]]:

@@ -57,11 +57,22 @@ class Task:
     def layer(self, input_map: InputMap, spread: float, n_candidates: int) -> HiddenLayer:
         return HiddenLayer(input_map, self.kernel, self.rows.X[:n_candidates], spread)
 
+    def mapped(self, input_map: InputMap) -> Array:
+        """The rows under a map, kept since they are costly in many dimensions."""
+        if input_map not in self._mapped:
+            self._mapped[input_map] = input_map(self.rows.X)
+        return self._mapped[input_map]
+
+    def fit_all(self, layer: HiddenLayer, alpha: float) -> NestedFits:
+        """The fits of the layer's units, in their order."""
+        penalty = alpha / self.total_weight
+        return NestedFits(self.candidates(layer, penalty), list(range(len(layer))), penalty)
+
     def candidates(self, layer: HiddenLayer, penalty: float = np.inf) -> Candidates:
         """The layer's units, in the fastest form that is accurate at this penalty."""
         rows, count = self.rows, len(layer)
         targets, share = (rows.Y - self.shift) / self.scale, rows.weight / self.total_weight
-        problem = Problem(layer, layer.input_map(rows.X), targets, share, self.workload)
+        problem = Problem(layer, self.mapped(layer.input_map), targets, share, self.workload)
         fits_whole = count * len(rows) <= WHOLE_MATRIX**2
         if fits_whole and (count > FEW_CANDIDATES or penalty < _resolved_penalty(problem)):
             return Columns.of(problem)
@@ -73,9 +84,13 @@ class Task:
         return Products.of(problem, lambda blocks: self.job.steps(blocks, "Candidates"))
 
     def validated_outputs(self, targets: Array) -> Array:
-        """Held-out targets in y's units, clipped so that one row of high leverage decides nothing."""
+        """Held-out targets in y's units, clipped so that no row of high leverage dominates."""
         low, high = self._bounds
         return np.minimum(np.maximum(self.shift + self.scale * targets, low), high)
+
+    @cached_property
+    def _mapped(self) -> dict[InputMap, Array]:
+        return {}
 
     @cached_property
     def _bounds(self) -> tuple[Array, Array]:
@@ -83,7 +98,7 @@ class Task:
         return low - (high - low) / 2, high + (high - low) / 2
 
     def network(self, fits: NestedFits) -> RBFNetwork:
-        layer = fits.candidates.problem.with_units(fits.units).layer
+        layer = fits.layer
         if not fits.candidates.resolves(fits.penalty):
             alpha = fits.penalty * self.total_weight
             return fit_ridge(self.rows, self.job, layer, Tail.constant(), alpha=alpha).network

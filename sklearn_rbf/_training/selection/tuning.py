@@ -98,6 +98,7 @@ class _Trials:
             lambda relative: score(min(max(relative, _LEAST_PENALTY), _MOST_PENALTY)),
             self.last_penalty,
             step=_PENALTY_STEP,
+            refine=False,
             margin=_NOISE,
         )
         self.last_penalty = best.detail

@@ -1,0 +1,128 @@
+"""The networks whose units stand on samples: accuracy with defaults, drift, and time by size."""
+
+from functools import partial
+
+import numpy as np
+from sklearn.base import clone
+from sklearn.kernel_approximation import RBFSampler
+from sklearn.linear_model import LinearRegression, LogisticRegression, SGDRegressor
+from sklearn.neighbors import KNeighborsRegressor
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+from benchmarks.common import error_rate, load_sets, print_table, race, rmse, split, timed
+from sklearn_rbf import (
+    OLSRBF,
+    EvolutionaryRBFClassifier,
+    EvolutionaryRBFRegressor,
+    GRNNRegressor,
+    OLSRBFClassifier,
+    PNNClassifier,
+    ResourceAllocatingRBF,
+)
+
+REGRESSORS = (OLSRBF, EvolutionaryRBFRegressor, GRNNRegressor, ResourceAllocatingRBF)
+CLASSIFIERS = (OLSRBFClassifier, EvolutionaryRBFClassifier, PNNClassifier)
+
+
+def defaults(options):
+    """Test error, units and time with defaults, beside a linear model's error."""
+    logistic = make_pipeline(StandardScaler(), LogisticRegression(max_iter=1000))
+
+    def rows(kind, names, estimators, linear, error):
+        for name, data in load_sets(options.data, kind, options.only or names).items():
+            X, y, X_test, y_test = split(*data, options.seed)
+            baseline = error(clone(linear).fit(X, y).predict(X_test), y_test)
+            for estimator in estimators:
+                seconds, model = timed(partial(estimator().fit, X, y))
+                own = error(model.predict(X_test), y_test)
+                yield name, estimator.__name__, own, baseline, model.n_centers_, seconds
+
+    header = ["set", "estimator", "error", "linear model", "units", "fit, s"]
+    regression = rows("regression", ["concrete", "airfoil"], REGRESSORS, LinearRegression(), rmse)
+    print_table(header, regression)
+    print_table(
+        header, rows("classification", ["banana", "vowel"], CLASSIFIERS, logistic, error_rate)
+    )
+
+
+def drift(options):
+    """RMSE of each batch of 20 before it is learned, over the last third of 6,000 noisy rows."""
+    rng = np.random.default_rng(options.seed)
+    U, time = rng.random((6000, 2)), np.linspace(0, 1, 6000)
+    streams = {
+        "still": (U, 0),
+        "target drifts": (U, 6 * time),
+        "target turns over half-way": (U, np.pi * (time > 0.5)),
+        "inputs drift": (U + np.outer(time, [10, 0]), 0),
+    }
+
+    def follow(model, X, truth, y):
+        ahead = np.zeros(len(X))
+        for start in range(0, len(X), 20):
+            batch = slice(start, start + 20)
+            ahead[batch] = model.predict(X[batch]) if start else 0
+            model.partial_fit(X[batch], y[batch])
+        return rmse(ahead[4000:], truth[4000:])
+
+    def row(name, X, phase):
+        truth = np.sin(5 * X[:, 0] + phase) * np.cos(3 * X[:, 1])
+        y = truth + 0.1 * rng.normal(size=len(X))
+        model = ResourceAllocatingRBF(max_centers=30)
+        seconds, error = timed(lambda: follow(model, X, truth, y))
+        unfading = follow(ResourceAllocatingRBF(max_centers=30, horizon=None), X, truth, y)
+        features = RBFSampler(gamma=10, n_components=300, random_state=0).fit_transform(X)
+        peer = min(
+            follow(
+                SGDRegressor(learning_rate="constant", eta0=rate, random_state=0),
+                features,
+                truth,
+                y,
+            )
+            for rate in (0.03, 0.1, 0.3)
+        )
+        return name, error, model.n_centers_, seconds, unfading, peer
+
+    header = ["stream", "RMSE", "units", "s", "with horizon=None", "random features and SGD"]
+    print_table(header, (row(name, *stream) for name, stream in streams.items()))
+
+
+def _bumpy(n_rows, n_features, seed):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(n_rows, n_features))
+    A = X[:, :6] @ rng.normal(size=(min(n_features, 6), 3)) / 2
+    return X, np.sin(2 * A[:, 0]) + A[:, 1] * A[:, 2] + 0.1 * rng.normal(size=n_rows)
+
+
+def sizes(options):
+    """Seconds to fit with defaults, and to predict 3,000 rows."""
+
+    def row(n_rows, n_features):
+        X, y = _bumpy(n_rows + 3000, n_features, options.seed)
+        cells = [n_rows, n_features]
+        for estimator in REGRESSORS:
+            fitting, model = timed(partial(estimator().fit, X[:n_rows], y[:n_rows]))
+            cells.append(f"{fitting:.2f} / {timed(partial(model.predict, X[n_rows:]))[0]:.3f}")
+        return cells
+
+    X, y = _bumpy(2000, 2, 0)
+    GRNNRegressor().fit(X, y).predict(X)  # loads the compiled loops
+    shapes = [(n_rows, width) for n_rows in (100, 3000, 30_000) for width in (2, 20, 200)]
+    header = ["rows", "features", *(estimator.__name__ for estimator in REGRESSORS)]
+    print_table(header, (row(*shape) for shape in shapes))
+
+
+def averages(options):
+    """The same Gaussian average over 5,000 rows at 10,000 queries, by scikit-learn's neighbours."""
+    X, y = _bumpy(15_000, 8, options.seed)
+    model = GRNNRegressor(spread=1.0).fit(X[:5000], y[:5000])
+    peer = KNeighborsRegressor(5000, weights=lambda r: np.exp(-(r**2)), algorithm="brute")
+    peer.fit(X[:5000], y[:5000])
+    (ours, mine), (theirs, other) = race(
+        lambda: model.predict(X[5000:]), lambda: peer.predict(X[5000:]), repeats=2
+    )
+    header = ["ours, s", "neighbours, s", "speed-up", "largest difference"]
+    print_table(header, [(ours, theirs, theirs / ours, float(np.abs(mine - other).max()))])
+
+
+CASES = {"defaults": defaults, "drift": drift, "sizes": sizes, "averages": averages}

@@ -1,0 +1,83 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from sklearn.linear_model import Ridge
+
+from sklearn_rbf import Kernel
+from sklearn_rbf._network.input_map import InputMap
+from sklearn_rbf._network.layer import HiddenLayer
+from sklearn_rbf._output.subset import products
+from sklearn_rbf._output.subset.candidates import Problem
+from sklearn_rbf._output.subset.columns import Columns
+from sklearn_rbf._output.subset.nested import NestedFits
+from sklearn_rbf._output.subset.products import Products
+from tests.helpers import U, surface
+
+SHARE = np.linspace(1, 3, len(U)) / np.linspace(1, 3, len(U)).sum()
+Y = np.column_stack([surface(U), 5 + U[:, 0] * U[:, 1]])
+LAYER = HiddenLayer(InputMap(np.zeros(2), np.ones(2)), Kernel("gaussian"), U[:25], 0.4)
+PROBLEM, H, PENALTY = Problem(LAYER, U, Y, SHARE), LAYER.activations(U), 1e-4
+
+both_forms = pytest.mark.parametrize("form", [Columns, Products])
+
+
+def ridge(units, rows=slice(None)):
+    return Ridge(PENALTY).fit(H[rows][:, units], Y[rows], SHARE[rows])
+
+
+def plain_error(units):
+    return SHARE @ ((ridge(units).predict(H[:, units]) - Y) ** 2).sum(axis=1)
+
+
+def penalised_error(units):
+    return plain_error(units) + PENALTY * (ridge(units).coef_ ** 2).sum()
+
+
+@both_forms
+def test_steps_agree_with_refits_after_adds_and_drops(form):
+    basis = form.of(PROBLEM).basis(PENALTY, 10)
+    basis.start_with([3, 9, 1, 20, 7])
+    basis.drop(9)
+    basis.add(12)
+    basis.drop(3)
+    basis.add(9)
+    units = list(basis.chosen)
+    assert sorted(units) == [1, 7, 9, 12, 20]
+    error, others = penalised_error(units), [j for j in range(25) if j not in units]
+
+    def assert_best(found, gains):
+        assert found[0] == max(gains, key=gains.get)
+        assert_allclose(found[1], gains[found[0]], rtol=1e-6)
+
+    def without(unit):
+        return [j for j in units if j != unit]
+
+    assert_best(basis.best(), {j: error - penalised_error([*units, j]) for j in others})
+    assert_best(basis.best_swap(7), {j: error - penalised_error([*without(7), j]) for j in others})
+    unit, cost = basis.weakest()
+    assert_best((unit, -cost), {j: error - penalised_error(without(j)) for j in units})
+
+
+@both_forms
+def test_nested_fits_agree_with_refits(form):
+    units = [4, 17, 2, 11, 8]
+    fits = NestedFits(form.of(PROBLEM), units, PENALTY)
+    assert_allclose(fits.errors(), [plain_error(units[:k]) for k in range(1, 6)])
+    weights, bias = fits.weights()
+    assert_allclose(weights.T, ridge(units).coef_)
+    assert_allclose(bias, ridge(units).intercept_)
+    for size, outputs in zip([2, 5], fits.held_out([2, 5], 6)):
+        first = units[:size]
+        refits = [ridge(first, np.arange(len(U)) != i).predict(H[[i]][:, first]) for i in range(6)]
+        assert_allclose(outputs, np.vstack(refits))
+
+
+def test_products_from_many_blocks(monkeypatch):
+    monkeypatch.setattr(products, "_BLOCK", 200)
+    monkeypatch.setattr(products, "_KEPT", 400)
+    candidates = Products.of(PROBLEM)
+    expected = np.cov(np.hstack([H, Y]).T, aweights=SHARE, bias=True)
+    assert_allclose(candidates.gram, expected, atol=1e-14)
+    assert_allclose(candidates.means, SHARE @ H)
+    for n_rows in (5, 50):
+        assert_allclose(candidates.activations([6, 2], n_rows), H[:n_rows, [6, 2]].T)
