@@ -102,3 +102,16 @@ def test_a_tail_with_dependent_terms_is_solved(rng):
     A = np.hstack([tail.matrix(X), layer.activations(X)])
     expected = A @ np.linalg.lstsq(A, rows.Y)[0]
     assert_allclose(problem_of(rows, layer, tail).solve(0).network.evaluate(X), expected, atol=1e-8)
+
+
+@pytest.mark.parametrize("spread", [0.15, 1.0])
+def test_compiled_blocks_on_threads_meet_a_row_that_the_sample_missed(rng, spread):
+    rows = make_rows(rng, 60_000)
+    rows.X[1] = 4.0  # alone under the last unit, and in the second block
+    layer = make_layer(np.vstack([rng.random((39, 2)), rows.X[1]]), spread)
+    root = np.sqrt(rows.weight)[:, None]
+    A = np.column_stack([np.ones(len(rows)), layer.activations(rows.X)])
+    stacked = np.vstack([A * root, 1e-6 * np.eye(41)[1:]])
+    expected = A @ np.linalg.lstsq(stacked, np.pad(rows.Y * root, ((0, 40), (0, 0))), rcond=0)[0]
+    network = problem_of(rows, layer, Tail.constant(), damping=1e-12).solve(1e-12).network
+    assert_allclose(network.evaluate(rows.X), expected, atol=1e-6)
