@@ -12,7 +12,9 @@ from pathlib import Path
 def main():
     modules = pkgutil.iter_modules([str(Path(__file__).parent)])
     suites = [
-        module.name for module in modules if module.name not in ("__main__", "common", "peers")
+        module.name
+        for module in modules
+        if module.name not in ("__main__", "common", "peers", "rivals")
     ]
     parser = argparse.ArgumentParser(prog="python -m benchmarks")
     parser.add_argument("names", nargs="*", metavar="SUITE[.CASE]", help=", ".join(suites))

@@ -26,7 +26,7 @@ FAULTS = {
         X + 10.0 ** rng.integers(2, 9) * X.std(axis=0) * rng.integers(2, size=(len(X), 1))
     ),
     "outlier": lambda X, rng: np.vstack([X[1:], X[0] * 1e7]),
-    "few levels": lambda X, rng: (X > np.median(X, axis=0)) * 1.0,
+    "few levels": lambda X, rng: (np.median(X, axis=0) < X) * 1.0,
 }
 
 CHOICES = {

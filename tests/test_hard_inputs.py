@@ -206,7 +206,7 @@ def test_labels_and_a_class_of_one_row(model, names):
     assert_array_equal(fitted.predict(QUERIES), fitted.classes_[chances.argmax(axis=1)])
     assert_array_equal(fitted.decision_function(QUERIES).argmax(axis=1), chances.argmax(axis=1))
     assert_allclose(fitted.predict_proba(QUERIES[:1]), chances[:1], atol=1e-7)
-    assert np.mean(fitted.predict(QUERIES) == names[1 * (TRUTH > np.median(Y))]) > 0.8
+    assert np.mean(fitted.predict(QUERIES) == names[1 * (np.median(Y) < TRUTH)]) > 0.8
 
 
 @over(ALL)

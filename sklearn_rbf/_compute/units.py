@@ -11,8 +11,8 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy.spatial.distance import cdist
 
+from sklearn_rbf._compute.geometry import Geometry
 from sklearn_rbf._compute.kernel import Kernel
 from sklearn_rbf._compute.threads import row_blocks, serial_blas, thread_map
 from sklearn_rbf._data import Array
@@ -20,7 +20,7 @@ from sklearn_rbf._data import Array
 # Loading numba takes most of a second, which a job of some milliseconds never repays.
 COMPILED_PAIRS = 1_000_000
 # A NumPy block and its temporaries stay in the second cache.
-_NUMPY_BLOCK = 2**14
+_NUMPY_BLOCK = 2**15
 # A millisecond or so of work: enough to hide a thread's hand-over, and quick to interrupt.
 _COMPILED_BLOCK = 2**20
 # From this many features, a matrix product makes gradients faster than the fused loop does.
@@ -85,15 +85,7 @@ class Units:
 
     def scaled_distances(self, Z: Array, n_units: int | None = None) -> Array:
         """The profile's argument, `(distance / spread)**norm`, on NumPy."""
-        centers, norm = self.centers[:n_units], self.kernel.formula.norm
-        if self._stretch.size:
-            q = np.zeros((len(Z), len(centers)))
-            for z, c, stretch in zip(Z.T, centers.T, self._stretch):
-                q += np.abs(z[:, None] - c) ** norm * stretch[:n_units]
-            return q
-        q = cdist(Z, centers, "sqeuclidean" if norm == 2 else "cityblock")
-        q *= self._scale[:n_units]
-        return q
+        return self._geometry.distances(Z, n_units)
 
     def value_at(self, q: Array) -> Array:
         return self.kernel.formula.value(q, self._parameter)
@@ -106,21 +98,14 @@ class Units:
 
         `force` is (n_points, n_outputs, n_units); the result is (n_points, n_outputs, n_features).
         """
-        if self._chains_by_product:
-            sums = (force.reshape(-1, len(self)) @ self._moments).reshape(*force.shape[:2], -1)
-            return sums[:, :, -1:] * Z[:, None] - sums[:, :, :-1]
-        gaps = Z[:, :, None] - self._by_feature
-        change = 2 * gaps if self.kernel.formula.norm == 2 else np.sign(gaps)
-        change *= self._stretch if self._stretch.size else self._scale
-        return force @ change.transpose(0, 2, 1)
+        return self._geometry.chain(Z, force)
 
     def compiled_layout(self, part: str) -> tuple[Any, ...]:
         """The arguments that describe these units to a compiled loop, for "value" or "slope"."""
         from sklearn_rbf._compute.jit import profile_address
 
         address = profile_address(self.kernel.name, part)
-        norm = self.kernel.formula.norm
-        return self._by_feature, self._stretch, self._scale, norm, address, self._parameter
+        return *self._by_feature, self._geometry.norm, address, self._parameter
 
     def _gradient(self, Z: Array, weights: Array) -> Array:
         result = np.zeros((len(Z), weights.shape[1], Z.shape[1]))
@@ -130,7 +115,7 @@ class Units:
 
         if not len(self):
             return result
-        compiles, is_product = self._compiles(Z), self._chains_by_product
+        compiles, is_product = self._compiles(Z), self._geometry.norm == 2
         if compiles and not (is_product and Z.shape[1] >= _PRODUCT_FEATURES):
             from sklearn_rbf._compute.loops import add_gradients
 
@@ -147,9 +132,9 @@ class Units:
 
         if compiles:
             with serial_blas():
-                thread_map(chain, row_blocks(len(Z), 16 * _NUMPY_BLOCK // weights[0].size))
+                thread_map(chain, row_blocks(len(Z), 8 * _NUMPY_BLOCK // weights[0].size))
         else:
-            width = len(self) * (1 if is_product else 1 + Z.shape[1] // 8)
+            width = len(self) * (1 if is_product else 1 + Z.shape[1] // 4)
             for block in row_blocks(len(Z), _NUMPY_BLOCK // width):
                 chain(block)
         return result
@@ -162,10 +147,6 @@ class Units:
         slopes = np.empty((len(Z), len(self)))
         fill(_own(Z), *self.compiled_layout("slope"), len(self), slopes)
         return slopes
-
-    @property
-    def _chains_by_product(self) -> bool:
-        return self.kernel.formula.norm == 2 and not self._stretch.size
 
     def _compiles(self, Z: Array) -> bool:
         pairs = max(len(Z) * len(self), self.workload)
@@ -180,23 +161,19 @@ class Units:
         return self.kernel.parameter(self.centers.shape[1])
 
     @cached_property
-    def _by_feature(self) -> Array:
-        return _own(self.centers.T)
+    def _geometry(self) -> Geometry:
+        norm, spreads = self.kernel.formula.norm, np.asarray(self.spreads, dtype=float)
+        if spreads.ndim < 2:
+            spreads = np.full(len(self), spreads)[:, None]
+        return Geometry(self.centers, spreads**-norm, norm)
 
     @cached_property
-    def _scale(self) -> Array:
-        spreads = 1.0 if np.ndim(self.spreads) == 2 else self.spreads
-        return np.full(len(self), spreads, dtype=float) ** -self.kernel.formula.norm
-
-    @cached_property
-    def _moments(self) -> Array:
-        return 2 * self._scale[:, None] * np.column_stack([self.centers, np.ones(len(self))])
-
-    @cached_property
-    def _stretch(self) -> Array:
-        if np.ndim(self.spreads) < 2:
-            return np.empty((0, 0))
-        return _own(np.transpose(self.spreads)) ** -self.kernel.formula.norm
+    def _by_feature(self) -> tuple[Array, Array, Array]:
+        """The centres, stretch and scale of the compiled loops."""
+        centers, factors = _own(self.centers.T), _own(self._geometry.factors.T)
+        if self._geometry.is_stretched:
+            return centers, factors, np.ones(len(self))
+        return centers, np.empty((0, 0)), factors[0]
 
 
 def _own(values: Array) -> Array:

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from typing import Any, Self
 
-import numpy as np
 from sklearn.base import MultiOutputMixin, RegressorMixin
 from sklearn.utils import check_consistent_length
 from sklearn.utils.validation import validate_data
 
 from sklearn_rbf._data import Array, Rows, prepare_rows
 from sklearn_rbf._estimators.base import RBFEstimator, check_magnitude, check_weights
+from sklearn_rbf._network.network import is_clean
 from sklearn_rbf._training.job import Fit, Job
 from sklearn_rbf._training.losses import SquaredLoss
 
@@ -55,15 +55,13 @@ class RBFRegressor(MultiOutputMixin, RegressorMixin, RBFEstimator):
     def _check_training_data(
         self, X: Any, y: Any, sample_weight: Any, *, reset: bool = True
     ) -> tuple[Array, Array, Array]:
-        as_floats = {"dtype": np.float64}
-        X, y = validate_data(
-            self,
-            X,
-            y,
-            reset=reset,
-            validate_separately=(as_floats, as_floats | {"ensure_2d": False}),
+        clean = (
+            is_clean(X) and is_clean(y) and X.ndim == 2 and y.ndim in (1, 2) and len(X) == len(y)
         )
-        check_consistent_length(X, y)
+        checks = ({"dtype": float}, {"dtype": float, "ensure_2d": False})
+        X, y = validate_data(self, X, y, reset, checks, skip_check_array=clean)
+        if not clean:
+            check_consistent_length(X, y)
         check_magnitude(X=X, y=y)
         return X, y, check_weights(sample_weight, len(X))
 

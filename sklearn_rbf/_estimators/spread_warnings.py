@@ -34,13 +34,11 @@ def warn_if_too_narrow(layer: HiddenLayer, X: Array) -> None:
     probe = Units(units.kernel, units.centers[probed], spreads)
     threshold = _REACHED * abs(probe.value_at(np.zeros(1))[0])
     nearest = np.full(len(probe), np.inf)
-    for block in row_blocks(len(X), 2048):
+    for block in [slice(_PROBED_UNITS), *row_blocks(len(X), 2048)]:  # the first usually settles it
         q = probe.scaled_distances(layer.input_map(X[block]))
         nearest = np.minimum(nearest, np.where(q > 1e-12, q, np.inf).min(axis=0))
-        if (
-            np.isinf(nearest).all()
-            or np.median(np.abs(probe.value_at(nearest.clip(max=1e12)))) > threshold
-        ):
+        reaches = np.abs(probe.value_at(nearest.clip(max=1e12))) > threshold
+        if np.isinf(nearest).all() or 2 * np.count_nonzero(reaches) >= len(reaches):
             return
     spread = float(np.median(spreads))
     gap = spread * float(np.median(nearest)) ** (1 / layer.kernel.formula.norm)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -87,15 +88,20 @@ class RBFNetwork(ABC):
 
 def check_rows(X: Any, n_features: int, names: tuple[str, ...] | None, owner: str) -> Array:
     """Validate queries as an estimator called `owner` would, keeping their numeric type."""
-    # scikit-learn's checks take longer than a one-row prediction; a clean array needs none.
-    clean = type(X) is np.ndarray and X.dtype == float and X.shape[1:] == (n_features,)
-    if clean and names is None and len(X) and np.isfinite(X.min()) and np.isfinite(X.max()):
+    if names is None and is_clean(X) and X.shape[1:] == (n_features,):
         return X
     columns = _stand_in(owner)()
     columns.n_features_in_ = n_features
     if names is not None:
         columns.feature_names_in_ = np.array(names, dtype=object)
     return validate_data(columns, X, reset=False, dtype=[np.float64, np.float32, np.int64])
+
+
+def is_clean(values: Any) -> bool:
+    """Whether this is a plain finite float array. scikit-learn's checks outlast a small job."""
+    if type(values) is not np.ndarray or values.dtype != float or not values.size:
+        return False
+    return math.isfinite(values.min()) and math.isfinite(values.max())
 
 
 @cache

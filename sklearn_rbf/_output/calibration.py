@@ -26,7 +26,7 @@ def fit_sharpness(scores: Array, targets: Array, share: Array) -> tuple[float, A
     """The multiplier of `scores` with the least log loss, and its log-probabilities."""
     scores = scores - scores.max(axis=1, keepdims=True)
     wanted = share @ np.einsum("ik,ik->i", targets, scores)
-    sharpness = 1 / (np.abs(scores).mean() or 1.0)
+    sharpness = 1 / _size(scores)
     least = _LEAST_SHARPNESS * sharpness
     for _ in range(_NEWTON_STEPS):  # the loss is convex in it
         odds = np.exp(sharpness * scores)
@@ -53,6 +53,10 @@ def fit_head(rows: Rows, held_out: Array, floor: float | None = None) -> Head:
     scores = Head(1.0, np.zeros(n_classes), floor).logits(held_out[known])
     targets, share = soft_targets(rows), rows.weight / rows.weight.sum()
     start = fit_sharpness(scores, targets, share)[0]
+    if (
+        start * _size(scores) < 2 * _LEAST_SHARPNESS
+    ):  # no skill, so only the classes' sizes are known
+        return Head(start, np.log(share @ targets), floor)
     pull = 1 / (len(rows) * _BIAS_PRIOR**2)
 
     def loss(point: Array) -> tuple[float, Array]:
@@ -65,3 +69,7 @@ def fit_head(rows: Rows, held_out: Array, floor: float | None = None) -> Head:
     bounds = [(0.5, 2.0)] + [(None, None)] * n_classes
     best = minimize(loss, np.r_[1.0, np.zeros(n_classes)], jac=True, bounds=bounds).x
     return Head(float(best[0] * start), best[1:], floor)
+
+
+def _size(scores: Array) -> float:
+    return float((scores.max(axis=1, keepdims=True) - scores).mean()) or 1.0

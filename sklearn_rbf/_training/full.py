@@ -12,6 +12,7 @@ from sklearn_rbf._data import Rows
 from sklearn_rbf._training.capped import capped_uncertainty, fit_capped
 from sklearn_rbf._training.direct import fit_direct, fit_direct_with_uncertainty
 from sklearn_rbf._training.job import Fit, Job, is_auto
+from sklearn_rbf._training.patches import fit_patches, patch_uncertainty
 from sklearn_rbf._training.plan import Plan, plan_solve
 from sklearn_rbf._training.search import Trial, search_scale
 from sklearn_rbf._training.setting import Setting, Uncertainty, Unsolvable
@@ -19,6 +20,8 @@ from sklearn_rbf._training.tuning import Wishes, tune
 
 # With more centres than this, a full network on a like number of rows stands in for tuning.
 _FEW_CENTERS = 500
+# Ever wider units gain less than this loss only by rounding.
+_CLOSE_ENOUGH = 1e-4
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,7 +105,7 @@ def _widen_for_few_centers(
         wider = replace(setting, spread=spread)
         held_out = _solve(sample, job, wider, plan, is_auto(wishes.alpha)).held_out
         assert held_out is not None
-        return Trial(job.loss(sample.head(len(held_out)), held_out), wider)
+        return Trial(job.loss(sample.head(len(held_out)), held_out) + _CLOSE_ENOUGH, wider)
 
     return search_scale(attempt, setting.spread, max_steps=5, margin=0.01).detail
 
@@ -161,15 +164,3 @@ def _too_flat(setting: Setting, reason: str) -> str:
         f"{what} is too flat for these points: the fit {reason}. Use {remedy}, or smooth the data "
         "with RegularizedRBF and a larger alpha."
     )
-
-
-def fit_patches(*arguments: Any) -> Fit:
-    from sklearn_rbf._training import patches
-
-    return patches.fit_patches(*arguments)
-
-
-def patch_uncertainty(*arguments: Any) -> Uncertainty:
-    from sklearn_rbf._training import patches
-
-    return patches.patch_uncertainty(*arguments)

@@ -14,6 +14,7 @@ from sklearn_rbf._training.tuning import Search, Wishes
 
 # A network of few units resolves no finer detail than a full network on this many rows.
 _SAMPLE = 1200
+_EFFORT = 0.3  # blocks of about 250 rows
 
 
 def candidate_maps(rows: Rows, job: Job, metric: Any) -> list[InputMap]:
@@ -24,7 +25,7 @@ def candidate_maps(rows: Rows, job: Job, metric: Any) -> list[InputMap]:
     if (given := fixed_map(rows, metric)) is not None:
         return [given]
     with serial_blas():
-        search = Search(rows.head(_SAMPLE), job, Wishes("matern32", metric))
+        search = Search(rows.head(_SAMPLE), job, Wishes("matern32", metric), _EFFORT)
         best = search.run()
     learned = search.setting(best).input_map
     if learned.warp is None:  # as it would be if passed back through `metric`

@@ -41,8 +41,13 @@ def standardized_map(rows: Rows) -> InputMap:
 def robust_map(rows: Rows) -> InputMap:
     """Like `standardized_map`, but a few wild values do not squash the rest of their feature."""
     mean, deviation = rows.x_moments
-    levels = map(np.unique, rows.X[:_QUARTILE_SAMPLE].T)
-    bulk = _WILD * np.array([own[3 * len(own) // 4] - own[len(own) // 4] for own in levels])
+    ordered = np.sort(rows.X[:_QUARTILE_SAMPLE], axis=0)
+    rank = np.cumsum(
+        np.diff(ordered, axis=0, prepend=ordered[:1]) > 0, axis=0
+    )  # of distinct values
+    low, high = (np.argmax(rank >= k * (rank[-1] + 1) // 4, axis=0) for k in (1, 3))
+    features = np.arange(len(mean))
+    bulk = _WILD * (ordered[high, features] - ordered[low, features])
     return _dividing_by(mean, np.where(bulk > 0, np.minimum(bulk, deviation), deviation))
 
 

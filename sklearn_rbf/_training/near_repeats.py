@@ -34,6 +34,8 @@ def merge_near_repeats(rows: Rows) -> tuple[Rows, Array]:
 def _repeat_pairs(Z: Array, Y: Array) -> tuple[Array, Array]:
     tree = KDTree(Z, balanced_tree=False, compact_nodes=False)
     suspects = _suspects(tree)
+    if not len(suspects):
+        return suspects, suspects
     gaps, near = tree.query(Z[suspects], min(_NEIGHBOURS + 1, len(Z)), workers=thread_count())
     rises = np.abs(Y[near] - Y[suspects, None]).max(axis=2)
     # Column j asks whether the j nearest others are copies, set apart from the next.

@@ -1,0 +1,66 @@
+"""Scaled distances and their derivatives on NumPy, for a block of points."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy.spatial.distance import cdist
+
+from sklearn_rbf._data import Array
+
+# From this many features, a matrix product makes squared distances faster than differences do.
+_PRODUCT_FEATURES = 8
+# A squared distance this small against its terms has lost three digits, and is taken afresh.
+_CANCELLED = 1e-3
+
+
+@dataclass(frozen=True, eq=False)
+class Geometry:
+    """`q[i, j]` is the sum over features f of `factors[j, f] * |z[i, f] - centers[j, f]|**norm`.
+
+    `factors` has a single column where each unit has one spread.
+    """
+
+    centers: Array
+    factors: Array
+    norm: int
+
+    @property
+    def is_stretched(self) -> bool:
+        return self.factors.shape[1] > 1
+
+    def distances(self, Z: Array, n_units: int | None = None) -> Array:
+        centers, factors = self.centers[:n_units], self.factors[:n_units]
+        if self.norm == 2 and (self.is_stretched or Z.shape[1] >= _PRODUCT_FEATURES):
+            return self._by_product(Z, self._expansion[:n_units])
+        if self.is_stretched:
+            return np.einsum("ijf,jf->ij", np.abs(Z[:, None] - centers), factors)
+        q = cdist(Z, centers, "sqeuclidean" if self.norm == 2 else "cityblock")
+        q *= factors.T
+        return q
+
+    def chain(self, Z: Array, force: Array) -> Array:
+        """Carry (n_points, n_outputs, n_units) derivatives with respect to q to the features."""
+        if self.norm == 1:
+            signs = np.sign(Z[:, :, None] - self.centers.T)
+            signs *= self.factors.T
+            return force @ signs.transpose(0, 2, 1)
+        sums = (force.reshape(-1, force.shape[2]) @ self._expansion).reshape(*force.shape[:2], -1)
+        return sums[:, :, : Z.shape[1]] + 2 * Z[:, None] * sums[:, :, Z.shape[1] : -1]
+
+    def _by_product(self, Z: Array, expansion: Array) -> Array:
+        squares = Z * Z if self.is_stretched else np.einsum("if,if->i", Z, Z)[:, None]
+        q = np.concatenate([Z, squares, np.ones((len(Z), 1))], axis=1) @ expansion.T
+        close = np.flatnonzero(q <= _CANCELLED * expansion[:, -1])
+        if len(close):
+            i, j = np.divmod(close, q.shape[1])
+            q.flat[close] = ((Z[i] - self.centers[j]) ** 2 * self.factors[j]).sum(axis=1)
+        return q
+
+    @cached_property
+    def _expansion(self) -> Array:
+        """Each unit's coefficients of z, of z squared and of one."""
+        pulled = self.factors * self.centers
+        return np.column_stack([-2 * pulled, self.factors, (pulled * self.centers).sum(axis=1)])
