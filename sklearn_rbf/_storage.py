@@ -15,10 +15,12 @@ from sklearn_rbf._compute.kernel import Kernel
 from sklearn_rbf._data import Array
 from sklearn_rbf._estimators.source import network_of
 from sklearn_rbf._network.bounded import BoundedNetwork
+from sklearn_rbf._network.cells import Cells
 from sklearn_rbf._network.classifier import ClassifierNetwork, Head
 from sklearn_rbf._network.input_map import InputMap
 from sklearn_rbf._network.layer import HiddenLayer
 from sklearn_rbf._network.network import RBFNetwork
+from sklearn_rbf._network.patches import PatchNetwork, PatchUnits
 from sklearn_rbf._network.preprocessed import PipelineNetwork, ScaledNetwork
 from sklearn_rbf._network.single import SingleNetwork
 from sklearn_rbf._network.sum import SumNetwork
@@ -43,6 +45,12 @@ _RECORDS: dict[str, tuple[type, dict[str, str]]] = {
     "scaled": (ScaledNetwork, _fields("offset", "factor", "inner") | _LABELS),
     "bounded": (BoundedNetwork, _fields("inner", "low", "high", "margin") | _LABELS),
     "classifier": (ClassifierNetwork, _fields("scores", "head", "classes") | _LABELS),
+    "patches": (
+        PatchNetwork,
+        _fields("coarse", "cells", "units", "weights", "tail_weights") | _LABELS,
+    ),
+    "cells": (Cells, _fields("boxes", "child", "core", "margin")),
+    "patch_units": (PatchUnits, _fields("sites", "members", "shifts", "radii", "degree")),
     "layer": (HiddenLayer, _fields("input_map", "kernel", "centers", "spreads", "mass")),
     "input_map": (InputMap, _fields("offset", "linear", "warp")),
     "warp": (Warp, _fields("nodes", "slopes")),
@@ -111,7 +119,7 @@ def load_network(path: str | os.PathLike[str]) -> RBFNetwork:
         )
     try:
         network = _decode(json.loads(str(entries["network"])), entries)
-        # The compiled loops trust the arrays' shapes, and one row on NumPy tries them all.
+        # The compiled loops trust the arrays' shapes, and one row tries them before a large job.
         with np.errstate(all="ignore"):
             network.outputs(np.zeros((1, network.n_features)))
     except (AttributeError, LookupError, RecursionError, TypeError, ValueError) as error:

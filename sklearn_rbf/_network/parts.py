@@ -8,6 +8,7 @@ from sklearn_rbf._network.bounded import BoundedNetwork
 from sklearn_rbf._network.classifier import ClassifierNetwork
 from sklearn_rbf._network.layer import HiddenLayer
 from sklearn_rbf._network.network import RBFNetwork
+from sklearn_rbf._network.patches import PatchNetwork
 from sklearn_rbf._network.preprocessed import PipelineNetwork, ScaledNetwork
 from sklearn_rbf._network.single import SingleNetwork
 from sklearn_rbf._network.sum import SumNetwork
@@ -28,4 +29,6 @@ def main_layer(network: RBFNetwork) -> HiddenLayer:
             layers = [main_layer(member) for member in network.members]
             sizes = np.abs(network.shares).mean(axis=1) * [len(layer) for layer in layers]
             return layers[sizes.argmax()]
-    return main_layer(network.coarse)  # type: ignore[attr-defined]
+        case PatchNetwork():
+            return network.coarse.layer
+    raise ValueError(f"A {type(network).__name__} is not one of sklearn_rbf's own networks.")

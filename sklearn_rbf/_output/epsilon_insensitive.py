@@ -21,6 +21,8 @@ Steps: TypeAlias = Callable[[Iterable[int]], Iterable[int]]
 WANTED_GAP = 1e-11
 # but accept this where rounding stops a solver short.
 ACCEPTED_GAP = 1e-6
+# The programme is always feasible, so any sign that it is not comes from rounding.
+_NEVER = 1e-300
 # Totals of cost closer than this are tied.
 _TIE = 1e-12
 # A target this many typical deviations away is further than a fit is likely to follow.
@@ -65,8 +67,9 @@ def solve(programme: Programme, solver: Solver, steps: Steps = iter) -> tuple[Ar
         return np.zeros(G.shape[1]), shift
     missed = excess > 0
     scale = programme.epsilon + weighted_median(excess[missed], programme.cost[missed])
-    # A part of `p` outside the span of the rows would only add to the penalty.
-    span, triangle = np.linalg.qr(G.T) if G.shape[1] > len(G) else (None, G.T)
+    # Rotating `p` keeps the penalty. It drops directions that no row sees, and leaves a triangle
+    # whose zeros make cvxpy three times faster; for a tall G they are too few to matter.
+    span, triangle = np.linalg.qr(G.T) if 2 * G.shape[1] > len(G) else (None, G.T)
     reduced = replace(
         programme,
         G=triangle.T,
@@ -101,14 +104,22 @@ def _solve_clipped(programme: Programme, solver: Solver, steps: Steps) -> Array 
 
 
 def solve_with_cvxpy(programme: Programme, steps: Steps = iter) -> Array | None:
+    # Clarabel needs the penalty and the loss scaled alike. With a huge cost no scale suits both:
+    # the first one here is the more accurate, and the second the surer.
+    cost = float(programme.cost.mean())
+    for size in dict.fromkeys([min(cost, np.sqrt(cost)), cost]):
+        if (p := _run_clarabel(programme, size)) is not None:
+            return p
+    return None
+
+
+def _run_clarabel(programme: Programme, size: float) -> Array | None:
     import cvxpy as cp
 
     n_rows, n_units = programme.G.shape
     p, slack = cp.Variable(n_units), cp.Variable(n_rows, nonneg=True)
     residual = cp.Variable(n_rows)  # naming it puts G in the problem once instead of twice
     bias = cp.Variable() if programme.fit_intercept else 0.0
-    # Tolerances are absolute for objectives below one, so lift those.
-    size = min(programme.objective_at(np.zeros(n_units), programme.y), 1.0)
     problem = cp.Problem(
         cp.Minimize((cp.sum_squares(p) / 2 + programme.cost @ slack) / size),
         [
@@ -120,13 +131,15 @@ def solve_with_cvxpy(programme: Programme, steps: Steps = iter) -> Array | None:
     measures = ("gap_abs", "gap_rel", "feas")
     tolerances = {f"tol_{name}": WANTED_GAP for name in measures}
     tolerances |= {f"reduced_tol_{name}": ACCEPTED_GAP for name in measures}
+    tolerances |= {"tol_infeas_abs": _NEVER, "tol_infeas_rel": _NEVER}
     try:
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Solution may be inaccurate")  # within ACCEPTED_GAP
-            problem.solve(solver=cp.CLARABEL, **tolerances)
+            # Of Clarabel's factorisations this is the quickest here, and it starts no threads.
+            problem.solve(solver=cp.CLARABEL, direct_solve_method="qdldl", **tolerances)
     except cp.SolverError:
         return None
-    return p.value if problem.status in (cp.OPTIMAL, cp.OPTIMAL_INACCURATE) else None
+    return np.array(p.value) if problem.status in (cp.OPTIMAL, cp.OPTIMAL_INACCURATE) else None
 
 
 def weighted_median(values: Array, weight: Array) -> float:

@@ -78,7 +78,7 @@ class Spectrum:
         )
 
     def left_out(self, y: Array) -> tuple[Array, Array]:
-        """Leave-one-out predictions with K as given, and their variances in units of the noise's."""
+        """Leave-one-out predictions with K as given, and their variances over the noise's."""
         shrink = 1 / (1 + self._values * (self.size if self.size < np.inf else 0.0))
         free = np.maximum(self._vectors**2 @ shrink - self._share, np.finfo(float).eps)
         residual = self._vectors @ (shrink * self._rotated(y)) / self._root

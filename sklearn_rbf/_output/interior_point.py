@@ -8,7 +8,9 @@ eliminated row by row, which leaves one Cholesky factorisation of the units' siz
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy.linalg.lapack import dpotrs
@@ -19,14 +21,14 @@ from sklearn_rbf._output.epsilon_insensitive import ACCEPTED_GAP, WANTED_GAP, Pr
 
 # Ordinary problems take 10 to 20 steps, and the hardest that converge about 100.
 _MAX_STEPS = 200
-# With an acceptable answer in hand, this many steps without a gain mean that rounding has won.
+# Near the end, this many steps without a gain mean that rounding has won.
 _PATIENCE = 3
 # The share of the way to the boundary that a step may go.
 _STRIDE = 0.995
 # A scaled block of G stays in the second cache, but has rows enough for BLAS to be efficient.
 _BLOCK, _LEAST_BLOCK_ROWS = 2**16, 1024
-# Relative additions to the diagonal, for when rounding leaves the matrix indefinite.
-_JITTERS = (0.0, 1e-14, 1e-12, 1e-10)
+# In a matrix this large the penalty is lost to rounding, so QR factors it without forming it.
+_STIFF = 1e13
 _SIDE = np.array([[1.0], [-1.0]])
 
 
@@ -59,16 +61,14 @@ def solve_by_interior_point(programme: Programme, steps: Steps = iter) -> Array 
         p, force = point.weights[:-1], point.dual[0, 0] - point.dual[0, 1]
         imbalance = _gather(programme, force) - np.r_[p, 0.0]
         # The primal objective less the dual one.
-        gap = point.gap + imbalance[:-1] @ imbalance[:-1] / 2
-        gap /= programme.objective_at(p, point.residual)
+        objective = programme.objective_at(p, point.residual)
+        gap = (point.gap + imbalance[:-1] @ imbalance[:-1] / 2) / objective
         if gap < least_gap:
             best, least_gap, stalled = p, gap, 0
-        stalled += best is not None
+        stalled += best is not None or point.gap < WANTED_GAP * objective
         if least_gap < WANTED_GAP or stalled > _PATIENCE:
             break
-        if (following := _advance(programme, point, imbalance)) is None:
-            break
-        point = following
+        point = _advance(programme, point, imbalance)
     return best
 
 
@@ -81,20 +81,24 @@ def _start(programme: Programme) -> _Point:
     return _Point(np.zeros(programme.G.shape[1] + 1), y, dual, np.stack([room, slack]))
 
 
-def _advance(programme: Programme, point: _Point, imbalance: Array) -> _Point | None:
+def _advance(programme: Programme, point: _Point, imbalance: Array) -> _Point:
     ratio = point.primal / point.dual
     stiffness = 1 / (ratio[0] + ratio[1])
     factor = _factor(programme, stiffness[0] + stiffness[1])
-    if factor is None:
-        return None
+    # Iterative refinement, once rounding upsets the balance of forces.
+    n_passes = 1 if np.vdot(factor, factor) < _STIFF else 3
 
     def newton_step(products: Array | float) -> _Point:
         """The step towards `dual * primal = products`."""
         wanted = products / point.dual - point.primal
-        drive = stiffness * (wanted[0] - wanted[1])
-        weights = dpotrs(factor.T, imbalance + _gather(programme, drive[0] - drive[1]))[0]
-        residual = -(programme.G @ weights[:-1] + weights[-1])
-        pull = drive + stiffness * (_SIDE * residual)
+        pull = stiffness * (wanted[0] - wanted[1])
+        weights, residual = np.zeros(len(imbalance)), np.zeros(len(programme.y))
+        for _ in range(n_passes):
+            left = imbalance + _gather(programme, pull[0] - pull[1]) - np.r_[weights[:-1], 0.0]
+            change = dpotrs(factor, left)[0]
+            rise = programme.G @ change[:-1] + change[-1]
+            weights, residual = weights + change, residual - rise
+            pull -= stiffness * (_SIDE * rise)
         dual = np.stack([pull, -pull])
         return _Point(weights, residual, dual, wanted - ratio * dual)
 
@@ -109,20 +113,25 @@ def _gather(programme: Programme, force: Array) -> Array:
     return np.r_[force @ programme.G, force.sum() * programme.fit_intercept]
 
 
-def _factor(programme: Programme, stiffness: Array) -> Array | None:
-    """The Cholesky factor of the Newton system in the weights and the bias."""
+def _factor(programme: Programme, stiffness: Array) -> Array:
+    """The upper Cholesky factor of the Newton system in the weights and the bias."""
+    penalty = np.diag(np.r_[np.ones(programme.G.shape[1]), not programme.fit_intercept])
+    matrix = penalty + sum(rows.T @ rows for rows in _scaled_blocks(programme, stiffness))
+    if matrix.trace() < _STIFF * min(matrix[-1, -1], 1.0):
+        return np.linalg.cholesky(matrix).T
+    factor: Any = penalty
+    for rows in _scaled_blocks(programme, stiffness):
+        factor = np.linalg.qr(np.vstack([rows, factor]), mode="r")
+    return factor
+
+
+def _scaled_blocks(programme: Programme, stiffness: Array) -> Iterator[Array]:
+    """Rows of G and the bias, times the root of their stiffness, in one reused buffer."""
     n_rows, n_units = programme.G.shape
     size = min(n_rows, max(_BLOCK // n_units, _LEAST_BLOCK_ROWS))
     root, buffer = np.sqrt(stiffness), np.empty((size, n_units + 1))
-    matrix = np.diag(np.r_[np.ones(n_units), not programme.fit_intercept])
     for block in row_blocks(n_rows, size):
         scaled = buffer[: block.stop - block.start]
         np.multiply(programme.G[block], root[block, None], out=scaled[:, :-1])
         scaled[:, -1] = root[block] * programme.fit_intercept
-        matrix += scaled.T @ scaled
-    for jitter in _JITTERS:
-        try:
-            return np.linalg.cholesky(matrix + np.diag(jitter * matrix.diagonal()))
-        except np.linalg.LinAlgError:
-            continue
-    return None
+        yield scaled

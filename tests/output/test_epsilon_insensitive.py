@@ -72,6 +72,14 @@ def test_a_wild_row_is_followed_where_that_is_optimal(solver):
     assert_allclose(p, y, atol=1e-3)
 
 
+@pytest.mark.parametrize("C", [1e6, 1e8, 1e10])
+def test_flat_units_with_a_huge_cost(C):
+    x = np.random.default_rng(0).random((80, 1))
+    problem = Programme(rbf_kernel(x, x[:26]), np.sin(9 * x[:, 0]), np.full(80, C), 1e-5, True)
+    ours = problem.objective(*solve(problem, solve_by_interior_point))
+    assert ours == pytest.approx(problem.objective(*solve(problem, solve_with_cvxpy)), 1e-4)
+
+
 @each_solver
 def test_a_tube_that_holds_every_row_gives_its_middle(solver):
     problem = programme(epsilon=10.0)

@@ -10,7 +10,7 @@ import numpy as np
 
 from sklearn_rbf._compute.memory import require_memory
 from sklearn_rbf._data import Array
-from sklearn_rbf._network.bounded import BoundedNetwork, level_off
+from sklearn_rbf._network.bounded import BoundedNetwork
 from sklearn_rbf._network.network import RBFNetwork
 from sklearn_rbf._network.single import SingleNetwork
 from sklearn_rbf._network.sum import SumNetwork
@@ -64,14 +64,12 @@ def _solved(
     """The weights of each basis's units, and the bias."""
     rows, choice = planner.rows, plan.choice
     kept = np.delete(np.arange(len(rows)), list(plan.rejected))
-    f = planner.source_outputs[kept, output]
-    f = f if plan.bounds is None else level_off(f, *plan.bounds)
     ends = np.cumsum([len(basis) for basis in choice.bases])
     G = np.empty((len(kept), ends[-1]))
     for (basis, strength), columns in zip(choice.bases.items(), np.hsplit(G, ends[:-1])):
         basis.features(rows.X[kept], out=columns)
         columns *= strength
-    y, cost = rows.Y[kept, output] - choice.gain * f, choice.C * rows.weight[kept]
+    y, cost = planner.unexplained(output, plan)[kept], choice.C * rows.weight[kept]
     programme = Programme(G, y, cost, choice.epsilon, planner.fit_intercept)
     solution = solve(programme, SOLVERS[solver], partial(planner.job.steps, label="Solving"))
     if solution is None:
@@ -99,7 +97,7 @@ def _assembled(
 
 def _shown(plans: list[Plan]) -> dict[str, Any]:
     """One value where all outputs agree, and otherwise one for each."""
-    columns = {
+    columns: dict[str, list[float]] = {
         "rho": [min(plan.choice.gain, 1.0) for plan in plans],
         "gain": [plan.choice.gain for plan in plans],
         "C": [float(plan.choice.C) for plan in plans],

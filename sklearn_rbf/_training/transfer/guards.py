@@ -11,8 +11,8 @@ from sklearn_rbf._data import Array, moments
 from sklearn_rbf._network.bounded import level_off
 
 # A row is wrong if it misses by this many robust deviations of the errors,
-_DEVIATIONS = 3.5
-# and by this many of y's own. The loss itself copes with anything smaller.
+_DEVIATIONS = 4.0
+# and by this many of all that the source leaves unexplained. The loss copes with anything less.
 _GROSS = 2.0
 # Wrong rows spoil the first fit and so hide each other. Suspects come back if cleared without them.
 _SUSPICIOUS = 2.5
@@ -22,7 +22,7 @@ _NORMAL_MEDIAN = 0.6745
 _LEAST_ROWS, _MOST_WRONG = 8, 0.25
 # A row's two nearest neighbours vouch for it if both stand out at least this share as far.
 _ECHO = 1 / 3
-# A source that misses half of y's deviation may go a tenth of its range further; a better one, more.
+# A source that misses half of y's deviation may go a tenth beyond its range; a better one, more.
 _LEEWAY = 0.05
 _LEAST_MISFIT = 1e-6
 
@@ -62,7 +62,10 @@ def _misfit(f: Array, y: Array, weight: Array) -> float:
 def plausible_rows(
     Z: Array, y: Array, error: Array, variance: Array, kept: Array, *, first_look: bool
 ) -> Array:
-    """Which rows to keep, from their leave-one-out errors with only `kept` rows in the fit."""
+    """Which rows to keep, from their leave-one-out errors with only `kept` rows in the fit.
+
+    `y` is what the source leaves unexplained.
+    """
     if len(y) < _LEAST_ROWS:
         return kept
     # Wrong rows on one side shift every prediction alike.
@@ -86,4 +89,4 @@ def _is_vouched_for(Z: Array, height: Array, suspects: Array) -> Array:
     # Rounded, so that equal distances on a grid go to the earlier row in any units.
     nearest = np.argsort(distance.astype(np.float32), axis=1, kind="stable")[:, :2]
     own = height[suspects, None]
-    return (height[nearest] * np.sign(own) > _ECHO * np.abs(own)).all(axis=1)
+    return (height[nearest] * np.sign(own)).min(axis=1) > _ECHO * np.abs(own[:, 0])

@@ -93,6 +93,12 @@ class Planner:
         families = plain + self._free_families(self._target_maps(output, first))
         return self._screened(output, given, families, first.rejected)
 
+    def unexplained(self, output: int, plan: Plan) -> Array:
+        """What the source's part leaves of each row's y."""
+        f = self.source_outputs[:, output]
+        f = f if plan.bounds is None else level_off(f, *plan.bounds)
+        return self.rows.Y[:, output] - plan.choice.gain * f
+
     def _screened(
         self,
         output: int,
@@ -101,12 +107,14 @@ class Planner:
         rejected: tuple[int, ...] | None = None,
     ) -> Plan:
         """Tune, set aside the rows that the result finds grossly wrong, and tune again."""
-        y, Z = self.sample.Y[:, output], families[-1].layer.input_map(self.sample.X)
-        kept = ~np.isin(np.arange(len(y)), rejected or ())
+        Z = families[-1].layer.input_map(self.sample.X)
+        kept = ~np.isin(np.arange(len(Z)), rejected or ())
         for look in range(_MOST_ROUNDS if rejected is None else _ROUNDS_OF_APPEAL):
             plan, predicted, variance = self._tuned(output, given, families, kept)
             before, first_look = kept, rejected is None and not look
-            kept = plausible_rows(Z, y, y - predicted, variance, kept, first_look=first_look)
+            left = self.unexplained(output, plan)[: len(Z)]
+            error = self.sample.Y[:, output] - predicted
+            kept = plausible_rows(Z, left, error, variance, kept, first_look=first_look)
             if (kept == before).all():
                 break
         return plan
@@ -152,10 +160,7 @@ class Planner:
 
     def _target_maps(self, output: int, first: Plan) -> list[InputMap]:
         """Maps learned from what the source leaves unexplained in the rows that look right."""
-        f = self.source_outputs[:, output]
-        f = f if first.bounds is None else level_off(f, *first.bounds)
-        left = self.rows.Y[:, output] - first.choice.gain * f
-        weight = self.rows.weight.copy()
+        left, weight = self.unexplained(output, first), self.rows.weight.copy()
         weight[list(first.rejected)] = 0
         rows = prepare_rows(self.rows.X, left[:, None], weight, self.job.seed)[0]
         return candidate_maps(rows, self.job, self.metric)

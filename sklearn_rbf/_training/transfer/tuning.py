@@ -34,7 +34,7 @@ _NEGLIGIBLE = 1e-7
 
 @dataclass(frozen=True, eq=False)
 class Task:
-    """Rows to tune on, with `y` and the source's `f` of size one, and the values that were given."""
+    """Rows to tune on, with `y` and the source's `f` of size one, and any given values."""
 
     X: Array
     y: Array
@@ -99,7 +99,7 @@ def tune(task: Task, families: list[Family], max_layers: int) -> tuple[Choice, A
     # The first family is the one that `overlap` speaks of, unless it was left out.
     overlap = candidates[used.min()].overlap
     choice = Choice(gain, _SLOPE * largest * noise, _TUBE * noise, overlap, strengths)
-    K = sum(variance * basis.kernel_matrix(task.X) for basis, variance in variances.items())
+    K = np.sum([v * basis.kernel_matrix(task.X) for basis, v in variances.items()], axis=0)
     predicted, doubt = task.spectrum(K).left_out(task.y - gain * task.f)
     return choice, predicted + gain * task.f, doubt + 1 / task.weight
 

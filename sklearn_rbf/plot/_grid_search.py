@@ -1,0 +1,154 @@
+"""A search's scores over two parameters."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any, Self
+
+import numpy as np
+from sklearn.utils.validation import check_is_fitted
+
+from sklearn_rbf._data import Array
+from sklearn_rbf.plot._common import PLAIN, Display
+
+# Beyond this many cells the numbers no longer fit in them.
+_MOST_NUMBERED = 100
+# Colours start at this quantile, since a few hopeless cells would leave all others one colour.
+_DARKEST = 0.2
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class GridSearchDisplay(Display):
+    """A heat map of a search's scores, by default of spread against overlap.
+
+    Parameters
+    ----------
+    scores : ndarray of shape (n_rows, n_columns)
+        NaN where nothing was tried or the fit failed.
+    row_values, column_values : list
+    row_name, column_name, score_name : str
+
+    Attributes
+    ----------
+    ax_, figure_, image_, colorbar_, best_ : matplotlib objects
+        ``best_`` is the frame around the best cell.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sklearn.model_selection import GridSearchCV
+    >>> from sklearn_rbf import KMeansRBFRegressor
+    >>> from sklearn_rbf.plot import GridSearchDisplay
+    >>> X = np.random.default_rng(0).random((40, 1))
+    >>> grid = {"spread": ["nearest", "dmax"], "overlap": [1, 2, 4]}
+    >>> search = GridSearchCV(KMeansRBFRegressor(n_centers=6), grid, cv=2).fit(X, X[:, 0] ** 2)
+    >>> GridSearchDisplay.from_estimator(search).scores.shape
+    (2, 3)
+    """
+
+    scores: Array
+    row_values: list[Any]
+    column_values: list[Any]
+    row_name: str = "spread"
+    column_name: str = "overlap"
+    score_name: str = "score"
+
+    @classmethod
+    def from_estimator(
+        cls,
+        estimator: Any,
+        *,
+        rows: str = "spread",
+        columns: str = "overlap",
+        score: str | None = None,
+        ax: Any = None,
+        **kwargs: Any,
+    ) -> Self:
+        """Draw a fitted search. Each cell has its best score over any other parameters.
+
+        Parameters
+        ----------
+        estimator : GridSearchCV or another fitted search
+        rows, columns : str, default="spread" and "overlap"
+            Searched parameters; a pipeline step's prefix may be left out.
+        score : str, optional
+            Which of several scorers to show; by default the one that ``refit`` names.
+        ax : matplotlib Axes, optional
+        **kwargs
+            Passed to ``ax.imshow``.
+        """
+        check_is_fitted(estimator, "cv_results_")
+        results = estimator.cv_results_
+        score = _score_name(estimator, score)
+        row_values, row = _levels(results["params"], rows)
+        column_values, column = _levels(results["params"], columns)
+        scores = np.full((len(row_values), len(column_values)), np.nan)
+        both = (row >= 0) & (column >= 0)
+        np.fmax.at(scores, (row[both], column[both]), results[f"mean_test_{score}"][both])
+        if np.isnan(scores).all():
+            raise ValueError(f"No scored candidate has both {rows!r} and {columns!r}.")
+        return cls(
+            scores=scores,
+            row_values=row_values,
+            column_values=column_values,
+            row_name=rows,
+            column_name=columns,
+            score_name=score,
+        ).plot(ax, **kwargs)
+
+    def _draw(self, ax: Any, style: dict[str, Any]) -> None:
+        from matplotlib.patches import Rectangle
+
+        known = np.isfinite(self.scores)
+        floor = {} if "norm" in style else {"vmin": np.quantile(self.scores[known], _DARKEST)}
+        self.image_ = ax.imshow(self.scores, **({"aspect": "auto"} | floor | style))
+        self.colorbar_ = ax.figure.colorbar(self.image_, ax=ax, extend="min")
+        self.colorbar_.set_label(f"mean test {self.score_name}", **PLAIN)
+        row, column = np.unravel_index(np.nanargmax(self.scores), self.scores.shape)
+        corner = (float(column) - 0.5, float(row) - 0.5)
+        frame = Rectangle(corner, 1, 1, fill=False, color="C3", lw=2.5, clip_on=False, zorder=3)
+        self.best_ = ax.add_patch(frame)
+        if self.scores.size <= _MOST_NUMBERED:
+            for cell in np.argwhere(known):
+                self._write_score(ax, *cell)
+        ax.set_xticks(range(len(self.column_values)), map(_text, self.column_values), **PLAIN)
+        ax.set_yticks(range(len(self.row_values)), map(_text, self.row_values), **PLAIN)
+        ax.set_xlabel(self.column_name, **PLAIN)
+        ax.set_ylabel(self.row_name, **PLAIN)
+
+    def _write_score(self, ax: Any, row: int, column: int) -> None:
+        score = self.scores[row, column]
+        color = "white" if np.mean(self.image_.to_rgba(score)[:3]) < 0.45 else "black"
+        ax.text(column, row, f"{score:.3g}", ha="center", va="center", color=color, size="small")
+
+
+def _score_name(search: Any, wanted: str | None) -> str:
+    prefix = "mean_test_"
+    names = [key.removeprefix(prefix) for key in search.cv_results_ if key.startswith(prefix)]
+    name = wanted or (search.refit if search.refit in names else names[0])
+    if name not in names:
+        raise ValueError(f"score must be one of {names}; got {name!r}.")
+    return name
+
+
+def _levels(candidates: list[dict[str, Any]], name: str) -> tuple[list[Any], Array]:
+    """A parameter's distinct values, and each candidate's place among them, or -1."""
+    searched = sorted({key for candidate in candidates for key in candidate})
+    matches = [name] if name in searched else [k for k in searched if k.endswith(f"__{name}")]
+    if len(matches) != 1:
+        raise ValueError(
+            f"{name!r} must name exactly one searched parameter. Choose rows and columns from "
+            f"{searched}."
+        )
+    key = matches[0]
+    distinct = {
+        repr(candidate[key]): candidate[key] for candidate in candidates if key in candidate
+    }
+    values = sorted(distinct.values(), key=lambda v: v if isinstance(v, Real) else -np.inf)
+    places = {repr(value): place for place, value in enumerate(values)}
+    return values, np.array([places[repr(c[key])] if key in c else -1 for c in candidates])
+
+
+def _text(value: Any) -> str:
+    return f"{value:.3g}" if isinstance(value, float) else str(value)

@@ -1,0 +1,206 @@
+"""A model of two features: its surface or decision regions, with centres and spreads."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from sklearn_rbf._data import Array
+from sklearn_rbf._network.classifier import ClassifierNetwork
+from sklearn_rbf._network.layer import HiddenLayer
+from sklearn_rbf._network.parts import main_layer
+from sklearn_rbf.plot._common import (
+    MOST_UNITS,
+    PLAIN,
+    Display,
+    check_output,
+    drawable_network,
+    feature_names,
+    span,
+    target_column,
+)
+
+# A multiple of four steps, so that a Manhattan unit keeps its corners.
+_ANGLES = np.linspace(0, 2 * np.pi, 65)
+# Crosses for more centres than this would cover the surface, so they become dots.
+_MOST_CROSSES = 200
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class SurfaceDisplay(Display):
+    """A regressor's surface or a classifier's regions over two features, with its units.
+
+    Parameters
+    ----------
+    x0, x1 : ndarray of shape (n_points,)
+        The grid along each feature.
+    response : ndarray of shape (n_points, n_points)
+        The prediction, or the index of the predicted class, at ``(x0[column], x1[row])``.
+    classes : ndarray, optional
+        A classifier's labels.
+    centers : ndarray of shape (n_units, 2), optional
+    outlines : ndarray of shape (n_units, n_vertices, 2), optional
+        The points one spread away from each centre.
+    samples : pair of ndarray, optional
+        The data's X, and its y or class indices.
+    feature_names : pair of str, default=("x0", "x1")
+    colorbar : bool, default=True
+
+    Attributes
+    ----------
+    ax_, figure_, surface_, colorbar_, scatter_, centers_, outlines_ : matplotlib objects
+        None for a part that is not drawn.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import make_moons
+    >>> from sklearn_rbf import KMeansRBFClassifier
+    >>> from sklearn_rbf.plot import SurfaceDisplay
+    >>> X, y = make_moons(60, noise=0.1, random_state=0)
+    >>> model = KMeansRBFClassifier(n_centers=8).fit(X, y)
+    >>> SurfaceDisplay.from_estimator(model, X, y).centers.shape
+    (8, 2)
+    """
+
+    x0: Array
+    x1: Array
+    response: Array
+    classes: Array | None = None
+    centers: Array | None = None
+    outlines: Array | None = None
+    samples: tuple[Array, Array] | None = None
+    feature_names: tuple[str, ...] = ("x0", "x1")
+    colorbar: bool = True
+
+    @classmethod
+    def from_estimator(
+        cls,
+        estimator: Any,
+        X: Any,
+        y: Any = None,
+        *,
+        output: int = 0,
+        centers: bool = True,
+        spreads: bool = True,
+        colorbar: bool = True,
+        grid_resolution: int = 200,
+        ax: Any = None,
+        **kwargs: Any,
+    ) -> Self:
+        """Draw a fitted model over the range of X.
+
+        Parameters
+        ----------
+        estimator : regressor, classifier, Pipeline or RBFNetwork
+        X : array-like of shape (n_samples, 2)
+        y : array-like of shape (n_samples,) or (n_samples, n_outputs), optional
+            If given, the data are drawn too, in the surface's colours.
+        output : int, default=0
+            Which of a regressor's outputs to draw.
+        centers : bool, default=True
+        spreads : bool, default=True
+            Outline each unit one spread from its centre, if the units are few and have a width.
+        colorbar : bool, default=True
+            Whether a regressor's surface gets one.
+        grid_resolution : int, default=200
+        ax : matplotlib Axes, optional
+        **kwargs
+            Passed to ``ax.contourf`` for a regressor, and ``ax.pcolormesh`` for a classifier.
+        """
+        network = drawable_network(estimator, n_features=2)
+        X = network.check_rows(X)
+        x0, x1 = (span(column, grid_resolution) for column in X.T)
+        grid = np.stack(np.meshgrid(x0, x1), axis=-1).reshape(-1, 2)
+        values = network.evaluate(grid)
+        if isinstance(network, ClassifierNetwork):
+            classes = network.classes
+            response = 1 * (values[:, 0] > 0) if len(classes) == 2 else values.argmax(axis=1)
+            y, output = None if y is None else _class_indices(classes, y), 0
+        else:
+            check_output(network, output)
+            classes, response = None, values[:, output]
+        layer = main_layer(network)
+        has_outlines = spreads and len(layer) <= MOST_UNITS and not layer.kernel.formula.power
+        return cls(
+            x0=x0,
+            x1=x1,
+            response=response.reshape(len(x1), len(x0)),
+            classes=classes,
+            centers=layer.centers if centers else None,
+            outlines=_outlines(layer) if has_outlines else None,
+            samples=None if y is None else (X, target_column(y, len(X), output)),
+            feature_names=tuple(feature_names(network)),
+            colorbar=colorbar,
+        ).plot(ax, **kwargs)
+
+    def _draw(self, ax: Any, style: dict[str, Any]) -> None:
+        from matplotlib.collections import LineCollection
+
+        self.colorbar_ = self.scatter_ = self.centers_ = self.outlines_ = None
+        if self.classes is None:
+            self._draw_surface(ax, style)
+        else:
+            self._draw_regions(ax, style, self.classes)
+        if self.samples is not None:
+            X, y = self.samples
+            colors = self.surface_.cmap(self.surface_.norm(y))
+            self.scatter_ = ax.scatter(*X.T, c=colors, s=18, edgecolors="white", linewidths=0.5)
+        if self.outlines is not None:
+            self.outlines_ = LineCollection(list(self.outlines), colors="k", lw=0.7, alpha=0.4)
+            ax.add_collection(self.outlines_)
+        if self.centers is not None:
+            mark = {"marker": "+", "s": 45} if len(self.centers) <= _MOST_CROSSES else {"s": 0.5}
+            self.centers_ = ax.scatter(*self.centers.T, color="k", linewidths=1, **mark)
+        ax.set(xlim=self.x0[[0, -1]], ylim=self.x1[[0, -1]])
+        ax.set_xlabel(self.feature_names[0], **PLAIN)
+        ax.set_ylabel(self.feature_names[1], **PLAIN)
+
+    def _draw_surface(self, ax: Any, style: dict[str, Any]) -> None:
+        self.surface_ = ax.contourf(self.x0, self.x1, self.response, **({"levels": 20} | style))
+        if self.colorbar:
+            self.colorbar_ = ax.figure.colorbar(self.surface_, ax=ax)
+
+    def _draw_regions(self, ax: Any, style: dict[str, Any], classes: Array) -> None:
+        from matplotlib.patches import Patch
+
+        cmap, n_colors = ("tab10", 10) if len(classes) <= 10 else ("turbo", len(classes))
+        if "cmap" in style:
+            n_colors = len(classes)
+        defaults = {"cmap": cmap, "vmin": -0.5, "vmax": n_colors - 0.5, "alpha": 0.3}
+        self.surface_ = ax.pcolormesh(
+            self.x0, self.x1, self.response, **(defaults | {"rasterized": True} | style)
+        )
+        colors = self.surface_.cmap(self.surface_.norm(np.arange(len(classes))))
+        # A legend skips labels that begin with an underscore, so they are set afterwards.
+        legend = ax.legend(
+            [Patch(color=color) for color in colors],
+            ["class"] * len(classes),
+            fontsize="small",
+            loc="upper right",
+            ncols=1 + len(classes) // 12,
+        )
+        for text, label in zip(legend.get_texts(), classes):
+            text.set(text=str(label), **PLAIN)
+
+
+def _class_indices(classes: Array, y: Any) -> Array:
+    matches = np.asarray(y).reshape(-1, 1) == classes
+    if not matches.any(axis=1).all():
+        raise ValueError("y holds labels that the classifier was not fitted on. Leave them out.")
+    return matches.argmax(axis=1)
+
+
+def _outlines(layer: HiddenLayer) -> Array | None:
+    """None if the map drops a direction, so that units are stripes without an outline."""
+    linear = layer.input_map.linear
+    matrix = np.diag(linear) if linear.ndim == 1 else linear
+    sizes = np.abs(matrix).max(axis=1, keepdims=True)
+    if matrix.shape != (2, 2) or not sizes.all() or np.linalg.matrix_rank(matrix / sizes) < 2:
+        return None
+    circle = np.column_stack([np.cos(_ANGLES), np.sin(_ANGLES)])
+    circle /= np.linalg.norm(circle, layer.kernel.formula.norm, axis=1, keepdims=True)
+    spreads = np.broadcast_to(np.transpose(layer.spreads), (2, len(layer))).T
+    mapped = layer.units.centers[:, None] + spreads[:, None] * circle
+    return layer.input_map.inverse(mapped.reshape(-1, 2)).reshape(mapped.shape)

@@ -1,0 +1,302 @@
+import pickle
+
+import cvxpy as cp
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy.spatial.distance import cdist
+from sklearn.base import clone
+from sklearn.compose import make_column_transformer
+from sklearn.decomposition import PCA
+from sklearn.exceptions import NotFittedError
+from sklearn.frozen import FrozenEstimator
+from sklearn.model_selection import GridSearchCV, cross_val_score
+from sklearn.pipeline import Pipeline, make_pipeline
+from sklearn.preprocessing import (
+    MaxAbsScaler,
+    MinMaxScaler,
+    OneHotEncoder,
+    RobustScaler,
+    StandardScaler,
+)
+from sklearn.svm import SVR
+
+import sklearn_rbf as rbf
+from sklearn_rbf import KMeansRBFRegressor, TransferRBFRegressor
+from sklearn_rbf._output import interior_point
+from tests.helpers import QUERIES, U, finite_differences, rmse, surface
+
+NUMBERS = {"rho": 0.7, "C": 20.0, "epsilon": 0.02, "overlap": 1.5}
+FEW = U[:20]
+HOME = np.indices((15, 15)).reshape(2, -1).T / 14
+NOISE = np.random.default_rng(2).normal(0, 0.05, len(U))
+
+
+def old(X):
+    return surface(X) + 0.5 * np.sin(9 * X[:, 0] * X[:, 1])
+
+
+def new(X):
+    return old(X) + 0.5 + 0.6 * X[:, 0]
+
+
+def small(**parameters):
+    return KMeansRBFRegressor(**({"n_centers": 30, "metric": "standardized"} | parameters))
+
+
+def gaussians(X, centers, spreads):
+    return np.exp(-((cdist(X, centers) / spreads) ** 2))
+
+
+def written_out(G, y, weight, C, epsilon, fit_intercept=True, towards=0.0, pull=0.0):
+    p, b = cp.Variable(G.shape[1]), cp.Variable() if fit_intercept else cp.Constant(0)
+    above, below = cp.Variable(len(y), nonneg=True), cp.Variable(len(y), nonneg=True)
+    penalty = cp.sum_squares(p) / 2 + pull * cp.sum_squares(p - towards) / 2
+    tube = [y - G @ p - b <= epsilon + above, G @ p + b - y <= epsilon + below]
+    problem = cp.Problem(cp.Minimize(penalty + C * weight @ (above + below)), tube)
+    problem.solve(solver=cp.CLARABEL, tol_gap_abs=1e-10, tol_gap_rel=1e-10)
+    return p.value, b.value
+
+
+@pytest.fixture(scope="module")
+def source():
+    return small(n_centers=40, metric="euclidean").fit(HOME, old(HOME))
+
+
+@pytest.mark.parametrize("solver", ["cvxpy", "interior_point"])
+@pytest.mark.parametrize("fit_intercept", [True, False])
+def test_numbers_give_the_programme_written_out(source, solver, fit_intercept, rng):
+    X = np.vstack([U, U[:5]])  # repeated sites that disagree must not be averaged
+    y, weight = new(X) + rng.normal(0, 0.1, len(X)), rng.uniform(0.5, 2, len(X))
+    model = TransferRBFRegressor(source, solver=solver, fit_intercept=fit_intercept, **NUMBERS)
+    model.fit(X, y, weight)
+    G, G_test = (gaussians(Z, source.centers_, 1.5 * source.spreads_) for Z in (X, QUERIES))
+    p, b = written_out(G, y - 0.7 * source.predict(X), weight, 20, 0.02, fit_intercept)
+    assert_allclose(np.r_[model.weights_, model.intercept_], np.r_[p, b], atol=1e-4)
+    expected = 0.7 * source.predict(QUERIES) + G_test @ p + b
+    assert_allclose(model.predict(QUERIES), expected, atol=1e-4)
+    assert {name: getattr(model, f"{name}_") for name in NUMBERS} == NUMBERS
+
+
+def test_rho_is_a_pull_towards_the_source_weights():
+    source = small(spread=0.3, alpha=0.01, metric="euclidean", fit_intercept=False).fit(U, old(U))
+    G, pull = gaussians(FEW, source.centers_, 0.3), 3.0
+    p, _ = written_out(G, new(FEW), np.ones(20), 8, 0.05, False, source.weights_, pull)
+    numbers = {"rho": pull / (1 + pull), "C": 8 / (1 + pull), "epsilon": 0.05, "overlap": 1}
+    model = TransferRBFRegressor(source, fit_intercept=False, **numbers).fit(FEW, new(FEW))
+    assert_allclose(model.predict(U), gaussians(U, source.centers_, 0.3) @ p, atol=1e-4)
+
+
+def test_without_a_source_it_is_the_plain_network():
+    model = TransferRBFRegressor(metric="euclidean", n_centers=10, **NUMBERS).fit(U, old(U))
+    G = gaussians(U, model.centers_, model.spreads_)
+    p, b = written_out(G, old(U), np.ones(len(U)), 20, 0.02)
+    assert (model.n_centers_, model.rho_) == (10, 0)
+    assert_allclose(model.predict(U), G @ p + b, atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    "given", [{}, {"C": 1.0}, {"overlap": 1.0}, {"rho": 1.0}, {"epsilon": 0.0}], ids=str
+)
+def test_beats_both_the_source_and_the_target_alone(source, given):
+    y = new(FEW) + NOISE[:20]
+    model = TransferRBFRegressor(source, **given).fit(FEW, y)
+    others = [source, TransferRBFRegressor().fit(FEW, y)]
+    best = min(rmse(other.predict(QUERIES), new(QUERIES)) for other in others)
+    assert rmse(model.predict(QUERIES), new(QUERIES)) < 0.6 * best
+    assert all(getattr(model, f"{name}_") == value for name, value in given.items())
+    assert 0.8 < model.rho_ <= 1
+
+
+def test_a_source_is_scaled_up_and_trusted_beyond_the_target_rows(source):
+    corner = QUERIES[QUERIES[:, 0] < 0.4][:15]
+    model = TransferRBFRegressor(source).fit(corner, 2 * old(corner) + NOISE[:15])
+    assert (model.rho_, model.gain_) == (1, pytest.approx(2, abs=0.1))
+    assert rmse(model.predict(QUERIES), 2 * old(QUERIES)) < 0.1
+
+
+@pytest.mark.parametrize("case", ["shuffled", "out of reach"])
+def test_a_misleading_source_does_no_harm(case, rng):
+    rows = (QUERIES, rng.permutation(old(QUERIES))) if case == "shuffled" else (U - 3, old(U))
+    models = [TransferRBFRegressor(source) for source in (small().fit(*rows), None)]
+    ours, alone = (rmse(m.fit(U, new(U) + NOISE).predict(QUERIES), new(QUERIES)) for m in models)
+    assert ours < 1.05 * alone
+
+
+def test_a_source_that_runs_wild_is_held_to_its_range():
+    x, far = np.linspace(0, 1, 40)[:, None], np.array([[1.1], [1.5], [30.0]])
+    source = rbf.RBFInterpolator(kernel="quintic").fit(x, np.sin(12 * x[:, 0]))
+    model = TransferRBFRegressor(source).fit(x, source.predict(x) + 4 * NOISE[:40])
+    assert np.abs(source.predict(far)).max() > 100
+    assert np.abs(model.predict(far)).max() < 3
+    assert_allclose(model.predict_gradient(far), finite_differences(model.predict, far), atol=1e-4)
+
+
+@pytest.mark.parametrize("errors", [[6, -7, 8], [5, 5, 5], [1e9, 100, -5]], ids=str)
+def test_grossly_wrong_rows_are_set_aside(source, errors):
+    y = new(U[:30]) + NOISE[:30] + np.r_[errors, np.zeros(27)]
+    model = TransferRBFRegressor(source).fit(U[:30], y)
+    clean = TransferRBFRegressor(source).fit(U[3:30], y[3:])
+    assert (model.n_outliers_, clean.n_outliers_) == (3, 0)
+    assert rmse(model.predict(QUERIES), clean.predict(QUERIES)) < 0.02
+
+
+def test_a_real_peak_is_kept():
+    x = np.linspace(0, 1, 60)[:, None]
+    y = np.exp(-(((x[:, 0] - 0.5) / 0.04) ** 2))
+    assert rmse(TransferRBFRegressor().fit(x, y).predict(x), y) < 0.01
+
+
+def test_choices_do_not_depend_on_the_scale_of_the_weights(source, rng):
+    y, weight = new(FEW) + NOISE[:20], rng.uniform(1, 3, 20)
+    one, other = (TransferRBFRegressor(source).fit(FEW, y, s * weight) for s in (1, 1e6))
+    assert_allclose(one.predict(QUERIES), other.predict(QUERIES), atol=1e-6)
+
+
+@pytest.mark.parametrize("given", [{}, NUMBERS | {"C": [20.0, 2e4]}], ids=["auto", "numbers"])
+def test_each_output_is_transferred_in_its_own_units(given):
+    def both(f, X):
+        return np.column_stack([f(X), 1000 * f(X[:, ::-1])])
+
+    source = small().fit(QUERIES, both(old, QUERIES))
+    model = TransferRBFRegressor(source, **given).fit(U, both(new, U))
+    error = (model.predict(QUERIES) - both(new, QUERIES)) / [1, 1000]
+    assert error.std(axis=0).max() < 0.07
+    assert model.C_.shape == (2,)
+
+
+SOURCES = [
+    rbf.RBFInterpolator(kernel="thin_plate_spline"),
+    rbf.AutoRBFRegressor(),
+    rbf.RegularizedRBF(kernel="laplacian", metric="warped"),
+    rbf.OLSRBF(max_centers=25),
+    rbf.GRNNRegressor(),
+    rbf.GradientRBFRegressor(n_centers=15),
+    small(normalize=True),
+    small(kernel=rbf.Kernel(profile=lambda t: 1 / (1 + t**2))),
+    make_pipeline(StandardScaler(), rbf.RegularizedRBF(metric="warped")),
+    TransferRBFRegressor(small().fit(U, surface(U))),
+]
+
+
+@pytest.mark.parametrize("kind", SOURCES, ids=lambda model: type(model).__name__)
+def test_any_regressor_is_a_source(kind):
+    source = clone(kind).fit(QUERIES, old(QUERIES))
+    X = QUERIES[:20] + 0.003  # off the centres, where some kernels have a corner
+    for given in ({}, NUMBERS | {"rho": 1.0}):
+        model = TransferRBFRegressor(source, **given).fit(X, new(X))
+        assert rmse(model.predict(QUERIES), new(QUERIES)) < 0.12
+    points = U[:5]
+    assert_allclose(
+        model.predict_gradient(points), finite_differences(model.predict, points, 1e-6), atol=1e-3
+    )
+
+
+@pytest.mark.parametrize(
+    "kind",
+    [
+        rbf.GRNNRegressor(spread=0.03),
+        rbf.RBFInterpolator(kernel="cubic", metric="euclidean", solver="patches"),
+    ],
+    ids=["normalised", "patches"],
+)
+def test_a_large_source_lends_a_capped_subset_of_its_centres(kind, rng):
+    X = rng.random((1100, 2))
+    model = TransferRBFRegressor(kind.fit(X, old(X)), **NUMBERS | {"rho": 1}).fit(U, new(U))
+    assert model.n_centers_ <= 256
+    assert model.kernel_ == "gaussian"
+    assert not cdist(model.centers_, X).min(axis=1).any()
+    assert rmse(model.predict(QUERIES), new(QUERIES)) < 0.1
+
+
+@pytest.mark.parametrize(
+    "steps",
+    [
+        [StandardScaler()],
+        [StandardScaler(with_mean=False), "passthrough", RobustScaler()],
+        [MinMaxScaler((-1, 3))],
+        [make_pipeline(MaxAbsScaler(), StandardScaler(with_std=False))],
+    ],
+    ids=str,
+)
+@pytest.mark.parametrize("metric", ["full", "warped"])
+def test_linear_scalers_are_kept_as_fitted_and_folded(steps, metric):
+    def raw(X):
+        return X * [1000, 0.1] + [50, 7]
+
+    named = [(str(place), step) for place, step in enumerate([*steps, small(metric=metric)])]
+    pipeline = clone(Pipeline(named)).fit(raw(U), old(U))
+    X, y, scale = raw(FEW / 2), new(FEW / 2), pipeline[:-1].transform
+    model = TransferRBFRegressor(FrozenEstimator(pipeline), **NUMBERS).fit(X, y)
+    by_hand = TransferRBFRegressor(pipeline[-1], **NUMBERS).fit(scale(X), y)
+    assert_allclose(model.predict(raw(U)), by_hand.predict(scale(raw(U))), atol=1e-5)
+    assert_allclose(scale(model.centers_), by_hand.centers_, atol=1e-9)
+    differences = finite_differences(model.predict, X, [1e-2, 1e-6])
+    assert_allclose(model.predict_gradient(X) * [1000, 0.1], differences * [1000, 0.1], atol=1e-3)
+
+
+def test_other_steps_predict_but_have_no_gradient():
+    def table(X):
+        return pd.DataFrame({"a": X[:, 0], "b": X[:, 1], "line": ["p", "q"] * (len(X) // 2)})
+
+    encode = make_column_transformer((OneHotEncoder(), ["line"]), remainder="passthrough")
+    pipeline = make_pipeline(encode, PCA(3), rbf.RegularizedRBF()).fit(table(U), old(U))
+    first = TransferRBFRegressor(pipeline).fit(table(FEW), new(FEW))
+    second = TransferRBFRegressor(first).fit(table(FEW), new(FEW) + 1)
+    pipeline.fit(table(9 * U), old(U))
+    assert rmse(second.predict(table(QUERIES)), new(QUERIES) + 1) < 0.05
+    assert list(second.feature_names_in_) == ["a", "b", "line"]
+    with pytest.raises(ValueError, match=r"no gradient.*ColumnTransformer, PCA"):
+        second.predict_gradient(table(U))
+
+
+def test_the_fit_is_independent_of_its_source():
+    source = small().fit(U, old(U))
+    model = TransferRBFRegressor(source).fit(FEW, new(FEW))
+    before = model.predict(U)
+    source.weights_[:] = 0
+    assert_array_equal(pickle.loads(pickle.dumps(model)).predict(U), before)
+
+
+def test_the_source_survives_searches_in_other_processes(source):
+    model = TransferRBFRegressor(source, **NUMBERS | {"C": 0.01})
+    search = GridSearchCV(model, {"rho": [0.0, 1.0]}, cv=2, n_jobs=2).fit(U, old(U))
+    assert search.best_params_ == {"rho": 1.0}
+    wrapped = make_pipeline(TransferRBFRegressor(source.network_))
+    assert cross_val_score(wrapped, FEW, new(FEW), cv=2).min() > 0.9
+    with pytest.raises(ValueError, match="never refitted"):
+        model.set_params(source__alpha=1.0)
+
+
+def test_interior_point_is_chosen_for_large_problems_only(source, rng):
+    X = rng.random((5000, 2))
+    model = TransferRBFRegressor(source, **NUMBERS)
+    assert model.fit(X[:300], new(X[:300])).solver_ == "cvxpy"
+    assert model.fit(X, new(X)).solver_ == "interior_point"
+
+
+def test_a_solver_that_fails_is_an_error(source, monkeypatch):
+    monkeypatch.setattr(interior_point, "_MAX_STEPS", 1)
+    model = TransferRBFRegressor(source, solver="interior_point", **NUMBERS)
+    with pytest.raises(ValueError, match="did not converge"):
+        model.fit(U, new(U))
+    assert not hasattr(model, "network_")
+
+
+def test_bad_sources_get_clear_errors(source):
+    frame, y = pd.DataFrame(U, columns=["a", "b"]), old(U)
+    cases = [
+        (small(), U, y, NotFittedError, "source is not fitted"),
+        (make_pipeline(StandardScaler(), small()), U, y, NotFittedError, "source is not fitted"),
+        (SVR().fit(U, y), U, y, ValueError, "estimator of sklearn_rbf.*got SVR"),
+        (rbf.PNNClassifier().fit(U, y > 1), U, y, ValueError, "is a classifier"),
+        (source, U[:, :1], y, ValueError, "the source is expecting 2 features"),
+        (source, U, U, ValueError, r"2 output\(s\), but the source has 1"),
+        (small().fit(frame, y), frame[["b", "a"]], y, ValueError, "same order"),
+    ]
+    for given, X, target, kind, message in cases:
+        with pytest.raises(kind, match=message):
+            TransferRBFRegressor(given).fit(X, target)
+    with pytest.raises(ValueError, match="one for each output"):
+        TransferRBFRegressor(source, C=[1.0, 2.0]).fit(U, y)

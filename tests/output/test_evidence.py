@@ -1,0 +1,40 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy.linalg import null_space
+from sklearn.kernel_ridge import KernelRidge
+from sklearn.metrics.pairwise import rbf_kernel
+
+from sklearn_rbf._output.evidence import RATIOS, Spectrum
+from tests.helpers import U, surface
+
+X = U[:25]
+K, Y = 5 * rbf_kernel(X, gamma=4), surface(X) + np.random.default_rng(0).normal(0, 0.1, 25)
+WEIGHT, ALL = np.linspace(0.5, 1.5, 25), np.ones(25, dtype=bool)
+
+
+@pytest.mark.parametrize("fit_intercept", [True, False])
+def test_leave_one_out_equals_refits(fit_intercept):
+    wide = K + 1e6 * fit_intercept  # a bias with next to no penalty
+
+    def refit(row):
+        rest = np.arange(25) != row
+        model = KernelRidge(kernel="precomputed").fit(wide[rest][:, rest], Y[rest], WEIGHT[rest])
+        return model.predict(wide[[row]][:, rest])[0]
+
+    predicted, _ = Spectrum(K, WEIGHT, ALL, fit_intercept).left_out(Y)
+    assert_allclose(predicted, [refit(row) for row in range(25)], atol=1e-4)
+
+
+def test_evidence_is_the_restricted_likelihood():
+    spectrum, contrasts = Spectrum(K, WEIGHT, ALL, True), null_space(np.ones((1, 25)))
+
+    def difference(place):
+        only = np.where(np.arange(len(RATIOS)) == place, 0.0, -np.inf)
+        covariance = contrasts.T @ (RATIOS[place] * K / spectrum.size + np.diag(1 / WEIGHT))
+        covariance, y = covariance @ contrasts, Y @ contrasts
+        direct = -np.linalg.slogdet(covariance)[1] / 2
+        direct -= 12 * np.log(y @ np.linalg.solve(covariance, y))
+        return spectrum.believe(Y, prior=only).log_evidence - direct
+
+    assert np.ptp([difference(place) for place in (0, 10, 20, 30)]) < 1e-6

@@ -1,0 +1,135 @@
+import numpy as np
+import pandas as pd
+import pytest
+from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.figure import Figure
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.decomposition import PCA
+from sklearn.exceptions import NotFittedError
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+import sklearn_rbf as rbf
+from sklearn_rbf.plot import (
+    FitDisplay,
+    GridSearchDisplay,
+    LossCurveDisplay,
+    RelevanceDisplay,
+    SurfaceDisplay,
+)
+from tests.helpers import U, surface
+
+Y = surface(U)
+LINE = U[:, :1]
+NOT_MATHEMATICS = r"cost in $\nonsense$"
+
+
+@pytest.fixture
+def ax():
+    """Axes that are rendered after the test, which is when bad text would fail."""
+    figure = Figure(figsize=(4, 3), dpi=40)
+    yield figure.subplots()
+    FigureCanvasAgg(figure).draw()
+
+
+def two_stage(**parameters):
+    return rbf.KMeansRBFRegressor(**({"n_centers": 6, "metric": "standardized"} | parameters))
+
+
+def test_fit_shows_the_prediction_and_its_band(ax):
+    frame = pd.DataFrame(LINE, columns=[NOT_MATHEMATICS])
+    model = make_pipeline(StandardScaler(), rbf.RegularizedRBF(spread=1.0, alpha=0.1)).fit(frame, U)
+    display = FitDisplay.from_estimator(model, frame, U, output=1, ax=ax, lw=3, c="k")
+    x, curve = display.line_.get_data()
+    mean, std = model.predict(pd.DataFrame({NOT_MATHEMATICS: x}), return_std=True)
+    assert_allclose(curve, mean[:, 1], atol=1e-9)
+    assert display.band_.get_paths()[0].vertices[:, 1].max() == pytest.approx(
+        (mean + 1.96 * std)[:, 1].max()
+    )
+    assert_array_equal(display.scatter_.get_offsets(), U)
+    assert (ax.get_xlabel(), display.line_.get_linewidth()) == (NOT_MATHEMATICS, 3)
+
+
+def test_fit_shows_each_unit_at_its_centre(ax):
+    model = two_stage(spread=0.4).fit(LINE, Y)
+    display = FitDisplay.from_estimator(model, LINE, ax=ax)
+    peaks = [unit.get_xdata()[unit.get_ydata().argmax()] for unit in display.units_]
+    assert_allclose(peaks, model.centers_[:, 0], atol=0.002)
+    assert display.band_ is None
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        two_stage(metric=[[1.0, 0.5], [0.0, 2.0]]),
+        two_stage(metric="euclidean", kernel="laplacian"),
+        rbf.GradientRBFRegressor(n_centers=4, max_iter=3, kernel="gaussian", metric="warped"),
+    ],
+    ids=["matrix", "manhattan", "per feature"],
+)
+def test_surface_outlines_lie_one_spread_from_their_centres(model, ax):
+    display = SurfaceDisplay.from_estimator(model.fit(U, Y), U, Y, grid_resolution=9, ax=ax)
+    assert display.response[2, 7] == pytest.approx(model.predict([[display.x0[7], display.x1[2]]]))
+    layer = model.network_.layer
+    for unit, outline in enumerate(display.outlines_.get_segments()):
+        assert_allclose(layer.activations(layer.input_map(outline))[:, unit], np.exp(-1))
+
+
+@pytest.mark.parametrize("n_classes", [2, 3, 12])
+def test_regions_carry_the_users_labels(n_classes, ax):
+    labels = np.array([NOT_MATHEMATICS, "_hidden", *"abcdefghij"])
+    y = labels[U[:, 0].argsort().argsort() * n_classes // len(U)]
+    model = rbf.PNNClassifier(spread=0.1).fit(U, y)
+    display = SurfaceDisplay.from_estimator(model, U, y, grid_resolution=9, ax=ax)
+    along = np.column_stack([display.x0, np.full(9, display.x1[4])])
+    assert_array_equal(model.classes_[display.response[4]], model.predict(along))
+    assert [text.get_text() for text in ax.get_legend().get_texts()] == list(model.classes_)
+    assert len(np.unique(display.scatter_.get_facecolors(), axis=0)) == n_classes
+
+
+def test_loss_curve_counts_units_from_one(ax):
+    model = make_pipeline(rbf.OLSRBF(spread=0.7, max_centers=8, alpha=0)).fit(U, Y)
+    units, loss = LossCurveDisplay.from_estimator(model, ax=ax).line_.get_data()
+    assert (units[0], units[-1], ax.get_xlabel()) == (1, model[-1].n_centers_, "units")
+    assert loss[-1] == pytest.approx(np.mean((model.predict(U) - Y) ** 2))
+
+
+def test_heat_map_takes_the_best_over_other_parameters(ax):
+    grid = {"spread": ["nearest", 1.0], "overlap": [4, 1, 2], "alpha": [1e-6, 10.0]}
+    grid = {f"kmeansrbfregressor__{name}": values for name, values in grid.items()}
+    search = GridSearchCV(make_pipeline(two_stage()), grid, cv=2).fit(U, Y)
+    display = GridSearchDisplay.from_estimator(search, ax=ax)
+    results = pd.DataFrame(search.cv_results_).rename(columns=lambda name: name.split("__")[-1])
+    expected = results[results.spread == 1.0].groupby("overlap").mean_test_score.max()
+    assert (display.row_values, display.column_values) == (["nearest", 1.0], [1, 2, 4])
+    assert_array_equal(display.scores[1], expected)
+    column, row = np.add(display.best_.get_xy(), 0.5).astype(int)
+    assert display.scores[row, column] == search.best_score_
+    with pytest.raises(ValueError, match="Choose rows and columns from"):
+        GridSearchDisplay.from_estimator(search, rows="kernel", ax=ax)
+
+
+def test_relevance_is_free_of_units(ax, rng):
+    X = rng.random((100, 3))
+    frame = pd.DataFrame(X * [1e3, 1e-3, 1], columns=["idle", NOT_MATHEMATICS, "mild"])
+    model = rbf.RegularizedRBF(metric="diagonal").fit(frame, np.sin(8 * X[:, 1]) + X[:, 2] ** 2)
+    display = RelevanceDisplay.from_estimator(model, ax=ax)
+    assert [label.get_text() for label in ax.get_yticklabels()] == ["idle", "mild", NOT_MATHEMATICS]
+    assert display.relevance[0] < 0.05
+    equal = RelevanceDisplay.from_estimator(two_stage().fit(frame, X[:, 0]), frame, ax=ax)
+    assert_allclose(equal.relevance, 1)
+
+
+def test_clear_errors(ax):
+    model = two_stage().fit(U, Y)
+    with pytest.raises(ValueError, match="SurfaceDisplay for two"):
+        FitDisplay.from_estimator(model, U, ax=ax)
+    with pytest.raises(ValueError, match="output must be"):
+        SurfaceDisplay.from_estimator(model, U, output=1, ax=ax)
+    with pytest.raises(ValueError, match="no loss_curve_"):
+        LossCurveDisplay.from_estimator(model, ax=ax)
+    with pytest.raises(ValueError, match="PCA"):
+        RelevanceDisplay.from_estimator(make_pipeline(PCA(), two_stage()).fit(U, Y), ax=ax)
+    with pytest.raises(NotFittedError):
+        SurfaceDisplay.from_estimator(two_stage(), U, ax=ax)

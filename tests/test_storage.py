@@ -1,0 +1,194 @@
+import json
+import re
+from dataclasses import fields
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import clone
+from sklearn.decomposition import PCA
+from sklearn.exceptions import NotFittedError
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+import sklearn_rbf as rbf
+from sklearn_rbf import _storage, load_network, save_network
+from sklearn_rbf._network.patches import PatchNetwork
+from tests.helpers import QUERIES, U, surface
+
+FIXTURES = Path(__file__).parent / "fixtures" / "version_1"
+Y = surface(U)
+WIDE = np.vstack([QUERIES, 5 * QUERIES[:9] - 2])
+
+
+def two_stage(**parameters):
+    return rbf.KMeansRBFRegressor(n_centers=8, metric="standardized", **parameters)
+
+
+def reloaded(model, folder):
+    save_network(model, folder / "model.npz")
+    return load_network(folder / "model.npz")
+
+
+@pytest.fixture
+def saved(tmp_path):
+    path = tmp_path / "model.npz"
+    save_network(two_stage().fit(U, Y), path)
+    return path
+
+
+def rewrite(path, **changes):
+    with np.load(path) as file:
+        entries = dict(file) | changes
+    np.savez(path, **{name: value for name, value in entries.items() if value is not None})
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        two_stage(normalize=True),
+        two_stage(kernel=rbf.Kernel("inverse_multiquadric", exponent=2), fit_intercept=False),
+        rbf.RBFInterpolator(kernel="quintic"),
+        rbf.AutoRBFRegressor(),
+        rbf.RegularizedRBF(kernel="laplacian", metric="warped"),
+        rbf.GradientRBFRegressor(n_centers=4, max_iter=3),
+        rbf.GRNNRegressor(),
+        rbf.TransferRBFRegressor(make_pipeline(StandardScaler(), two_stage()).fit(U + 0.1, U)),
+    ],
+    ids=lambda model: type(model).__name__,
+)
+def test_regressors_predict_the_same_bits(model, tmp_path):
+    model = clone(model).fit(U, np.column_stack([Y, U[:, 1]]))
+    network = reloaded(model, tmp_path)
+    assert_array_equal(network.predict(WIDE), model.predict(WIDE), strict=True)
+    assert_array_equal(network.gradient(WIDE), model.predict_gradient(WIDE))
+
+
+def test_patches_predict_the_same_bits(tmp_path, rng):
+    X = rng.random((600, 2))
+    model = rbf.RBFInterpolator(kernel="cubic", metric="euclidean", solver="patches")
+    network = reloaded(model.fit(X, surface(X)), tmp_path)
+    assert isinstance(network, PatchNetwork)
+    assert_array_equal(network.predict(WIDE), model.predict(WIDE))
+    assert_array_equal(network.gradient(WIDE), model.predict_gradient(WIDE))
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [
+        np.array([3, 7, 11]),
+        np.array([False, True, True]),
+        np.array(["é", "$a$", '"']),
+        np.array(["1", "None", "x\0"], dtype=object),
+    ],
+    ids=lambda labels: labels.dtype.kind,
+)
+def test_classifiers_keep_their_labels(labels, tmp_path):
+    y = labels[(3 * U[:, 0]).astype(int)]
+    model = make_pipeline(StandardScaler(), rbf.PNNClassifier()).fit(U, y)
+    network = reloaded(model, tmp_path)
+    assert_array_equal(network.predict(QUERIES), model.predict(QUERIES), strict=True)
+    assert_allclose(network.predict_proba(QUERIES), model.predict_proba(QUERIES), atol=1e-12)
+
+
+def test_a_loaded_network_checks_columns_and_serves_as_a_source(tmp_path):
+    frame = pd.DataFrame(U, columns=["température", "a.b/c"])
+    model = two_stage().fit(frame, Y)
+    network = reloaded(model.network_, tmp_path)
+    with pytest.raises(ValueError, match="same order"):
+        network.predict(frame.iloc[:, ::-1])
+    fits = [rbf.TransferRBFRegressor(s).fit(frame[:15], Y[:15] + 1) for s in (model, network)]
+    assert_array_equal(fits[0].predict(frame), fits[1].predict(frame))
+
+
+@pytest.mark.parametrize("path", sorted(FIXTURES.glob("*.npz")), ids=lambda path: path.stem)
+def test_version_1_files_still_load(path):
+    """These files stand for those that users hold, so they are never written again."""
+    expected = json.loads((FIXTURES / "expected.json").read_text(encoding="utf-8"))
+    network, case = load_network(path), expected[path.stem]
+    X = np.array(expected["queries"])
+    X = X if network.feature_names is None else pd.DataFrame(X, columns=case["columns"])
+    if "labels" in case:
+        assert network.predict(X).tolist() == case["labels"]
+    values = network.predict_proba(X) if "labels" in case else network.predict(X)
+    assert_allclose(values, case["values"], rtol=1e-8, atol=1e-10)
+
+
+def test_the_fixtures_hold_every_kind_of_record():
+    trees = " ".join(str(np.load(path)["network"]) for path in FIXTURES.glob("*.npz"))
+    assert set(re.findall(r'"kind": "(\w+)"', trees)) == {*_storage._RECORDS, "array", "objects"}
+
+
+def test_no_field_is_left_out_of_the_format():
+    for record, stored in _storage._RECORDS.values():
+        if record is not rbf.Kernel:  # the rest of its fields describe code
+            assert set(stored.values()) == {field.name for field in fields(record)}
+
+
+def test_damaged_files_are_refused_or_unharmed(saved):
+    whole, expected = saved.read_bytes(), load_network(saved).predict(U)
+    for length in (0, 3, len(whole) // 2, len(whole) - 1):
+        saved.write_bytes(whole[:length])
+        with pytest.raises(ValueError, match="cut off"):
+            load_network(saved)
+    for place in range(0, len(whole), 97):
+        saved.write_bytes(whole[:place] + bytes([whole[place] ^ 0xFF]) + whole[place + 1 :])
+        try:
+            network = load_network(saved)
+        except ValueError:
+            continue
+        assert_array_equal(network.predict(U), expected)
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"version": 2}, "version 2, which is newer.*Upgrade"),
+        ({"format": None}, "not a network file"),
+        ({"extra": np.array([{}], dtype=object)}, "not a network file"),
+        ({"network": '{"kind": "spline"}'}, "damaged"),
+        ({"network": "3"}, "damaged"),
+        ({"network.weights": None}, "damaged"),
+        ({"network.weights": np.ones((3, 1))}, "damaged"),
+    ],
+    ids=["newer", "foreign", "pickle", "unknown", "no network", "missing", "misshapen"],
+)
+def test_wrong_files_get_clear_errors(saved, changes, message):
+    rewrite(saved, **changes)
+    with pytest.raises(ValueError, match=message):
+        load_network(saved)
+
+
+def test_what_cannot_be_saved_leaves_the_old_file(saved):
+    before = saved.read_bytes()
+    own_kernel = two_stage(kernel=rbf.Kernel(profile=lambda t: np.exp(-t))).fit(U, Y)
+    behind_pca = make_pipeline(PCA(), two_stage()).fit(U, Y)
+    with pytest.raises(ValueError, match="kernel of your own"):
+        save_network(own_kernel, saved)
+    with pytest.raises(ValueError, match=r"cannot be saved.*PCA"):
+        save_network(rbf.TransferRBFRegressor(behind_pca).fit(U[:9], Y[:9]), saved)
+    with pytest.raises(NotFittedError):
+        save_network(two_stage(), saved)
+    assert saved.read_bytes() == before
+
+
+def test_an_interrupted_write_leaves_the_old_file_and_no_other(saved, monkeypatch):
+    def interrupted(file, **entries):
+        file.write(b"PK")
+        raise KeyboardInterrupt
+
+    before = saved.read_bytes()
+    monkeypatch.setattr(np, "savez", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        save_network(load_network(saved), saved)
+    assert saved.read_bytes() == before
+    assert list(saved.parent.iterdir()) == [saved]
+
+
+def test_replacing_a_file_keeps_its_permissions(saved):
+    saved.chmod(0o600)
+    mode = saved.stat().st_mode
+    save_network(load_network(saved), str(saved))
+    assert saved.stat().st_mode == mode
