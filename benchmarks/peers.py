@@ -43,7 +43,7 @@ def fit_lightgbm(X, y, classify=False):
 
 
 def peer_error(options, name, peer, data, classify=False):
-    """The test error of "svm", "hgb" or "lightgbm": as recorded for the usual split, or measured."""
+    """The test error of "svm", "hgb" or "lightgbm": recorded for the usual split, or measured."""
     if options.seed == 0 and (recorded := recorded_peers(options.data).get(name)):
         return recorded[peer]
     X, y, X_test, y_test = data

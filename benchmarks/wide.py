@@ -194,7 +194,7 @@ def import_time(options):
     )
     modules = subprocess.check_output([sys.executable, "-c", listing], text=True).split()
     script = (
-        f"import time, importlib; a = time.perf_counter(); list(map(importlib.import_module, {modules}))"
+        f"import time; a = time.perf_counter(); list(map(__import__, {modules}))"
         "; b = time.perf_counter(); import sklearn_rbf; print(b - a, time.perf_counter() - b)"
     )
     runs = [subprocess.check_output([sys.executable, "-c", script]).split() for _ in range(7)]

@@ -1,4 +1,4 @@
-"""Degenerate data and parameters give sensible predictions or a clear ValueError, and nothing else."""
+"""Degenerate data and parameters give either sensible predictions or a clear ValueError."""
 
 import warnings
 

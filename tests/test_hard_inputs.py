@@ -86,7 +86,7 @@ def test_points_on_an_oblique_line(model):
 
     fitted = fit(model, line(U[:, 0]), np.sin(3 * U[:, 0]))
     assert rmse(fitted.predict(line(QUERIES[:, 0])), np.sin(3 * QUERIES[:, 0])) < 0.1
-    assert np.abs(fitted.predict(line(QUERIES[:, 0]) + (0, 0.02))).max() < 2
+    assert np.abs(fitted.predict(line(QUERIES[:, 0]) + np.array([0, 0.02]))).max() < 2
 
 
 @over(REGRESSORS)

@@ -56,11 +56,11 @@ class RBFRegressor(MultiOutputMixin, RegressorMixin, RBFEstimator):
         self, X: Any, y: Any, sample_weight: Any, *, reset: bool = True
     ) -> tuple[Array, Array, Array]:
         clean = (
-            is_clean(X) and is_clean(y) and X.ndim == 2 and y.ndim in (1, 2) and len(X) == len(y)
+            is_clean(X) and is_clean(y) and X.ndim == 2 and y.ndim in (1, 2)
         )
         checks = ({"dtype": float}, {"dtype": float, "ensure_2d": False})
         X, y = validate_data(self, X, y, reset, checks, skip_check_array=clean)
-        if not clean:
+        if len(X) != len(y):
             check_consistent_length(X, y)
         check_magnitude(X=X, y=y)
         return X, y, check_weights(sample_weight, len(X))

@@ -55,7 +55,7 @@ def fit_head(rows: Rows, held_out: Array, floor: float | None = None) -> Head:
     start = fit_sharpness(scores, targets, share)[0]
     if (
         start * _size(scores) < 2 * _LEAST_SHARPNESS
-    ):  # no skill, so only the classes' sizes are known
+    ):  # no skill: only class sizes are known
         return Head(start, np.log(share @ targets), floor)
     pull = 1 / (len(rows) * _BIAS_PRIOR**2)
 

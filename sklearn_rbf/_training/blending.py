@@ -29,14 +29,15 @@ class Member:
 
 
 def blend(rows: Rows, loss: Loss, members: list[Member]) -> Fit:
-    """Members that were judged on the most rows are weighed first, and the others then join them."""
+    """Members that were judged on the most rows are weighed first; the others then join them."""
     scales = np.array([loss.output_scale(rows.head(len(m.held_out)), m.held_out) for m in members])
     filler = rows.y_moments[0]
     scaled = [
         replace(m, held_out=scale * np.where(np.isfinite(m.held_out), m.held_out, filler))
         for m, scale in zip(members, scales)
     ]
-    shares, so_far = np.zeros(len(members)), []
+    shares = np.zeros(len(members))
+    so_far: list[Member] = []
     for n_rows in sorted({len(m.held_out) for m in members}, reverse=True):
         joining = [i for i, m in enumerate(members) if len(m.held_out) == n_rows]
         group = so_far + [scaled[i] for i in joining]

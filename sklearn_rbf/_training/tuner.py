@@ -31,7 +31,7 @@ _LIKELIHOOD_SHARE = 0.15
 _TRIAL_STEPS = 4
 _OPTIMISM = 1.5
 # A step that gains fewer nats than this, or this share of a nat a row, ends a descent.
-_CONVERGED, _CONVERGED_A_ROW = 0.03, 1e-4
+_CONVERGED, _CONVERGED_A_ROW = 0.2, 1e-4
 
 
 def rounded(values: Array) -> Array:
@@ -128,12 +128,13 @@ class Tuner:
         """The same candidate with one more group of parameters to learn."""
         return replace(candidate, map=candidate.map.with_group(group, self._rows.X[:5000]))
 
-    def rearrange(self, candidate: Candidate) -> Candidate:
+    def rearrange(self, candidate: Candidate, block_size: int | None = None) -> Candidate:
         """Make the blocks compact under the candidate's map. Earlier scores no longer compare."""
+        self._block_size = block_size or self._block_size
         if self.n_rows == len(self._rows) and len(self._scorer.blocks) == 1:
             return candidate
         self._arrange(candidate.map(self._rows.X))
-        return self.scored(candidate, gradient=False)
+        return self.scored(candidate)
 
     def scored(self, candidate: Candidate, *, gradient: bool = True) -> Candidate:
         kernel = candidate.kernel

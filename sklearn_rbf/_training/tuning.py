@@ -27,6 +27,8 @@ SPATIAL = 3
 # Rows in a block, and in all blocks. In few dimensions fewer rows are at a block's edge, and there
 # are fewer parameters to settle.
 _BLOCKS, _SPATIAL_BLOCKS = (400, 6000), (200, 2400)
+# Until the kernel is chosen, blocks are halved, down to this, which makes a pass much cheaper.
+_LEAST_BLOCK = 120
 # Passes over the blocks for a spread and a penalty, and for a whole map.
 _FEW_STEPS, _MANY_STEPS = 8, 16
 # Nats that a kernel must gain to replace the one before it.
@@ -81,13 +83,14 @@ class Search:
         self._n_varying = int(np.count_nonzero(np.ptp(points[:5000], axis=0)))
         spatial = self._n_varying <= SPATIAL
         block_size, max_rows = _SPATIAL_BLOCKS if spatial else _BLOCKS
+        self._block_size = int(block_size * np.clip(effort, 0.1, 8) ** 0.4)
         self.tuner = Tuner(
             rows,
             points / self._unit,
             job,
             alpha=None if is_auto(wishes.alpha) else wishes.alpha,
             degree=None if is_auto(wishes.degree) else wishes.degree,
-            block_size=int(block_size * np.clip(effort, 0.1, 8) ** 0.4),
+            block_size=max(min(self._block_size, len(rows)) // 2 + 1, _LEAST_BLOCK),
             max_rows=int(max_rows * np.sqrt(effort)),
             fixed_size=bool(self._given_map and self._spread),
         )
@@ -125,7 +128,7 @@ class Search:
         if is_auto(self._wishes.metric) and self.tuner.n_rows < 4 * freedom:
             return best
         richer = self._try_group(best, "mixing", freedom)
-        return best if richer is best else self.polish(self.tuner.rearrange(richer))
+        return best if richer is best else self.polish(richer)
 
     def learn_warps(self, best: Candidate) -> Candidate:
         """Bend all features towards their ranks, and each in its own way if the rows suffice."""
@@ -157,11 +160,7 @@ class Search:
             lead("matern12")
         if rough > -2 * _CLOSE and spatial and self._allows_thin_plate():
             lead("thin_plate_spline")
-        if (
-            rough < 0.01
-            and lead("gaussian") < _CLOSE
-            and best.kernel.name in ("matern32", "gaussian")
-        ):
+        if rough < _CLOSE / 10 and abs(lead("gaussian")) < _CLOSE:
             lead("matern52")
         if best is not middle and "scales" not in best.map.groups and not self._given_map:
             return self.learn_scales(best)
@@ -173,7 +172,7 @@ class Search:
         return self.tuner.descend(start, _FEW_STEPS, to_reach)
 
     def polish(self, best: Candidate) -> Candidate:
-        return self.tuner.descend(best, _MANY_STEPS)
+        return self.tuner.descend(self.tuner.rearrange(best, self._block_size), _MANY_STEPS)
 
     def setting(self, best: Candidate) -> Setting:
         """The candidate in the user's units, with its overall size in the spread if possible."""

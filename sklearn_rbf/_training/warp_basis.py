@@ -1,4 +1,4 @@
-"""Warps that are linear in their parameters: a slope for each piece between a feature's quantiles."""
+"""Warps that are linear in their parameters: a slope for each piece between quantiles."""
 
 from __future__ import annotations
 
