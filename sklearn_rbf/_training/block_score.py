@@ -7,7 +7,9 @@ respect to the system's matrix `A`, and every parameter's gradient is a contract
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -21,6 +23,7 @@ from sklearn_rbf._training.losses import Loss
 
 # A search makes dozens of passes, which together repay loading the compiled loops sooner.
 _PASSES_WORTH = 3
+_THREADED_ROWS = 400
 # Interpolating weights beyond this, for unit y, start to lose the data to rounding.
 _SAFE_WEIGHT = 2e5
 
@@ -62,7 +65,7 @@ class BlockScorer:
         self, kernel: Kernel, Z: Array, alpha: float, degree: int, *, gradient: bool = True
     ) -> Score | None:
         """The score of unit spreads on the points Z, or None if a block cannot be solved."""
-        attempts = thread_map(lambda b: self._solve(kernel, Z, alpha, degree, b), self.blocks)
+        attempts = self._each(lambda b: self._solve(kernel, Z, alpha, degree, b), self.blocks)
         solved = [block for block in attempts if block is not None]
         if len(solved) < len(attempts):
             return None
@@ -106,7 +109,7 @@ class BlockScorer:
             alpha_gradient[b] = G.diagonal() * alpha / weight[b]
 
         if gradient:
-            thread_map(differentiate, list(zip(self.blocks, solved)))
+            self._each(differentiate, list(zip(self.blocks, solved)))
         if not np.isfinite(objective + point_gradient.sum()):
             return None
         unexplained = float(share @ (residuals**2).mean(axis=1))
@@ -114,6 +117,12 @@ class BlockScorer:
         return Score(
             value, objective, mean_loss, by_row, unexplained, point_gradient, alpha_gradient.sum()
         )
+
+    def _each(self, work: Callable[[Any], Any], items: list[Any]) -> list[Any]:
+        """Small blocks spend their time in Python, where threads only get in each other's way."""
+        if len(self.rows) < _THREADED_ROWS:
+            return [work(item) for item in items]
+        return thread_map(work, items)
 
     def _solve(
         self, kernel: Kernel, Z: Array, alpha: float, degree: int, b: slice

@@ -31,6 +31,8 @@ _BLOCKS, _SPATIAL_BLOCKS = (400, 6000), (200, 2400)
 _LEAST_BLOCK = 120
 # Passes over the blocks for a spread and a penalty, and for a whole map.
 _FEW_STEPS, _MANY_STEPS = 8, 16
+# Coordinates in space are isotropic until the evidence is this many times the usual.
+_MAP_CAUTION = 2
 # Nats that a kernel must gain to replace the one before it.
 _KERNEL_MARGIN = 1.0
 # A kernel that trails by more nats a row than this rules out its neighbours in smoothness.
@@ -116,8 +118,10 @@ class Search:
         kernel = self._kernel or Kernel("matern32")
         if not kernel.formula.definite:
             kernel = Kernel("gaussian")  # of the same width, and Cholesky can score it
-        starts = [self.tuner.start(kernel, LearnedMap(base)) for base in self._bases()]
-        return self.tuner.descend(min(starts, key=_lead_of_first(starts)), _FEW_STEPS)
+        best, *others = (self.tuner.start(kernel, LearnedMap(base)) for base in self._bases())
+        for other in others:
+            best = other if self._is_better(other, best, 1) else best
+        return self.tuner.descend(best, _FEW_STEPS)
 
     def learn_scales(self, best: Candidate) -> Candidate:
         best = self._try_group(best, "scales", self._n_varying - 1)
@@ -208,20 +212,21 @@ class Search:
             return best
         to_reach = best.value - freedom / 2 if is_auto(self._wishes.metric) else np.inf
         richer = self.tuner.descend(self.tuner.widen(best, group), _MANY_STEPS, to_reach)
-        if not is_auto(self._wishes.metric) or richer.score is None or best.score is None:
-            return richer
-        doubt = np.std(best.score.by_row - richer.score.by_row) * np.sqrt(self.tuner.n_rows)
+        is_asked_for = not is_auto(self._wishes.metric)
+        return richer if is_asked_for or self._is_better(richer, best, freedom) else best
+
+    def _is_better(self, rival: Candidate, best: Candidate, freedom: int) -> bool:
+        """Whether the rival gains more than chance and its `freedom` extra parameters explain."""
+        if rival.score is None or best.score is None:
+            return best.score is None
+        n_rows = self.tuner.n_rows
         # Rows of a near-exact fit differ by orders of magnitude, which is no reason for doubt.
-        doubt = min(doubt, 0.2 * self.tuner.n_rows)
-        return richer if best.value - richer.value > freedom + doubt else best
+        doubt = min(np.std(best.score.by_row - rival.score.by_row) * np.sqrt(n_rows), n_rows / 5)
+        may_be_a_map = self._n_varying <= SPATIAL and best.map.base.any() and best.map.is_uniform
+        return best.value - rival.value > (freedom + doubt) * (_MAP_CAUTION if may_be_a_map else 1)
 
     def _allows_thin_plate(self) -> bool:
         """Its tail must leave rows to validate on, and it gives a numeric alpha another meaning."""
         wishes = self._wishes
         has_tail = is_auto(wishes.degree) or wishes.degree >= 1
         return has_tail and self.tuner.n_rows >= 30 and (is_auto(wishes.alpha) or wishes.alpha == 0)
-
-
-def _lead_of_first(starts: list[Candidate]) -> Callable[[Candidate], float]:
-    """A sort key under which the first start wins unless it clearly trails."""
-    return lambda start: start.value - 3.0 * (start is starts[0])
