@@ -13,6 +13,8 @@ from sklearn_rbf._data import Array
 
 # Just off the middle, and just unequal, so that rounding never breaks a tie on a grid.
 _MIDDLE, _UNEQUAL = 0.5 + 1e-4 * np.sqrt(2), 1e-6
+# Thresholds tried, each a third of the last, before all points are let through.
+_ATTEMPTS = 60
 _GOLDEN = (np.sqrt(5) - 1) / 2
 
 
@@ -143,7 +145,7 @@ def _rivals_above(
 
 @compiled
 def _keep_best(found: Array, scores: Array, best: Array) -> float:
-    """Fill `best` in order of score, and return the last one's. Counting vectorises; sorting not."""
+    """Fill `best` in order of score, and return the last one's. Counting beats sorting."""
     worst = 0.0
     for i in range(len(found)):
         score, ahead = scores[i], 0
@@ -176,11 +178,13 @@ def choose_members(
         if wanted <= 0:
             continue
         # Any threshold that passes enough points gives the same ones; the last is a good guess.
-        least = level / softening
-        while total < wanted:
+        for attempt in range(_ATTEMPTS, -1, -1):
+            least = level / softening if attempt else 0.0
             total = _rivals_above(
                 least, regions[r], softening, points, boxes, count, ranks, found, scores
             )
-            least = least / 3 if least * softening > 1e-30 else 0.0
+            if total >= wanted:
+                break
+            level /= 3
         total = min(total, len(found))
         level = max(0.8 * softening * _keep_best(found[:total], scores, members[r, inside:]), 1e-6)

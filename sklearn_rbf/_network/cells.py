@@ -16,7 +16,7 @@ class Cells:
     """A binary tree of boxes, each (2, n_dimensions): a low corner and a high one.
 
     The leaves, in their order here, are the patches. A leaf's bump is one inside its box, and falls
-    to zero within `margin` times its side on either side of each face. The leaves' joint share falls
+    to zero within `margin` times its side on either side of each face. Their joint share falls
     likewise, from one at the faces of the `core`, which holds the data, to zero at the root's.
     """
 
@@ -43,7 +43,7 @@ class Cells:
         """The points and patches of all bumps above zero, sorted by point."""
         from sklearn_rbf._compute.patch_loops import locate
 
-        Z, (supports, child, patch_of) = np.require(Z, float, "CW"), self._search
+        Z, (supports, child, patch_of) = np.require(Z, float, ["C", "W"]), self._search
         room = 4 * len(Z) + 64
         while True:
             point, leaf = np.empty((2, room), np.intp)

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -42,7 +44,7 @@ class PatchUnits:
         return Tail(self.degree, np.zeros(d), np.eye(d))
 
     def local(self, Z: Array, patch: Array) -> Array:
-        """(n_patches, n_points, n_dimensions) points in their patches' own coordinates, in one list."""
+        """(n_patches, n_points, n_dimensions) points, in one list in their patches' coordinates."""
         local = (Z - self.shifts[patch, None]) / self.radii[patch, None, None]
         return local.reshape(-1, Z.shape[2])
 
@@ -83,16 +85,23 @@ class PatchUnits:
         return out * float(layer.spreads) ** -norm
 
     def _layout(self, Z: Array, patch: Array) -> tuple[Array, ...]:
-        """In the one form that the loops are compiled for; a memory map needs a copy."""
+        """In the one form that the loops are compiled for."""
         if Z.shape[-1] != self.sites.shape[1]:
             raise ValueError("The points and the patches' sites differ in dimension.")
-        kinds = zip((Z, patch, self.sites, self.members), (float, np.intp, float, np.int32))
-        return tuple(np.require(array, kind, "CW") for array, kind in kinds)
+        return _plain(Z, float), _plain(patch, np.intp), *self._own_arrays
+
+    @cached_property
+    def _own_arrays(self) -> tuple[Array, Array]:
+        """Copies, if the record was loaded as a read-only memory map."""
+        return _plain(self.sites, float), _plain(self.members, np.int32)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in fields(self)}  # not the cache
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class PatchNetwork(RBFNetwork):
-    """A weighted mean of the nearby patches' networks, which gives way to `coarse` outside the data.
+    """A weighted mean of nearby patches' networks, which gives way to `coarse` outside the data.
 
     All share the input map, kernel and spread of `coarse`.
     """
@@ -171,6 +180,10 @@ class PatchNetwork(RBFNetwork):
         terms = tail.gradient(units.local(Z[:, None], patch), np.eye(len(tail)))
         of_tail = self.tail_weights[patch] @ terms / units.radii[patch, None, None]
         return units.gradient(self.coarse.layer, Z, patch, self.weights[patch]) + of_tail
+
+
+def _plain(values: Array, kind: type) -> Array:
+    return np.require(values, kind, ["C", "W", "E"])
 
 
 def weighted_means(point: Array, bump: Array, values: Array, n_points: int) -> Array:

@@ -134,3 +134,13 @@ def test_classifier_is_accurate_and_calibrated_on_raw_columns(early_stopping):
     model = GradientRBFClassifier(early_stopping=early_stopping).fit(X[::2], labels[::2])
     assert model.score(X[1::2], labels[1::2]) > 0.92
     assert log_loss(labels[1::2], model.predict_proba(X[1::2])) < 0.25
+
+
+def test_a_few_units_find_a_few_bumps(rng):
+    def bumps(Z):
+        shapes = [(2, [-1.5, -1], 1.0), (-1.5, [1.5, 1], 0.7), (1, [-1, 1.8], 0.4)]
+        return sum(w * np.exp(-((Z - c) ** 2).sum(axis=1) / s**2) for w, c, s in shapes)
+
+    points, queries = rng.uniform(-3, 3, (2, 500, 2))
+    model = GradientRBFRegressor(n_centers=6).fit(points, bumps(points))
+    assert rmse(model.predict(queries), bumps(queries)) < 0.03

@@ -28,6 +28,8 @@ _LOG_BOUND = 12.0
 _START_REACH = 0.5
 # Units start narrow in some features and wide in others, by this deviation of the log-stretch.
 _START_VARIETY = 2.0
+# Fewer units than this cannot leave their shapes and places to chance.
+FEW_UNITS = 32
 # Below this many row-unit pairs in all, loading numba costs more than it saves.
 _COMPILED_PAIRS = 1e8
 
@@ -39,7 +41,9 @@ class Learner:
         self.inputs, self.Y, logits = inputs, single(Y), isinstance(loss, LogLoss)
         self.committee = Committee(kernel, start.centers.shape[1], Y.shape[1], logits)
         self.n_members, _, self.width = start.centers.shape
-        weight_rate = (_LOGIT_RATE if logits else _WEIGHT_RATE) / np.sqrt(self.width)
+        weight_rate = (_LOGIT_RATE if logits else _WEIGHT_RATE) / np.sqrt(
+            max(self.width, FEW_UNITS)
+        )
         # Growing units are all active at once, so their steps add up in full.
         weight_rate /= 1 if kernel.formula.decays else self.width
         counts = [part[0].size for part in start]
@@ -126,7 +130,8 @@ def fresh_parts(
 ) -> Parts:
     """Silent units at (n_members, width, n_dimensions) `centers`, on average round in the map."""
     centers, norm = centers.mT, kernel.formula.norm
-    logs = norm * sizes[:, None] + _START_VARIETY * rng.standard_normal(centers.shape)
+    variety = _START_VARIETY * min(1, centers[:, 0].size / FEW_UNITS)
+    logs = norm * sizes[:, None] + variety * rng.standard_normal(centers.shape)
     total = np.exp(logs).sum(axis=1, keepdims=True)
     logs += np.log(_fading_distance(kernel, len(sizes)) ** norm / total)
     n_members, _, width = centers.shape

@@ -15,6 +15,7 @@ from sklearn_rbf._compute.kernel import Kernel, as_kernel
 from sklearn_rbf._compute.memory import require_memory
 from sklearn_rbf._compute.threads import serial_blas
 from sklearn_rbf._data import Array, Rows
+from sklearn_rbf._hidden.kmeans import kmeans
 from sklearn_rbf._network.input_map import InputMap
 from sklearn_rbf._network.single import SingleNetwork
 from sklearn_rbf._training.gradient import plan
@@ -24,8 +25,15 @@ from sklearn_rbf._training.gradient.inputs import (
     FixedInputs,
     Inputs,
     MapFamily,
+    single,
 )
-from sklearn_rbf._training.gradient.learner import Learner, fresh_parts, network_of, parts_of
+from sklearn_rbf._training.gradient.learner import (
+    FEW_UNITS,
+    Learner,
+    fresh_parts,
+    network_of,
+    parts_of,
+)
 from sklearn_rbf._training.job import Fit, Job, is_auto
 from sklearn_rbf._training.losses import SquaredLoss
 from sklearn_rbf._training.metrics import fixed_map
@@ -39,6 +47,8 @@ _PILOT_NUMBERS = 2**23  # of the warps' curves: 64 MB
 _MOST_FULL = 128
 # A coordinate's length is this power of its effect on the outputs, and never quite zero.
 _FADING, _FAINTEST = 0.5, 1e-2
+# Rows at the mean of y still count for a little in placing few units.
+_GRAIN = 1e-3
 # A trained network is disturbed less than a fresh one may be.
 _WARM_RATE = 0.3
 # Only a fit that leaves less than this share of y's variance is limited by descent's own noise.
@@ -131,8 +141,12 @@ def _fresh_learner(
 ) -> Learner:
     """Centres start on random rows, which makes members differ more than k-means would."""
     rng = job.rng("start")
-    chosen = Pool(rows.weight, rng).draw(n_members * width)
-    centers = inputs.at(chosen).reshape(n_members, width, -1)
+    centers = inputs.at(Pool(rows.weight, rng).draw(n_members * width))
+    if len(centers) < FEW_UNITS:  # none to spare: they go where y is furthest from its mean
+        sample = rows.head(_PILOT_HELD)
+        need = sample.weight / sample.weight.max() * (single(sample.Y) ** 2 + _GRAIN).sum(axis=1)
+        centers = kmeans(inputs.at(slice(len(sample))).astype(float), need, len(centers), rng)
+    centers = centers.reshape(n_members, width, -1)
     parts = fresh_parts(kernel, centers, inputs.sizes, rows.Y.shape[1], rng)
     return Learner(kernel, job.loss, inputs, rows.Y, parts)
 

@@ -14,39 +14,45 @@ from sklearn_rbf._data import Array
 from sklearn_rbf._network.cells import Cells, widened
 from sklearn_rbf._network.patches import PatchUnits
 from sklearn_rbf._training.patches.tree import PointTree
+from sklearn_rbf._training.setting import Setting
 
-# Units in a patch in one, two, and more dimensions. Larger patches gain under 0.2% in error.
+# Units in a patch in one, two, and more dimensions. Errors are then near a dense solve's.
 _SIZES = (64, 96, 192)
+# Smoothing reaches further than interpolation does.
+_SMOOTHING_SIZES = (96, 160, 192)
 # At most this share of a patch lies in its support; the rest steadies the support's edge.
-_INSIDE = 0.66
+_INSIDE = 0.58
 # Cells are cut to be this full, which leaves room for chance.
 _FULLNESS = 0.85
 # Of a cell's side. Overlap multiplies with each dimension, so beyond three it is narrowed.
-_MARGIN = 0.12
+_MARGIN = 0.2
 # The patches give way to the coarse network over this share of the data's extent.
 _PADDING = 0.1
-# Outer sites within this share of a cell's longest side count as about equally near.
-_SOFTENING = 0.3
+# Outer sites within this many of a cell's own spacings count as about equally near.
+_SOFTENING = 1.5
 # Coordinates do not resolve cells below this share of their own size.
 _RESOLUTION = 1e-13
 # Just off a simple fraction, so that no face falls on a line of a grid.
 _OFF = 1e-4 * np.sqrt(3)
 
 
-def _patch_size(tree: PointTree, degree: int) -> int:
+def _patch_size(tree: PointTree, setting: Setting) -> int:
+    sizes, degree = _SMOOTHING_SIZES if setting.alpha > 0 else _SIZES, setting.degree
     d = _varying(tree).sum()
     n_terms = comb(tree.points.shape[1] + degree, degree) if degree > 0 else 1
-    return min(max(_SIZES[min(d, len(_SIZES)) - 1], 4 * n_terms), len(tree.points) - 1)
+    return min(max(sizes[min(d, len(sizes)) - 1], 4 * n_terms), len(tree.points) - 1)
 
 
-def lay_out(tree: PointTree, degree: int) -> tuple[Cells, PatchUnits]:
+def lay_out(tree: PointTree, setting: Setting) -> tuple[Cells, PatchUnits]:
     if not _varying(tree).any():
         raise ValueError("The metric maps all rows to one point. Use another, such as 'auto'.")
-    size = _patch_size(tree, degree)
+    size, degree = _patch_size(tree, setting), setting.degree
     cells = _split_space(tree, int(_INSIDE * size))
     sides = np.diff(cells.leaves, axis=1)[:, 0] * _varying(tree)
-    softenings = _SOFTENING * sides.max(axis=1)
-    members = tree.neighbourhoods(widened(cells.leaves, cells.margin), softenings, size)
+    supports = widened(cells.leaves, cells.margin)
+    spacing = (tree.counts(supports) + 1.0) ** (-1 / _varying(tree).sum())
+    softenings = _SOFTENING * spacing * sides.max(axis=1)
+    members = tree.neighbourhoods(supports, softenings, size)
     shifts, radii = np.empty(sides.shape), np.zeros(len(sides))
     for f, column in enumerate(tree.points.T):
         own = np.ascontiguousarray(column).take(members)

@@ -16,7 +16,7 @@ from sklearn_rbf._training.patches.tree import PointTree
 from sklearn_rbf._training.setting import Setting
 
 # The function's bend across a bin may add this share to the variance of the bin's mean.
-_BEND = 0.02
+_BEND = 0.01
 # Binning that keeps more than this share of the rows is not worth its approximation.
 _WORTHWHILE = 0.6
 # However heavy the smoothing, this many sites remain.
@@ -54,7 +54,9 @@ def _bin_starts(tree: PointTree, weight: Array, setting: Setting) -> Array:
     nodes = np.flatnonzero((tree.count > 1) & (tree.count <= n // _LEAST_SITES))
     start, stop = tree.start[nodes], tree.start[nodes] + tree.count[nodes]
     sides = (tree.boxes[nodes, 1] - tree.boxes[nodes, 0]) / setting.spread
-    t = np.linalg.norm(sides, setting.kernel.formula.norm, axis=1) / np.sqrt(12)  # the RMS radius
+    # The RMS radius of that many evenly spaced points.
+    t = np.linalg.norm(sides, setting.kernel.formula.norm, axis=1)
+    t *= np.sqrt((stop - start + 1) / (stop - start - 1) / 12)
     # The prior variance of (f(x - r) + f(x + r)) / 2 - f(x), against the mean's noise.
     peak, near, far = (setting.kernel(multiple, d) for multiple in (np.zeros(1), t, 2 * t))
     total = np.r_[0, weight.cumsum()]

@@ -1,4 +1,4 @@
-"""The bordered systems of many patches at once. All patches have one size, so LAPACK gets stacks."""
+"""The bordered systems of many patches at once. They have one size, so LAPACK gets stacks."""
 
 from __future__ import annotations
 
@@ -16,6 +16,9 @@ _STACK = 2**19
 _TAIL_RANK = 1e-12
 # A row with this much noise, against the kernel, has no say; more could overflow.
 _MOST_NOISE = 1e50
+# Noise at the level of the kernel's rounding. Among thousands of patches under a flat kernel, some
+# would otherwise meet a pivot that is nearly zero by chance.
+JITTER = 4e-15
 
 
 def stacks(units: PatchUnits, patches: Array | None = None) -> list[Array]:
@@ -26,10 +29,17 @@ def stacks(units: PatchUnits, patches: Array | None = None) -> list[Array]:
 class PatchSystems:
     """`[[H + diag(noise), Q], [Q', 0]]` for some patches, with `Q = monomials @ to_tail`.
 
-    LU with pivoting takes any kernel and degree, and stays exact at the data as far as rounding lets.
+    LU with pivoting takes any kernel and degree, and is as exact at the data as rounding lets.
     """
 
-    def __init__(self, layer: HiddenLayer, units: PatchUnits, noise: Array, patch: Array) -> None:
+    def __init__(
+        self,
+        layer: HiddenLayer,
+        units: PatchUnits,
+        noise: Array,
+        patch: Array,
+        jitter: float = JITTER,
+    ) -> None:
         self.members = units.members[patch]
         self.points = units.sites.take(self.members, axis=0)
         terms = units.monomials(self.points, patch)
@@ -39,7 +49,8 @@ class PatchSystems:
         scale = np.abs(H[:, -1]).max(axis=1, keepdims=True)
         scale[scale == 0] = 1.0
         diagonal = np.einsum("pii->pi", self.matrices)
-        diagonal[:, :size] += np.minimum(noise[self.members], _MOST_NOISE * scale)
+        self._jitter = jitter * abs(H[0, 0, 0])
+        diagonal[:, :size] += np.minimum(noise[self.members], _MOST_NOISE * scale) + self._jitter
         squares, directions = np.linalg.eigh(terms.mT @ terms)
         spanned = squares > _TAIL_RANK * squares[:, -1:]
         self.scale = scale
@@ -51,13 +62,18 @@ class PatchSystems:
         self.matrices[:, size:, size:] = 0
         diagonal[:, size:] = scale * ~spanned  # an unspanned term gets a weight of zero
 
-    def targets(self, Y: Array) -> tuple[Array, Array]:
-        """The right-hand sides, and the level that is kept out of them, with its rounding."""
-        own, n_terms = Y.take(self.members, axis=0), self.border.shape[2]
-        level = own[:, :1] * (n_terms > 0)
-        return np.concatenate(
-            [own - level, np.zeros((len(own), n_terms, Y.shape[1]))], axis=1
-        ), level
+    def fit(self, Y: Array) -> tuple[Array, Array, Array]:
+        """The units' weights and the tails', by output, and the misses of the true equations."""
+        n_patches, size, n_terms = self.border.shape
+        targets = np.zeros((n_patches, size + n_terms, Y.shape[1]))
+        own = Y.take(self.members, axis=0)
+        level = own[:, :1] * (n_terms > 0)  # kept out of the solve, with its rounding
+        targets[:, :size] = own - level
+        solution = self.solve(targets)
+        weights, tail_weights = solution[:, :size], self.to_tail @ solution[:, size:]
+        tail_weights[:, :1] += level
+        misses = self.matrices[:, :size] @ solution - targets[:, :size] - self._jitter * weights
+        return weights.mT, tail_weights.mT, misses
 
     def solve(self, right: Array, which: slice | int = slice(None)) -> Array:
         try:

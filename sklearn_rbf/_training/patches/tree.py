@@ -51,10 +51,8 @@ class PointTree:
         """
         from sklearn_rbf._compute.point_tree import choose_members
 
-        members, tree = (
-            np.empty((len(regions), size), np.int32),
-            (self.points, *self._nodes, self._ranks),
-        )
+        members = np.zeros((len(regions), size), np.int32)
+        tree = self.points, *self._nodes, self._ranks
         blocks = row_blocks(len(regions), _COUNTS // 8)
         thread_map(lambda b: choose_members(regions[b], softenings[b], *tree, members[b]), blocks)
         return members

@@ -17,7 +17,7 @@ from sklearn_rbf._network.network import RBFNetwork
 from sklearn_rbf._network.patches import PatchNetwork, weighted_means
 from sklearn_rbf._training.direct import fit_direct_with_uncertainty
 from sklearn_rbf._training.job import Job
-from sklearn_rbf._training.patches.fit import coarse_rows
+from sklearn_rbf._training.patches.fit import coarse_problem
 from sklearn_rbf._training.patches.sites import Sites, find_sites
 from sklearn_rbf._training.patches.systems import PatchSystems, stacks
 from sklearn_rbf._training.setting import Setting, Uncertainty
@@ -40,7 +40,7 @@ def patch_uncertainty(rows: Rows, job: Job, setting: Setting, network: RBFNetwor
     residuals, variances = blended[:, :-1], blended[:, -1]
     if len(noise) < len(rows):
         _unbin(rows, setting, network, sites, residuals, variances)
-    outside = fit_direct_with_uncertainty(coarse_rows(sites), setting)[1].variances
+    outside = fit_direct_with_uncertainty(*coarse_problem(sites, setting))[1].variances
 
     def variances_at(X: Array) -> Array:
         blocks = row_blocks(len(X), _QUERY_BLOCK)
