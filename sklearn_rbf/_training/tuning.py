@@ -15,6 +15,7 @@ import numpy as np
 from sklearn_rbf._compute.kernel import Kernel, as_kernel
 from sklearn_rbf._compute.threads import serial_blas
 from sklearn_rbf._data import Array, Rows
+from sklearn_rbf._training.coverage import rows_that_cover
 from sklearn_rbf._training.job import Job, is_auto
 from sklearn_rbf._training.learned_map import LearnedMap
 from sklearn_rbf._training.metrics import fixed_map, robust_map
@@ -84,6 +85,8 @@ class Search:
             self._unit = self._spread or float(np.abs(points - points[0]).mean()) or 1.0
         self._n_varying = int(np.count_nonzero(np.ptp(points[:5000], axis=0)))
         spatial = self._n_varying <= SPATIAL
+        count = rows_that_cover(points) if spatial else len(rows)
+        self._is_thinned, rows, points = count < len(rows), rows.head(count), points[:count]
         block_size, max_rows = _SPATIAL_BLOCKS if spatial else _BLOCKS
         self._block_size = int(block_size * np.clip(effort, 0.1, 8) ** 0.4)
         self.tuner = Tuner(
@@ -164,7 +167,9 @@ class Search:
             lead("matern12")
         if rough > -2 * _CLOSE and spatial and self._allows_thin_plate():
             lead("thin_plate_spline")
-        if rough < _CLOSE / 10 and abs(lead("gaussian")) < _CLOSE:
+        # Smoother kernels could not pass through the crowded rows that thinning left out.
+        may_smooth = not (self._is_thinned and self._wishes.alpha == 0)
+        if may_smooth and rough < _CLOSE / 10 and abs(lead("gaussian")) < _CLOSE:
             lead("matern52")
         if best is not middle and "scales" not in best.map.groups and not self._given_map:
             return self.learn_scales(best)

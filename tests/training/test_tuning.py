@@ -3,14 +3,14 @@ import pytest
 from numpy.testing import assert_allclose
 from sklearn.datasets import make_friedman1
 
-from sklearn_rbf import Kernel, RegularizedRBF
+from sklearn_rbf import Kernel, RBFInterpolator, RegularizedRBF
 from sklearn_rbf._data import Rows
 from sklearn_rbf._training.block_score import BlockScorer
 from sklearn_rbf._training.blocks import local_blocks
 from sklearn_rbf._training.learned_map import LearnedMap
 from sklearn_rbf._training.losses import LogLoss, SquaredLoss
 from sklearn_rbf._training.search import Trial, search_scale
-from tests.helpers import finite_differences, rmse
+from tests.helpers import finite_differences, rmse, surface
 
 
 @pytest.mark.parametrize("loss", [SquaredLoss(), LogLoss()], ids=["squared", "log"])
@@ -85,6 +85,12 @@ def test_richer_maps_win_where_they_fit_and_can_be_passed_back(rng, metric, func
     assert_allclose(again.fit(X, y).predict(new), rich.predict(new), atol=1e-9)
     expected = finite_differences(rich.predict, new[:9], 1e-6)
     assert_allclose(rich.predict_gradient(new[:9]), expected, rtol=1e-3, atol=1e-3)
+
+
+@pytest.mark.parametrize("kind", [RBFInterpolator, RegularizedRBF])
+def test_units_reach_from_one_survey_line_to_the_next(rng, kind):
+    X, new = np.mgrid[0:1:300j, 0:1:8j].reshape(2, -1).T, rng.random((500, 2))
+    assert rmse(kind().fit(X, surface(2 * X)).predict(new), surface(2 * new)) < 0.02
 
 
 def test_blocks_are_disjoint_compact_and_within_budget(rng):
