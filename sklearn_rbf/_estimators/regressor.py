@@ -55,9 +55,7 @@ class RBFRegressor(MultiOutputMixin, RegressorMixin, RBFEstimator):
     def _check_training_data(
         self, X: Any, y: Any, sample_weight: Any, *, reset: bool = True
     ) -> tuple[Array, Array, Array]:
-        clean = (
-            is_clean(X) and is_clean(y) and X.ndim == 2 and y.ndim in (1, 2)
-        )
+        clean = is_clean(X) and is_clean(y) and X.ndim == 2 and y.ndim in (1, 2)
         checks = ({"dtype": float}, {"dtype": float, "ensure_2d": False})
         X, y = validate_data(self, X, y, reset, checks, skip_check_array=clean)
         if len(X) != len(y):

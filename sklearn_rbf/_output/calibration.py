@@ -53,9 +53,7 @@ def fit_head(rows: Rows, held_out: Array, floor: float | None = None) -> Head:
     scores = Head(1.0, np.zeros(n_classes), floor).logits(held_out[known])
     targets, share = soft_targets(rows), rows.weight / rows.weight.sum()
     start = fit_sharpness(scores, targets, share)[0]
-    if (
-        start * _size(scores) < 2 * _LEAST_SHARPNESS
-    ):  # no skill: only class sizes are known
+    if start * _size(scores) < 2 * _LEAST_SHARPNESS:  # no skill: only class sizes are known
         return Head(start, np.log(share @ targets), floor)
     pull = 1 / (len(rows) * _BIAS_PRIOR**2)
 

@@ -10,6 +10,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from sklearn_rbf._compute.cholesky import Progress, factor_in_place, inverse_diagonal
 from sklearn_rbf._compute.lapack import blas, lapack
 from sklearn_rbf._compute.units import Units
 from sklearn_rbf._data import Array
@@ -29,7 +30,15 @@ class InterpolationSystem:
     `pivoted` uses LDL', which also takes indefinite and numerically singular matrices.
     """
 
-    def __init__(self, units: Units, tail_matrix: Array, noise: Array, *, pivoted: bool = False):
+    def __init__(
+        self,
+        units: Units,
+        tail_matrix: Array,
+        noise: Array,
+        *,
+        pivoted: bool = False,
+        progress: Progress = iter,
+    ):
         n = len(units)
         self._units = units
         self._factor = A = units.activations(units.centers, lower=True)
@@ -44,7 +53,7 @@ class InterpolationSystem:
         self._image = self._project_out_tail()
         self._pivots = np.empty(n, np.intc) if pivoted else None
         if self._pivots is None:
-            self.ok = lapack("dpotrf", "U", n, A, n) == 0
+            self.ok = factor_in_place(A, progress)
         else:
             work = np.empty(n * _PIVOT_PANEL)
             self.ok = lapack("dsytrf", "U", n, A, n, self._pivots, work, len(work)) == 0
@@ -61,19 +70,16 @@ class InterpolationSystem:
         tail_weights = self._to_tail @ (self._basis.T @ Y - self._image.T @ weights)
         return weights * self._balance, tail_weights
 
-    def precisions(self) -> Array:
+    def precisions(self, progress: Progress = iter) -> Array:
         """The diagonal of the map from y to weights; NaN for rows that the tail alone fits.
 
         A weight over its precision is the row's leave-one-out residual (Rippa), and one over the
         precision is that residual's kriging variance.
         """
-        n, inverse = len(self._factor), self._factor.copy()
         if self._pivots is None:
-            lapack("dtrtri", "U", "N", n, inverse, n)
-            diagonal = np.zeros(n)
-            for i, row in enumerate(inverse):
-                diagonal[: i + 1] += row[: i + 1] ** 2
+            diagonal = inverse_diagonal(self._factor, progress)
         else:
+            n, inverse = len(self._factor), self._factor.copy()
             lapack("dsytri", "U", n, inverse, n, self._pivots, np.empty(n))
             diagonal = inverse.diagonal()
         precisions = (diagonal - self._leverage / self._size) * self._balance[:, 0] ** 2

@@ -36,7 +36,7 @@ def fit_auto(rows: Rows, job: Job, effort: float) -> Fit:
         tuned_on = rows.head(2 * plan.n_centers)
     with serial_blas():
         settings = _full_settings(tuned_on, job, effort)
-    members = [_solved(rows, job, plan, *pair) for pair in job.steps(settings, "Solving")]
+    members = [_solved(rows, job, plan, *pair) for pair in job.steps(settings, "Members")]
     if len(rows) * effort >= _DESCENT_ROWS and len(rows) >= _DESCENT_ROWS / 4:
         n_held_out = min(len(rows) // 4, _DESCENT_HELD_OUT)
         fit = train_gradient(rows, job, n_held_out=n_held_out, effort=effort)

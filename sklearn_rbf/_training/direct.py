@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import partial
+
 import numpy as np
 
 from sklearn_rbf._compute.memory import require_memory
@@ -19,23 +21,22 @@ _VARIANCE_BLOCK = 2**21
 _WELL_CONDITIONED = 1e-7
 
 
-def require_matrices(n_rows: int, count: int = 1) -> None:
+def require_matrix(n_rows: int) -> None:
     require_memory(
-        8.0 * count * n_rows**2,
+        8.0 * n_rows**2,
         f"A direct solve on {n_rows:,} rows",
         "Use solver='patches' in a few dimensions, or RegularizedRBF with max_centers.",
     )
 
 
 def fit_direct(rows: Rows, job: Job, setting: Setting) -> Fit:
-    return Fit(_solve(rows, setting)[0])
+    return Fit(_solve(rows, job, setting)[0])
 
 
-def fit_direct_with_uncertainty(rows: Rows, setting: Setting) -> tuple[Fit, Uncertainty]:
+def fit_direct_with_uncertainty(rows: Rows, job: Job, setting: Setting) -> tuple[Fit, Uncertainty]:
     """Both from one factorisation."""
-    require_matrices(len(rows), 2)
-    network, system = _solve(rows, setting)
-    precisions = system.precisions()
+    network, system = _solve(rows, job, setting)
+    precisions = system.precisions(partial(job.steps, label="Leaving out"))
 
     def variances(X: Array) -> Array:
         blocks = row_blocks(len(X), _VARIANCE_BLOCK // len(rows))
@@ -46,26 +47,30 @@ def fit_direct_with_uncertainty(rows: Rows, setting: Setting) -> tuple[Fit, Unce
     return Fit(network), Uncertainty(residuals, np.abs(1 / precisions), variances)
 
 
-def _solve(rows: Rows, setting: Setting) -> tuple[SingleNetwork, InterpolationSystem]:
+def _solve(rows: Rows, job: Job, setting: Setting) -> tuple[SingleNetwork, InterpolationSystem]:
     """Cholesky where it is accurate, and otherwise LDL'."""
-    require_matrices(len(rows))
+    require_matrix(len(rows))
     formula = setting.kernel.formula
     if formula.definite and setting.degree >= formula.min_degree:
         try:
-            return _solve_checked(rows, setting, pivoted=False)
+            return _solve_checked(rows, job, setting, pivoted=False)
         except Unsolvable:
             pass
-    return _solve_checked(rows, setting, pivoted=True)
+    return _solve_checked(rows, job, setting, pivoted=True)
 
 
 def _solve_checked(
-    rows: Rows, setting: Setting, *, pivoted: bool
+    rows: Rows, job: Job, setting: Setting, *, pivoted: bool
 ) -> tuple[SingleNetwork, InterpolationSystem]:
     layer = setting.layer(rows.X)
     tail = Tail.spanning(layer.units.centers, setting.degree)
     noise = setting.alpha / rows.weight
     system = InterpolationSystem(
-        layer.units, tail.matrix(layer.units.centers), noise, pivoted=pivoted
+        layer.units,
+        tail.matrix(layer.units.centers),
+        noise,
+        pivoted=pivoted,
+        progress=partial(job.steps, label="Solving"),
     )
     if not system.ok:
         raise Unsolvable("has a singular matrix")

@@ -36,7 +36,7 @@ class FullFit:
 
     def uncertainty(self) -> Uncertainty:
         if self.method == "direct":
-            return fit_direct_with_uncertainty(self.rows, self.setting)[1]
+            return fit_direct_with_uncertainty(self.rows, self.job, self.setting)[1]
         measure: Any = patch_uncertainty if self.method == "patches" else capped_uncertainty
         return measure(self.rows, self.job, self.setting, self.fit.network)
 
@@ -86,7 +86,7 @@ def _solve(rows: Rows, job: Job, setting: Setting, plan: Plan, tune_alpha: bool)
     if not held_out:
         return (fit_direct if method == "direct" else fit_patches)(rows, job, setting)
     if method == "direct":
-        fit, uncertainty = fit_direct_with_uncertainty(rows, setting)
+        fit, uncertainty = fit_direct_with_uncertainty(rows, job, setting)
     else:
         fit = fit_patches(rows, job, setting)
         uncertainty = FullFit(fit, rows, job, setting, method).uncertainty()

@@ -42,9 +42,7 @@ def robust_map(rows: Rows) -> InputMap:
     """Like `standardized_map`, but a few wild values do not squash the rest of their feature."""
     mean, deviation = rows.x_moments
     ordered = np.sort(rows.X[:_QUARTILE_SAMPLE], axis=0)
-    rank = np.cumsum(
-        np.diff(ordered, axis=0, prepend=ordered[:1]) > 0, axis=0
-    )
+    rank = np.cumsum(np.diff(ordered, axis=0, prepend=ordered[:1]) > 0, axis=0)
     low, high = (np.argmax(rank >= k * (rank[-1] + 1) // 4, axis=0) for k in (1, 3))
     features = np.arange(len(mean))
     bulk = _WILD * (ordered[high, features] - ordered[low, features])

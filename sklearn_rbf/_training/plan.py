@@ -10,7 +10,7 @@ import numpy as np
 
 from sklearn_rbf._compute.memory import require_memory
 from sklearn_rbf._data import Rows
-from sklearn_rbf._training.direct import require_matrices
+from sklearn_rbf._training.direct import require_matrix
 from sklearn_rbf._training.job import is_auto
 from sklearn_rbf._training.tuning import SPATIAL, Wishes
 
@@ -33,7 +33,7 @@ def plan_solve(
 ) -> Plan:
     """`max_centers=None` forbids capping. A job that cannot fit in memory is refused here."""
     method, n_centers = _choose_method(rows, wishes, solver, max_centers)
-    _require_room(rows, wishes, method, held_out)
+    _require_room(rows, wishes, method)
     return Plan(method, n_centers, held_out)
 
 
@@ -58,10 +58,10 @@ def _choose_method(rows: Rows, wishes: Wishes, solver: str, max_centers: Any) ->
     return "capped" if on_weights else "direct", n
 
 
-def _require_room(rows: Rows, wishes: Wishes, method: str, held_out: bool) -> None:
+def _require_room(rows: Rows, wishes: Wishes, method: str) -> None:
     """Refuse before tuning what could not be solved after it."""
     if method == "direct":
-        require_matrices(len(rows), 1 + held_out)
+        require_matrix(len(rows))
     kernel = wishes.given_kernel
     degree = (
         (kernel.formula.min_degree if kernel else 0) if is_auto(wishes.degree) else wishes.degree
