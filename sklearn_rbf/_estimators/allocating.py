@@ -32,7 +32,7 @@ class ResourceAllocatingRBF(RBFRegressor):
         200 rows.
     overlap : float or "auto", default="auto"
         A new unit's spread over its distance from the nearest centre. In `fit`, "auto" chooses by
-        validation; in a stream it is 3.
+        validation; in a stream it is 2.
     max_centers : int, default=100
         The most units at any time. When they are all in use, the least useful gives way.
     horizon : float, None or "auto", default="auto"

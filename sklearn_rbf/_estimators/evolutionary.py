@@ -79,7 +79,7 @@ class EvolutionaryRBFRegressor(RBFRegressor, _Evolutionary):
     population_size : int, default=6
         How many networks survive a generation, and how many children are bred in it.
     max_iter : int, default=20
-        The most generations. The search ends sooner once three of them gain less than 0.5%.
+        The most generations. The search ends sooner once four of them gain less than 0.5%.
     random_state : int, RandomState, Generator or None, default=0
     verbose : bool, default=False
         Show progress bars.

@@ -2,10 +2,9 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import cdist
-from sklearn.datasets import make_moons
 from sklearn.linear_model import Ridge
 
-from sklearn_rbf import OLSRBF, EvolutionaryRBFClassifier, EvolutionaryRBFRegressor
+from sklearn_rbf import OLSRBF, EvolutionaryRBFRegressor
 from tests.helpers import QUERIES, U, rmse, surface
 
 
@@ -62,11 +61,3 @@ def test_the_seed_and_the_choices_fix_the_model():
 def test_unusual_settings(options):
     model = EvolutionaryRBFRegressor(metric="euclidean", max_iter=3, **options).fit(U, surface(U))
     assert rmse(model.predict(QUERIES), surface(QUERIES)) < 0.05
-
-
-def test_probabilities_are_calibrated_on_new_rows():
-    X, y = make_moons(4400, noise=0.35, random_state=0)
-    model = EvolutionaryRBFClassifier(metric="standardized").fit(X[:400], y[:400])
-    accuracy = model.score(X[400:], y[400:])
-    assert accuracy > 0.86
-    assert model.predict_proba(X[400:]).max(axis=1).mean() == pytest.approx(accuracy, abs=0.03)

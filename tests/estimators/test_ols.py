@@ -8,7 +8,7 @@ from sklearn.datasets import make_friedman1, make_moons
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import Ridge
 
-from sklearn_rbf import OLSRBF, Kernel, OLSRBFClassifier
+from sklearn_rbf import OLSRBF, EvolutionaryRBFClassifier, Kernel, OLSRBFClassifier
 from sklearn_rbf._training.selection import ols, task
 from tests.helpers import QUERIES, U, rmse, surface
 
@@ -165,9 +165,10 @@ def test_candidates_can_be_limited():
     assert few[0].n_centers_ == 4
 
 
-def test_probabilities_are_calibrated_on_new_rows():
+@pytest.mark.parametrize("kind", [OLSRBFClassifier, EvolutionaryRBFClassifier])
+def test_selection_does_not_make_probabilities_overconfident(kind):
     X, y = make_moons(4400, noise=0.35, random_state=0)
-    model = OLSRBFClassifier(metric="standardized").fit(X[:400], y[:400])
+    model = kind(metric="standardized").fit(X[:400], y[:400])
     accuracy = model.score(X[400:], y[400:])
     assert accuracy > 0.86
     assert model.predict_proba(X[400:]).max(axis=1).mean() == pytest.approx(accuracy, abs=0.03)

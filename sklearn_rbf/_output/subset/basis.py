@@ -9,7 +9,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 
 import numpy as np
-from scipy.linalg.blas import dgemv, dger
+from scipy.linalg.blas import dgemm, dgemv
 
 from sklearn_rbf._data import Array
 
@@ -128,5 +128,6 @@ def reflect_out(direction: Array, rows: Array) -> Array:
     if last:
         change = own + np.copysign(1.0, direction[last]) * rows[last]
         scale = -1 / (1 + abs(direction[last]))
-        dger(scale, change, direction[:last], a=rows[:last].T, overwrite_a=True)
+        # `dger` splits the rows among threads unlike `dgemv`, which spoils both caches.
+        dgemm(scale, change[:, None], direction[None, :last], 1.0, rows[:last].T, overwrite_c=True)
     return own

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from functools import cached_property
 
 import numpy as np
-from scipy.linalg.blas import dtrmm, dtrsm
+from scipy.linalg.blas import dgemm, dtrmm, dtrsm
 from scipy.linalg.lapack import dtrtri
 
 from sklearn_rbf._data import Array
@@ -66,7 +66,7 @@ class NestedFits:
         optimism /= problem.independent_outputs**0.5
         for size in sizes:
             new = directions[done:size]
-            residual -= new.T @ self._along[done:size]
+            residual -= _combined(new, self._along[done:size])
             leverage += share * np.einsum("ki,ki->i", new, new)
             slack = 1 - share - leverage
             stretch = (1 + optimism * leverage) / np.where(slack > _NO_SLACK, slack, np.nan)
@@ -76,6 +76,13 @@ class NestedFits:
     @cached_property
     def _inverse(self) -> Array:
         return dtrtri(self._R)[0]
+
+
+def _combined(rows: Array, shares: Array) -> Array:
+    """`rows.T @ shares` on SciPy's BLAS, whose threads NumPy's would have to wait for."""
+    if rows.strides[0] < rows.strides[1]:
+        return dgemm(1.0, rows, shares, trans_a=True)
+    return dgemm(1.0, rows.T, shares)
 
 
 def _times_triangle(H: Array, upper: Array) -> Array:
