@@ -34,6 +34,7 @@ def fit_lightgbm(X, y, classify=False):
         colsample_bytree=0.8,
         min_child_samples=5,
         random_state=0,
+        n_jobs=0,  # as many threads as OpenMP is allowed
         verbose=-1,
     )
     X_fit, X_stop, y_fit, y_stop = train_test_split(X, y, test_size=0.2, random_state=0)

@@ -30,7 +30,7 @@ _QUERY_BLOCK, _SOLVED_TOGETHER = 2**17, 4096
 
 def patch_uncertainty(rows: Rows, job: Job, setting: Setting, network: RBFNetwork) -> Uncertainty:
     if not isinstance(network, PatchNetwork):
-        return fit_direct_with_uncertainty(rows, setting)[1]
+        return fit_direct_with_uncertainty(rows, job, setting)[1]
     sites = find_sites(rows, setting)
     noise = setting.alpha / sites.rows.weight
     with serial_blas():
@@ -40,7 +40,8 @@ def patch_uncertainty(rows: Rows, job: Job, setting: Setting, network: RBFNetwor
     residuals, variances = blended[:, :-1], blended[:, -1]
     if len(noise) < len(rows):
         _unbin(rows, setting, network, sites, residuals, variances)
-    outside = fit_direct_with_uncertainty(*coarse_problem(sites, setting))[1].variances
+    sample, smoothed = coarse_problem(sites, setting)
+    outside = fit_direct_with_uncertainty(sample, job, smoothed)[1].variances
 
     def variances_at(X: Array) -> Array:
         blocks = row_blocks(len(X), _QUERY_BLOCK)
