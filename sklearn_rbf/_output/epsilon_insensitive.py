@@ -8,6 +8,7 @@ from __future__ import annotations
 import warnings
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import TypeAlias
 
 import numpy as np
@@ -36,6 +37,10 @@ class Programme:
     cost: Array  # (n,): C times the sample weight
     epsilon: float
     fit_intercept: bool
+
+    @cached_property
+    def squared_norms(self) -> Array:
+        return np.einsum("ij,ij->i", self.G, self.G)
 
     def objective(self, p: Array, b: float) -> float:
         return self.objective_at(p, self.y - self.G @ p - b)

@@ -65,7 +65,7 @@ def _solved(
     rows, choice = planner.rows, plan.choice
     kept = np.delete(np.arange(len(rows)), list(plan.rejected))
     ends = np.cumsum([len(basis) for basis in choice.bases])
-    G = np.empty((len(kept), ends[-1]))
+    G = np.empty((len(kept), ends[-1]), order="F")  # rows are scaled fastest this way
     for (basis, strength), columns in zip(choice.bases.items(), np.hsplit(G, ends[:-1])):
         basis.features(rows.X[kept], out=columns)
         columns *= strength
