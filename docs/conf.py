@@ -1,5 +1,7 @@
 """Build the site with `sphinx-build -W docs docs/_build`. It runs every example."""
 
+from sphinx.util.logging import get_node_location
+
 import sklearn_rbf
 
 project = "sklearn_rbf"
@@ -19,7 +21,8 @@ default_role = "literal"
 myst_heading_anchors = 3
 autodoc_typehints = "none"
 napoleon_google_docstring = False
-napoleon_use_ivar = True
+# The usual style drops the last underscore of a fitted attribute's name.
+napoleon_custom_sections = [("Attributes", "params_style")]
 napoleon_use_rtype = False
 
 sphinx_gallery_conf = {
@@ -35,3 +38,12 @@ sphinx_gallery_conf = {
 
 html_theme = "furo"
 html_title = project
+
+
+def unlink_foreign_labels(app, env, node, text):
+    """Inherited docstrings point into scikit-learn's manual, which an offline build cannot see."""
+    return text if "docstring of sklearn." in (get_node_location(node) or "") else None
+
+
+def setup(app):
+    app.connect("missing-reference", unlink_foreign_labels)
