@@ -9,6 +9,7 @@ import warnings
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import product
 from typing import TypeAlias
 
 import numpy as np
@@ -112,8 +113,13 @@ def solve_with_cvxpy(programme: Programme, steps: Steps = iter) -> Array | None:
     # Clarabel needs the penalty and the loss scaled alike. With a huge cost no scale suits both:
     # the first one here is the more accurate, and the second the surer.
     cost = float(programme.cost.mean())
-    for size in dict.fromkeys([min(cost, np.sqrt(cost)), cost]):
-        if (p := _run_clarabel(programme, size)) is not None:
+    sizes = dict.fromkeys([min(cost, np.sqrt(cost)), cost])
+    forms = [programme]
+    if programme.fit_intercept:  # flat units nearly repeat the bias; centring them leaves `p` alone
+        means = np.average(programme.G, axis=0, weights=programme.cost)
+        forms.append(replace(programme, G=programme.G - means))
+    for size, form in product(sizes, forms):
+        if (p := _run_clarabel(form, size)) is not None:
             return p
     return None
 
