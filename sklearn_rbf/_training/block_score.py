@@ -84,8 +84,9 @@ class BlockScorer:
         to_diagonal = -(to_weights * residuals).sum(axis=1)
 
         freedom = sum(block.freedom for block in solved)
-        energies = np.abs((weights * self.rows.Y).sum(axis=0)) + 1e-12
-        likelihood = freedom * np.log(energies).mean() + sum(b.log_determinant for b in solved)
+        # Outputs share one variance, or a noise-free one would decide for all.
+        energy = abs((weights * self.rows.Y).sum()) + 1e-12
+        likelihood = freedom * np.log(energy) + sum(b.log_determinant for b in solved)
         likelihood_weight = self.likelihood_share * count / len(Z) / 2
         objective = (1 - self.likelihood_share) * value + likelihood_weight * likelihood
         if self.interpolates and not kernel.formula.power:
@@ -93,7 +94,7 @@ class BlockScorer:
             value, objective = (x + count * np.log1p(excess) for x in (value, objective))
             to_weights += 2 * count / (1 + excess) * weights / (weights.size * _SAFE_WEIGHT**2)
         # The likelihood's `w w' / variance` has the same form as the weights' own term.
-        to_energy = likelihood_weight * freedom / len(energies) / energies
+        to_energy = likelihood_weight * freedom / energy
 
         point_gradient, alpha_gradient = np.zeros(Z.shape), np.zeros(len(Z))
 
