@@ -1,10 +1,7 @@
-"""Gradient-trained networks against SVR, LightGBM and a multilayer perceptron."""
+"""Gradient-trained networks against SVR and LightGBM."""
 
 import numpy as np
 from sklearn.datasets import make_friedman1
-from sklearn.neural_network import MLPRegressor
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVR
 
 from benchmarks.common import (
@@ -26,7 +23,8 @@ def _large_set(options):
     return split(*load_sets(options.data, "regression", ["kin40k"])["kin40k"], options.seed, 40_000)
 
 
-def _against(options, name, peer):
+def svr(options):
+    """30,000 rows: a third of the error in a fifth of the time."""
     X, y, X_test, y_test = _large_set(options)
     GradientRBFRegressor().fit(X[:1000], y[:1000])  # compile first
 
@@ -34,18 +32,9 @@ def _against(options, name, peer):
         seconds = timed(lambda: model.fit(X, y))[0]
         return name, seconds, rmse(model.predict(X_test), y_test)
 
-    models = {"GradientRBFRegressor": GradientRBFRegressor(), name: peer}
+    models = {"GradientRBFRegressor": GradientRBFRegressor(), "SVR": SVR()}
     ours, theirs = print_table(["model", "fit s", "RMSE"], (row(*m) for m in models.items()))
     print(f"time ratio {ours[1] / theirs[1]:.3f}, error ratio {ours[2] / theirs[2]:.3f}\n")
-
-
-def svr(options):
-    """30,000 rows: a third of the error in a fifth of the time."""
-    _against(options, "SVR", SVR())
-
-
-def perceptron(options):
-    _against(options, "MLPRegressor", make_pipeline(StandardScaler(), MLPRegressor(random_state=0)))
 
 
 def _ratios(options, kind, model, error):
@@ -85,4 +74,4 @@ def scaling(options):
     )
 
 
-CASES = {case.__name__: case for case in (svr, perceptron, regression, classification, scaling)}
+CASES = {case.__name__: case for case in (svr, regression, classification, scaling)}
