@@ -31,7 +31,7 @@ try:
     import dask.array as da
 except ImportError as error:
     raise ImportError(
-        "sklearn_rbf.dask needs Dask. Install it with: pip install 'sklearn-rbf[dask]'"
+        "sklearn_rbf.dask needs Dask. Install it with: pip install 'dask[complete]'"
     ) from error
 
 __all__ = ["fit", "predict"]
