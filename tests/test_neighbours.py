@@ -16,7 +16,7 @@ from sklearn.ensemble import StackingRegressor
 from sklearn.experimental import enable_halving_search_cv  # noqa: F401
 from sklearn.inspection import PartialDependenceDisplay, permutation_importance
 from sklearn.linear_model import LinearRegression
-from sklearn.metrics import log_loss
+from sklearn.metrics import log_loss, make_scorer, r2_score
 from sklearn.model_selection import HalvingGridSearchCV, cross_validate
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
@@ -96,15 +96,14 @@ def test_sample_weight_is_routed(regressor):
     with config_context(enable_metadata_routing=True):
         pipeline = make_pipeline(
             StandardScaler(with_std=False).set_fit_request(sample_weight=False),
-            clone(regressor)
-            .set_fit_request(sample_weight=True)
-            .set_score_request(sample_weight=True),
+            clone(regressor).set_fit_request(sample_weight=True),
         )
         result = cross_validate(
             pipeline,
             U,
             y,
             cv=[(train, np.arange(45, 60))],
+            scoring=make_scorer(r2_score).set_score_request(sample_weight=True),
             params={"sample_weight": 1.0 - wrong},
             return_estimator=True,
         )

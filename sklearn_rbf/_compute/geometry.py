@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -47,8 +48,17 @@ class Geometry:
             signs = np.sign(Z[:, :, None] - self.centers.T)
             signs *= self.factors.T
             return force @ signs.transpose(0, 2, 1)
-        sums = (force.reshape(-1, force.shape[2]) @ self._expansion).reshape(*force.shape[:2], -1)
-        return sums[:, :, : Z.shape[1]] + 2 * Z[:, None] * sums[:, :, Z.shape[1] : -1]
+        return _combine(Z, force.reshape(-1, force.shape[2]) @ self._expansion[:, :-1])
+
+    def weighted_chain(self, weights: Array) -> Callable[[Array, Array], Array]:
+        """`chain` as a function of points and slopes, where all points share the same weights."""
+        if self.norm == 1:
+            return lambda Z, slopes: self.chain(Z, slopes[:, None] * weights.T)
+        table = weights[:, :, None] * self._expansion[:, None, :-1]
+        table = table.reshape(len(weights), table.shape[1] * table.shape[2])
+        return lambda Z, slopes: _combine(
+            Z, (slopes @ table).reshape(len(Z) * weights.shape[1], -1)
+        )
 
     def _by_product(self, Z: Array, expansion: Array) -> Array:
         squares = Z * Z if self.is_stretched else np.einsum("if,if->i", Z, Z)[:, None]
@@ -64,3 +74,11 @@ class Geometry:
         """Each unit's coefficients of z, of z squared and of one."""
         pulled = self.factors * self.centers
         return np.column_stack([-2 * pulled, self.factors, (pulled * self.centers).sum(axis=1)])
+
+
+def _combine(Z: Array, sums: Array) -> Array:
+    """Gradients from sums of the coefficients of z and z squared, a row a point and output."""
+    sums = sums.reshape(len(Z), -1, sums.shape[1])
+    gradient = Z[:, None] * (2 * sums[:, :, Z.shape[1] :])
+    gradient += sums[:, :, : Z.shape[1]]
+    return gradient

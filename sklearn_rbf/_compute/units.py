@@ -6,6 +6,7 @@ what the process did before, so the same call always gives the same bits.
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -23,8 +24,9 @@ COMPILED_PAIRS = 1_000_000
 _NUMPY_BLOCK = 2**15
 # A millisecond or so of work: enough to hide a thread's hand-over, and quick to interrupt.
 _COMPILED_BLOCK = 2**20
-# From this many features, a matrix product makes gradients faster than the fused loop does.
-_PRODUCT_FEATURES = 16
+# From this many features times outputs, a matrix product makes gradients faster than the loop does.
+_PRODUCT_COLUMNS = 12
+_GRADIENT_COST = 3  # in evaluations
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,7 +57,7 @@ class Units:
 
         layout = self.compiled_layout("value")
         thread_map(
-            lambda b: fill(_own(Z[b]), *layout, b.stop if lower else len(self), result[b]),
+            lambda b: fill(_plain(Z[b]), *layout, b.stop if lower else len(self), result[b]),
             self._compiled_blocks(Z),
         )
         return result
@@ -69,19 +71,28 @@ class Units:
             return result
         from sklearn_rbf._compute.loops import add_sums
 
-        layout, by_output = self.compiled_layout("value"), _own(weights.T)
+        layout, by_output = self.compiled_layout("value"), _plain(weights.T)
         thread_map(
-            lambda b: add_sums(_own(Z[b]), *layout, by_output, result[b]), self._compiled_blocks(Z)
+            lambda b: add_sums(_plain(Z[b]), *layout, by_output, result[b]),
+            self._compiled_blocks(Z),
         )
         return result
 
     def weighted_gradient(self, Z: Array, weights: Array) -> Array:
         """The gradient of `weighted_sum` at each point, as (n_points, n_outputs, n_features)."""
-        return self._gradient(Z, _own(weights.T)[None])
+        if self._fuses_gradient(Z, weights.shape[1]):
+            return self._fused_gradient(Z, _plain(weights.T)[None])
+        chain = self._geometry.weighted_chain(weights)
+        return self._chained_gradient(Z, weights.shape[1], lambda b, slopes: chain(Z[b], slopes))
 
     def pointwise_gradient(self, Z: Array, weights: Array) -> Array:
         """The gradient at `Z[i]` of its activations weighted by `weights[i]`, shaped like `Z`."""
-        return self._gradient(Z, np.require(weights, float, ["C", "W"])[:, None])[:, 0]
+        forces = _plain(weights)[:, None]
+        if self._fuses_gradient(Z, 1):
+            return self._fused_gradient(Z, forces)[:, 0]
+        return self._chained_gradient(
+            Z, 1, lambda b, slopes: self.chain_to_points(Z[b], slopes[:, None] * forces[b])
+        )[:, 0]
 
     def scaled_distances(self, Z: Array, n_units: int | None = None) -> Array:
         """The profile's argument, `(distance / spread)**norm`, on NumPy."""
@@ -107,49 +118,49 @@ class Units:
         address = profile_address(self.kernel.name, part)
         return *self._by_feature, self._geometry.norm, address, self._parameter
 
-    def _gradient(self, Z: Array, weights: Array) -> Array:
+    def _fuses_gradient(self, Z: Array, n_outputs: int) -> bool:
+        is_product = self._geometry.norm == 2 and Z.shape[1] * n_outputs >= _PRODUCT_COLUMNS
+        return self._compiles(Z, _GRADIENT_COST) and not is_product
+
+    def _fused_gradient(self, Z: Array, weights: Array) -> Array:
+        from sklearn_rbf._compute.loops import add_gradients
+
+        layout = self.compiled_layout("slope")
         result = np.zeros((len(Z), weights.shape[1], Z.shape[1]))
 
-        def weights_of(block: slice) -> Array:
-            return weights[block] if len(weights) > 1 else weights
-
-        if not len(self):
-            return result
-        compiles, is_product = self._compiles(Z), self._geometry.norm == 2
-        if compiles and not (is_product and Z.shape[1] >= _PRODUCT_FEATURES):
-            from sklearn_rbf._compute.loops import add_gradients
-
-            layout = self.compiled_layout("slope")
-            thread_map(
-                lambda b: add_gradients(_own(Z[b]), *layout, weights_of(b), result[b]),
-                self._compiled_blocks(Z),
+        def add(b: slice) -> None:
+            add_gradients(
+                _plain(Z[b]), *layout, weights[b] if len(weights) > 1 else weights, result[b]
             )
-            return result
 
-        def chain(block: slice) -> None:
-            slopes = self._slopes(Z[block], compiles)
-            result[block] = self.chain_to_points(Z[block], slopes[:, None] * weights_of(block))
-
-        if compiles:
-            with serial_blas():
-                thread_map(chain, row_blocks(len(Z), 8 * _NUMPY_BLOCK // weights[0].size))
-        else:
-            width = len(self) * (1 if is_product else 1 + Z.shape[1] // 4)
-            for block in row_blocks(len(Z), _NUMPY_BLOCK // width):
-                chain(block)
+        thread_map(add, self._compiled_blocks(Z))
         return result
 
-    def _slopes(self, Z: Array, compiles: bool) -> Array:
-        if not compiles:
-            return self.slope_at(self.scaled_distances(Z))
+    def _chained_gradient(
+        self, Z: Array, n_outputs: int, chain: Callable[[slice, Array], Array]
+    ) -> Array:
+        """`chain` turns a block's slopes into its gradients."""
+        result = np.zeros((len(Z), n_outputs, Z.shape[1]))
+        if not self._compiles(Z, _GRADIENT_COST):
+            width = len(self) * (1 if self._geometry.norm == 2 else 1 + Z.shape[1] // 4)
+            for b in row_blocks(len(Z) if width else 0, _NUMPY_BLOCK // max(width, 1)):
+                result[b] = chain(b, self.slope_at(self.scaled_distances(Z[b])))
+            return result
         from sklearn_rbf._compute.loops import fill
 
-        slopes = np.empty((len(Z), len(self)))
-        fill(_own(Z), *self.compiled_layout("slope"), len(self), slopes)
-        return slopes
+        layout = self.compiled_layout("slope")
 
-    def _compiles(self, Z: Array) -> bool:
-        pairs = max(len(Z) * len(self), self.workload)
+        def work(b: slice) -> None:
+            slopes = np.empty((b.stop - b.start, len(self)))
+            fill(_plain(Z[b]), *layout, len(self), slopes)
+            result[b] = chain(b, slopes)
+
+        with serial_blas():
+            thread_map(work, row_blocks(len(Z), min(256, _COMPILED_BLOCK // len(self))))
+        return result
+
+    def _compiles(self, Z: Array, cost: int = 1) -> bool:
+        pairs = max(len(Z) * len(self) * cost * max(1, Z.shape[1] // 32), self.workload)
         return pairs >= COMPILED_PAIRS and self.kernel.profile is None and len(self) > 0
 
     def _compiled_blocks(self, Z: Array) -> list[slice]:
@@ -170,12 +181,12 @@ class Units:
     @cached_property
     def _by_feature(self) -> tuple[Array, Array, Array]:
         """The centres, stretch and scale of the compiled loops."""
-        centers, factors = _own(self.centers.T), _own(self._geometry.factors.T)
+        centers, factors = _plain(self.centers.T), _plain(self._geometry.factors.T)
         if self._geometry.is_stretched:
             return centers, factors, np.ones(len(self))
         return centers, np.empty((0, 0)), factors[0]
 
 
-def _own(values: Array) -> Array:
-    """A copy in the one form that the loops are compiled for."""
-    return np.array(values, dtype=float, order="C")
+def _plain(values: Array) -> Array:
+    """The values in the one form that the loops are compiled for."""
+    return np.require(values, float, ["C", "W", "A"])

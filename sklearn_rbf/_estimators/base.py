@@ -113,6 +113,7 @@ def check_weights(sample_weight: Any, n_samples: int) -> Array:
         raise ValueError("Negative values in sample_weight. Use 0 to leave a row out.")
     if not weight.any():
         raise ValueError("sample_weight is all zero. At least one weight must be above zero.")
+    check_magnitude(sample_weight=weight)
     return weight
 
 

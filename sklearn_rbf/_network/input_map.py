@@ -26,7 +26,7 @@ class InputMap:
         centred = X - self.offset
         bent = centred if self.warp is None else self.warp(centred)
         if self.linear.ndim == 1:
-            return bent * self.linear
+            return np.multiply(bent, self.linear, out=bent)
         # Unlike BLAS, einsum rounds a row alike wherever it stands, so a centre maps onto itself.
         return np.einsum("ij,jk->ik", bent, self.linear)
 

@@ -101,7 +101,8 @@ def is_clean(values: Any) -> bool:
     """Whether this is a plain finite float array. scikit-learn's checks outlast a small job."""
     if type(values) is not np.ndarray or values.dtype != float or not values.size:
         return False
-    return math.isfinite(values.min()) and math.isfinite(values.max())
+    with np.errstate(all="ignore"):
+        return math.isfinite(values.sum())
 
 
 @cache

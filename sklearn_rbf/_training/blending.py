@@ -48,7 +48,8 @@ def blend(rows: Rows, loss: Loss, members: list[Member]) -> Fit:
         shares *= own[0]
         shares[joining] = own[len(so_far) :]
         held_out = np.tensordot(own, outputs, 1)
-        so_far = [replace(group[0], held_out=held_out, optimism=own @ [m.optimism for m in group])]
+        carried = float(own @ [m.optimism for m in group])
+        so_far = [replace(group[0], held_out=held_out, optimism=carried)]
     kept = np.flatnonzero(shares)
     factors = np.repeat((shares * scales)[kept, None], rows.Y.shape[1], axis=1)
     network = SumNetwork(tuple(members[i].network for i in kept), factors)

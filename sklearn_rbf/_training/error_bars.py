@@ -45,8 +45,8 @@ class ErrorBars:
     def _scale(self) -> Array:
         variances = self._uncertainty.residual_variances
         known = (variances > 0) & np.isfinite(self.residuals).all(axis=1)
-        if not known.any():
-            return np.full(self.residuals.shape[1], np.nan)
+        if not known.any():  # the tail uses up the rows, so y's own spread is all that is known
+            return self.full.rows.y_moments[1]
         ratios = np.abs(self.residuals[known]) / np.sqrt(variances[known, None])
         # A new row is one more draw, which puts the quantile a little higher.
         level = min(1.0, _COVERAGE * (1 + 1 / len(ratios)))

@@ -29,8 +29,6 @@ from sklearn_rbf._training.search import Trial, best_trial, search_scale
 _QUERIES, _REFERENCES = 1000, 20_000
 # Distances that stay in the second cache.
 _BLOCK = 2**16
-# From this many features a matrix product gives distances faster than differences do.
-_MANY_FEATURES = 8
 # exp(-60) adds nothing beside the nearest row's 1, and single precision slows down below it.
 _FADED = 60.0
 # Rows whose neighbours are looked at for a typical distance.
@@ -99,7 +97,6 @@ class _Others:
         reach = _distance_to_neighbour(Z, kernel, rank=int(np.sqrt(len(Z)) / 2) + 1)
         self.reach = reach or float(np.abs(Z).max()) or 1.0
         self._units = Units(kernel, Z / self.reach, 1.0)
-        self._squares = np.einsum("ij,ij->i", self._units.centers, self._units.centers)
         # An exponential is normalised in log space, where single precision is enough.
         precision = np.float32 if kernel.formula.exponential else np.float64
         mean, scale = rows.y_moments
@@ -128,13 +125,7 @@ class _Others:
         return np.where(reached, averages, self.rows.Y[self._nearest])
 
     def _measure(self, block: slice) -> Array:
-        Z = self._units.centers
-        if self._formula.norm == 2 and Z.shape[1] >= _MANY_FEATURES:
-            q = (-2 * Z[block]) @ Z.T
-            q += self._squares
-            q += self._squares[block, None]
-        else:
-            q = self._units.scaled_distances(Z[block])
+        q = self._units.scaled_distances(self._units.centers[block])
         np.fill_diagonal(q[:, block.start :], np.inf)
         nearest = q.argmin(axis=1)
         if self._formula.exponential:

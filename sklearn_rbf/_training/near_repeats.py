@@ -21,7 +21,7 @@ _NEIGHBOURS = 8
 def merge_near_repeats(rows: Rows) -> tuple[Rows, Array]:
     """The rows with near-repeats merged, and the new place of each old row."""
     n = len(rows)
-    own, other = _repeat_pairs(robust_map(rows)(rows.X), rows.Y) if n > 2 else ([], [])
+    own, other = _repeat_pairs(robust_map(rows)(rows.X), rows.Y)
     if len(own):
         links = coo_array((np.ones(len(own)), (own, other)), shape=(n, n))
         n_sites, site = connected_components(links, directed=False)
@@ -33,7 +33,7 @@ def merge_near_repeats(rows: Rows) -> tuple[Rows, Array]:
 
 def _repeat_pairs(Z: Array, Y: Array) -> tuple[Array, Array]:
     tree = KDTree(Z, balanced_tree=False, compact_nodes=False)
-    suspects = _suspects(tree)
+    suspects = _suspects(tree) if len(Z) > 2 else np.arange(0)
     if not len(suspects):
         return suspects, suspects
     gaps, near = tree.query(Z[suspects], min(_NEIGHBOURS + 1, len(Z)), workers=thread_count())
