@@ -1,49 +1,21 @@
-"""The networks whose units stand on samples: accuracy with defaults, drift, and time by size."""
+"""The networks whose units stand on samples: drift, time by size, and kernel averages."""
 
 from functools import partial
 
 import numpy as np
-from sklearn.base import clone
 from sklearn.kernel_approximation import RBFSampler
-from sklearn.linear_model import LinearRegression, LogisticRegression, SGDRegressor
+from sklearn.linear_model import SGDRegressor
 from sklearn.neighbors import KNeighborsRegressor
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
 
-from benchmarks.common import error_rate, load_sets, print_table, race, rmse, split, timed
+from benchmarks.common import print_table, race, rmse, timed
 from sklearn_rbf import (
     OLSRBF,
-    EvolutionaryRBFClassifier,
     EvolutionaryRBFRegressor,
     GRNNRegressor,
-    OLSRBFClassifier,
-    PNNClassifier,
     ResourceAllocatingRBF,
 )
 
 REGRESSORS = (OLSRBF, EvolutionaryRBFRegressor, GRNNRegressor, ResourceAllocatingRBF)
-CLASSIFIERS = (OLSRBFClassifier, EvolutionaryRBFClassifier, PNNClassifier)
-
-
-def defaults(options):
-    """Test error, units and time with defaults, beside a linear model's error."""
-    logistic = make_pipeline(StandardScaler(), LogisticRegression(max_iter=1000))
-
-    def rows(kind, names, estimators, linear, error):
-        for name, data in load_sets(options.data, kind, options.only or names).items():
-            X, y, X_test, y_test = split(*data, options.seed)
-            baseline = error(clone(linear).fit(X, y).predict(X_test), y_test)
-            for estimator in estimators:
-                seconds, model = timed(partial(estimator().fit, X, y))
-                own = error(model.predict(X_test), y_test)
-                yield name, estimator.__name__, own, baseline, model.n_centers_, seconds
-
-    header = ["set", "estimator", "error", "linear model", "units", "fit, s"]
-    regression = rows("regression", ["concrete", "airfoil"], REGRESSORS, LinearRegression(), rmse)
-    print_table(header, regression)
-    print_table(
-        header, rows("classification", ["banana", "vowel"], CLASSIFIERS, logistic, error_rate)
-    )
 
 
 def drift(options):
@@ -125,4 +97,4 @@ def averages(options):
     print_table(header, [(ours, theirs, theirs / ours, float(np.abs(mine - other).max()))])
 
 
-CASES = {"defaults": defaults, "drift": drift, "sizes": sizes, "averages": averages}
+CASES = {"drift": drift, "sizes": sizes, "averages": averages}

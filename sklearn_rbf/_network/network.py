@@ -18,6 +18,8 @@ from sklearn_rbf._data import Array
 
 # Numbers in a block of queries: 8 MB, of which a few copies are alive at a time.
 _QUERY_BLOCK = 2**20
+# These become floats a block at a time, and any other type at once.
+_KEPT_TYPES = [np.dtype(code) for code in "dfeqihbQIHB?"]
 
 
 @dataclass(frozen=True, eq=False, kw_only=True, repr=False)
@@ -94,7 +96,7 @@ def check_rows(X: Any, n_features: int, names: tuple[str, ...] | None, owner: st
     columns.n_features_in_ = n_features
     if names is not None:
         columns.feature_names_in_ = np.array(names, dtype=object)
-    return validate_data(columns, X, reset=False, dtype=[np.float64, np.float32, np.int64])
+    return validate_data(columns, X, reset=False, dtype=_KEPT_TYPES)
 
 
 def is_clean(values: Any) -> bool:

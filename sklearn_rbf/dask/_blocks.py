@@ -1,0 +1,143 @@
+"""Passes over rows that stay with the workers."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import astuple
+from functools import partial
+from typing import Any
+
+import dask
+import dask.array as da
+import numpy as np
+from sklearn.utils import check_array
+
+from sklearn_rbf._data import Array, Rows, merge_rows, moments, prepare_rows
+from sklearn_rbf._estimators.base import check_magnitude, check_weights
+from sklearn_rbf._network.layer import HiddenLayer
+from sklearn_rbf._network.tail import Tail
+from sklearn_rbf._output.equations import Equations, gather_equations
+from sklearn_rbf._training.sampled_rows import Gathered, SampledRows, sorted_ranks
+from sklearn_rbf.dask._collections import aligned, as_array, as_table
+
+# Drawing the sample that a local fit would takes about 70 bytes a row on the client.
+_ORDERED_ROWS = 20_000_000
+# Records merged in one task.
+_FAN_IN = 4
+
+
+class Blocks:
+    """X, y and the weights in aligned row blocks. Each method is one pass over them, or a few."""
+
+    def __init__(self, X: Any, y: Any, sample_weight: Any) -> None:
+        X = as_table(as_array(X))
+        if sample_weight is None or np.isscalar(sample_weight):
+            level = 1.0 if sample_weight is None else sample_weight
+            sample_weight = da.full(len(X), level, chunks=X.chunks[:1])
+        columns = [X, aligned(y, X, "y"), aligned(sample_weight, X, "sample_weight")]
+        # Optimised apart, a y made from X would make X's blocks a second time.
+        parts = zip(*(values.to_delayed(optimize_graph=False).ravel() for values in columns))
+        self._rows = [dask.delayed(_checked_rows)(*part) for part in parts]
+        self._edges = np.cumsum(X.chunks[0])[:-1]
+        self.n_features, self.flat_output = X.shape[1], columns[1].ndim == 1
+
+    def sample(self, size: int, seed: int, *, as_local: bool) -> SampledRows:
+        """The first `size` rows that `prepare_rows` would give, or else a random sample."""
+        weighted, x_moments = self._survey()
+        if not as_local:
+            wanted, places = _thinned(weighted, size, seed), None
+        else:
+            wanted, places = self._first_prepared(weighted, size, seed)
+        joined = Rows(*map(np.concatenate, zip(*map(astuple, self._on(wanted, _merged)))))
+        _, first, site = np.unique(joined.X, axis=0, return_index=True, return_inverse=True)
+        if places is None:
+            places = np.random.default_rng(seed).permutation(len(first))
+        rows = merge_rows(joined, site.ravel(), first).take(np.argsort(places))
+        return SampledRows(**vars(rows), all_x_moments=x_moments, gather=Gathered(self._equations))
+
+    def _first_prepared(self, weighted: Array, size: int, seed: int) -> tuple[Array, Array | None]:
+        """Which rows `prepare_rows` puts first, and their places, unless they are all the rows."""
+        if np.count_nonzero(weighted) <= size:
+            return weighted, None
+        wanted = _thinned(weighted, _ORDERED_ROWS, seed)
+        ranks = sorted_ranks(self._columns, wanted, self.n_features)
+        if ranks.max() < size:
+            return weighted, None
+        places = np.random.default_rng(seed).permutation(ranks.max() + 1)
+        wanted[np.flatnonzero(wanted)] = places[ranks] < size
+        return wanted, places[places < size]
+
+    def _survey(self) -> tuple[Array, tuple[Array, Array]]:
+        """Which rows have weight, and the mean and standard deviation of each feature."""
+        masks, summaries = zip(*dask.compute(*map(dask.delayed(_summary), self._rows)))
+        weighted = np.concatenate(masks)
+        check_weights(float(weighted.any()), 1)
+        totals, means, deviations = map(np.array, zip(*filter(None, summaries)))
+        mean, between = moments(means, totals)
+        within = np.average(deviations**2, axis=0, weights=totals / totals.sum())
+        return weighted, (mean, np.sqrt(between**2 + within))
+
+    def _columns(self, mask: Array, columns: slice) -> Array:
+        return np.concatenate(self._on(mask, partial(_some_columns, columns)))
+
+    def _on(self, mask: Array, work: Callable[[Rows, Array], Any]) -> tuple[Any, ...]:
+        """`work` on each block that has a row in `mask`, which travels as bits."""
+        pairs = zip(self._rows, np.split(mask, self._edges))
+        task = dask.delayed(partial(_with_mask, work))
+        return dask.compute(*(task(rows, np.packbits(own)) for rows, own in pairs if own.any()))
+
+    def _equations(self, layer: HiddenLayer, tail: Tail) -> Equations:
+        shared = dask.delayed((layer, tail), traverse=False)
+        parts = [dask.delayed(_block_equations)(rows, shared) for rows in self._rows]
+        while len(parts) > 1:
+            starts = range(0, len(parts), _FAN_IN)
+            parts = [dask.delayed(_total)(*parts[start : start + _FAN_IN]) for start in starts]
+        return parts[0].compute()
+
+
+def _thinned(mask: Array, limit: int, seed: int) -> Array:
+    """A random part of `mask` with about `limit` rows, or all of it."""
+    share = limit / np.count_nonzero(mask)
+    return mask & (np.random.default_rng(seed).random(len(mask), np.float32) < min(share, 1.0))
+
+
+def _checked_rows(X: Any, y: Any, weight: Any) -> Rows:
+    floats: dict[str, Any] = {"dtype": np.float64, "ensure_min_samples": 0}
+    X = check_array(X, input_name="X", **floats)
+    y = check_array(y, input_name="y", ensure_2d=False, **floats)
+    if len(X):
+        check_magnitude(X=X, y=y)
+    weight = check_weights(weight, len(X)) if np.any(weight) else np.zeros(len(X))
+    Y = y[:, None] if y.ndim == 1 else y
+    return Rows(X, Y, weight, np.broadcast_to(0.0, Y.shape))
+
+
+def _weighted(rows: Rows) -> Rows:
+    return rows if rows.weight.all() else rows.take(rows.weight > 0)
+
+
+def _summary(rows: Rows) -> tuple[Array, tuple[Any, ...] | None]:
+    kept = _weighted(rows)
+    return rows.weight > 0, (kept.weight.sum(), *moments(kept.X, kept.weight)) if kept else None
+
+
+def _with_mask(work: Callable[[Rows, Array], Any], rows: Rows, bits: Array) -> Any:
+    return work(rows, np.unpackbits(bits, count=len(rows)).view(bool))
+
+
+def _some_columns(columns: slice, rows: Rows, mask: Array) -> Array:
+    return rows.X[mask, columns]
+
+
+def _merged(rows: Rows, mask: Array) -> Rows:
+    return prepare_rows(rows.X[mask], rows.Y[mask], rows.weight[mask], seed=0)[0]
+
+
+def _block_equations(rows: Rows, shared: tuple[HiddenLayer, Tail]) -> Equations | None:
+    rows = _weighted(rows)
+    return gather_equations(rows, *shared) if rows else None
+
+
+def _total(*parts: Equations | None) -> Equations | None:
+    present = [part for part in parts if part is not None]
+    return sum(present[1:], present[0]) if present else None
