@@ -51,6 +51,17 @@ def all_rows(options):
     print(f"Peak memory {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6:.1f} GB\n")
 
 
+def effort(options):
+    def row(name, X, y, X_test, y_test):
+        fits = [timed(lambda e=e: AutoRBFRegressor(effort=e).fit(X, y)) for e in (0.25, 1, 4)]
+        errors = [rmse(model.predict(X_test), y_test) for _, model in fits]
+        return name, *(x for i in (0, 2) for x in (errors[i] / errors[1], fits[i][0] / fits[1][0]))
+
+    sets = load_sets(options.data, "regression", options.only)
+    header = ["Set", "RMSE at 0.25", "Time", "RMSE at 4", "Time"]
+    print_table(header, (row(name, *split(*sets[name], options.seed, 4000)) for name in sets))
+
+
 def classification(options):
     def row(name, data):
         X, y, X_test, y_test = data
@@ -68,4 +79,9 @@ def classification(options):
     print("Geometric means", *(f"{geometric_mean([r[i] for r in rows]):.3f}" for i in (1, 2)), "\n")
 
 
-CASES = {"regression": regression, "classification": classification, "all_rows": all_rows}
+CASES = {
+    "regression": regression,
+    "classification": classification,
+    "all_rows": all_rows,
+    "effort": effort,
+}

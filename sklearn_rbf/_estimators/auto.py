@@ -22,7 +22,7 @@ class AutoRBFRegressor(RBFRegressor):
     Parameters
     ----------
     effort : float, default=1.0
-        Trades time for error, roughly in proportion: 0.25 is quick, and 4 is thorough.
+        Trades time for error: 0.25 takes about half the time, and 4 about two and a half times.
     random_state : int, RandomState or None, default=0
     verbose : bool, default=False
         Show progress bars.

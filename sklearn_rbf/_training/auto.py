@@ -52,7 +52,9 @@ def _full_settings(rows: Rows, job: Job, effort: float) -> list[tuple[Setting, f
     rivals = [name for name in ("laplacian", "matern32", "gaussian") if name != linear.kernel.name]
     unmixed = replace(linear, map=linear.map.without("mixing"))
     starts = [linear]
-    for name in rivals[: int(min(effort, 2))]:
+    # On few rows a kernel is cheap, and the choice among them is least sure.
+    n_rivals = int(min(effort * (2 if len(rows) < _DESCENT_ROWS else 1), 2))
+    for name in rivals[:n_rivals]:
         starts.append(search.switch(unmixed, Kernel(name)))
 
     def promising(candidates: list[Candidate], margin: float) -> list[Candidate]:
