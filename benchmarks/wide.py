@@ -4,9 +4,13 @@
 with "f"; predictions and gradients are set against NumPy on as many Gaussian units.
 """
 
+import multiprocessing
+import resource
 import subprocess
 import sys
+import time
 import warnings
+from concurrent.futures import ProcessPoolExecutor
 
 import numpy as np
 from scipy.linalg import cho_factor, cho_solve
@@ -16,6 +20,7 @@ from sklearn.gaussian_process.kernels import Matern
 from sklearn.metrics.pairwise import laplacian_kernel
 from sklearn.model_selection import GridSearchCV
 
+import sklearn_rbf
 from benchmarks.common import print_table, race, timed
 from benchmarks.rivals import Floor, SciPyInterpolator, gaussian_gradients, gaussian_sums, pairs
 from sklearn_rbf import Kernel, RegularizedRBF
@@ -187,6 +192,26 @@ def cold(options):
     print_table(["Rows", "Cold process, s", "Speed-up on KernelRidge"], map(row, (100, 3000, 6000)))
 
 
+def largest(options):
+    """Defaults on 200,000 rows of 10 features, each in a process of its own."""
+    names = options.only or pairs(100, 10, 1)
+    spawn = multiprocessing.get_context("spawn")
+    with ProcessPoolExecutor(1, spawn, max_tasks_per_child=1) as pool:
+        print_table(["Estimator", "Outcome", "Seconds", "Peak GB"], pool.map(_fit_largest, names))
+
+
+def _fit_largest(name):
+    X, y, labels, _ = problem(200_000, 10, 1, seed=0)
+    model, start = getattr(sklearn_rbf, name)(), time.perf_counter()
+    try:
+        model.fit(X, labels if is_classifier(model) else y)
+        outcome = "fits"
+    except ValueError:
+        outcome = "refuses"
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
+    return name, outcome, time.perf_counter() - start, peak
+
+
 def import_time(options):
     """Against importing the modules of scikit-learn that the package itself loads."""
     listing = (
@@ -207,5 +232,6 @@ CASES = {
     "kernels": kernels,
     "two_jobs": two_jobs,
     "cold": cold,
+    "largest": largest,
     "import_time": import_time,
 }

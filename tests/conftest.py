@@ -18,3 +18,9 @@ settings.load_profile("quick")
 @pytest.fixture
 def rng():
     return np.random.default_rng(0)
+
+
+@pytest.fixture
+def real_patches(monkeypatch):
+    """Small inputs would otherwise be one patch, which is the direct solve."""
+    monkeypatch.setattr("sklearn_rbf._training.patches.fit.COARSE_UNITS", 20)

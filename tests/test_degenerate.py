@@ -12,6 +12,8 @@ from sklearn_rbf import RBFInterpolator
 from sklearn_rbf._compute.profiles import PROFILES
 from tests.helpers import estimators_and_solvers, label
 
+pytestmark = pytest.mark.usefixtures("real_patches")
+
 FAULTS = {
     "repeats": lambda X, rng: X[rng.integers(len(X) // 3 + 1, size=len(X))],
     "near repeats": lambda X, rng: (

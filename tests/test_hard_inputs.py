@@ -21,6 +21,8 @@ from tests.helpers import (
     surface,
 )
 
+pytestmark = pytest.mark.usefixtures("real_patches")
+
 ALL = estimators_and_solvers()
 REGRESSORS = [model for model in ALL if is_regressor(model)]
 CLASSIFIERS = [model for model in ALL if is_classifier(model)]

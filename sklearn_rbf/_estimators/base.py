@@ -17,6 +17,7 @@ from sklearn_rbf._data import Array, Rows
 from sklearn_rbf._estimators.parameters import SHARED_RULES, Rule
 from sklearn_rbf._estimators.spread_warnings import warn_if_ignored, warn_if_too_narrow
 from sklearn_rbf._network.network import RBFNetwork
+from sklearn_rbf._network.patches import PatchNetwork
 from sklearn_rbf._network.single import SingleNetwork
 from sklearn_rbf._training.job import Fit, Job, is_auto
 from sklearn_rbf._training.losses import Loss
@@ -75,6 +76,8 @@ class RBFEstimator(BaseEstimator):
     def _warn_about_spread(self, network: RBFNetwork, rows: Rows) -> None:
         names = ("spread", "overlap")
         given = [name for name in names if not is_auto(getattr(self, name, "auto"))]
+        if isinstance(network, PatchNetwork):  # whose units all have the coarse network's spread
+            network = network.coarse
         if given and isinstance(network, SingleNetwork):
             warn_if_ignored(network.layer, given[0])
             warn_if_too_narrow(network.layer, rows.X)

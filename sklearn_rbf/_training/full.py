@@ -76,7 +76,7 @@ def solve_full(rows: Rows, job: Job, wishes: Wishes, setting: Setting, plan: Pla
         if method == "patches":
             chosen["n_centers"] = len(rows)
         return FullFit(replace(fit, chosen=chosen), rows, job, attempt, method)
-    raise ValueError(_too_flat(setting, reason))
+    raise ValueError(_too_flat(wishes, setting, reason))
 
 
 def _solve(rows: Rows, job: Job, setting: Setting, plan: Plan, tune_alpha: bool) -> Fit:
@@ -153,9 +153,14 @@ def _shown(setting: Setting) -> dict[str, Any]:
     }
 
 
-def _too_flat(setting: Setting, reason: str) -> str:
+def _too_flat(wishes: Wishes, setting: Setting, reason: str) -> str:
     name = setting.kernel.name
-    if setting.kernel.formula.power:
+    if wishes.given_kernel is None:
+        return (
+            "Some points are too close together, against the extent of the data, for any kernel: "
+            f"the fit {reason}. Use RegularizedRBF, or fit far-apart groups separately."
+        )
+    if setting.kernel.formula.power or is_auto(wishes.spread):
         what, remedy = f"The {name!r} kernel", "kernel='auto'"
     else:
         what = f"The {name!r} kernel with a spread of {setting.spread:.3g}"

@@ -14,6 +14,8 @@ from sklearn_rbf._training.metrics import robust_map
 # Gaps, as shares of the local spacing: one that rounding cannot resolve, and one at which a jump in
 # y is suspect if it is `_STEEP` times steeper than anything else nearby.
 _UNRESOLVED, _CLOSE, _STEEP = 1e-7, 1e-3, 100.0
+# On a line, random points come close by chance far more often.
+_CLOSE_ON_A_LINE = 1e-5
 # More copies than this are a cluster with a spacing of its own.
 _NEIGHBOURS = 8
 
@@ -43,7 +45,8 @@ def _repeat_pairs(Z: Array, Y: Array) -> tuple[Array, Array]:
     slopes = rises[:, 1:] / np.maximum(gaps[:, 1:], 1e-100)
     inner_slope = np.maximum.accumulate(slopes, axis=1)[:, :-1]
     outer_slope = np.maximum.accumulate(slopes[:, ::-1], axis=1)[:, ::-1][:, 1:]
-    jumps = (inner < _CLOSE * spacing) & (inner_slope > _STEEP * outer_slope)
+    close = _CLOSE if np.count_nonzero(tree.maxes > tree.mins) > 1 else _CLOSE_ON_A_LINE
+    jumps = (inner < close * spacing) & (inner_slope > _STEEP * outer_slope)
     n_copies = ((jumps | (inner <= _UNRESOLVED * spacing)) * np.arange(1, inner.shape[1] + 1)).max(
         1
     )

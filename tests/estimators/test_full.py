@@ -200,6 +200,12 @@ def test_far_apart_clusters_are_not_repeats(distance):
     assert rmse(model.predict(QUERIES + distance), -surface(QUERIES)) < 0.05
 
 
+@pytest.mark.filterwarnings("error")
+def test_chance_neighbours_on_a_line_are_not_repeats(rng):
+    x, y = np.r_[np.arange(20.0), 7.0001][:, None], rng.normal(size=21)
+    assert_allclose(RBFInterpolator().fit(x, y).predict(x), y, atol=1e-6)
+
+
 def test_a_flat_kernel_is_an_error_that_names_the_spread():
     with pytest.raises(ValueError, match=r"spread of 100 is too flat.*smaller spread"):
         RBFInterpolator(spread=100.0).fit(U, Y)
