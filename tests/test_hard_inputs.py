@@ -229,5 +229,7 @@ def test_gradients_of_several_outputs_are_in_the_users_units(model, rng):
     units = np.array([1e3, 1e-2])
     noisy = np.column_stack([Y, 50 * U[:, 0] * U[:, 1]]) + rng.normal(size=(60, 2)) * (0.02, 0.5)
     fitted, X = fit(model, U * units, noisy), QUERIES[:20] * units
-    expected = finite_differences(fitted.predict, X, 1e-5 * units)
+    # Unpenalised weights are large, and their rounding would swamp a small difference.
+    step = 1e-3 if model.get_params().get("solver") == "pinv" else 1e-5
+    expected = finite_differences(fitted.predict, X, step * units)
     assert_allclose(fitted.predict_gradient(X) * units, expected * units, rtol=2e-3, atol=2e-3)

@@ -30,6 +30,7 @@ SPATIAL = 3
 _BLOCKS, _SPATIAL_BLOCKS = (400, 6000), (200, 2400)
 # Until the kernel is chosen, blocks are halved, down to this, which makes a pass much cheaper.
 _LEAST_BLOCK = 120
+_SETTLING_BLOCK = 1000
 # Passes over the blocks for a spread and a penalty, and for a whole map.
 _FEW_STEPS, _MANY_STEPS = 8, 16
 # Coordinates in space are isotropic until the evidence is this many times the usual.
@@ -111,6 +112,8 @@ class Search:
             stages.append(
                 self.learn_warps if self._wishes.metric == "warped" else self.learn_mixing
             )
+        if self._given_map and self._n_varying > SPATIAL:
+            stages.append(self.settle)
         best = self.begin()
         for stage in self._job.steps(stages, "Tuning"):
             best = stage(best)
@@ -182,6 +185,12 @@ class Search:
 
     def polish(self, best: Candidate) -> Candidate:
         return self.tuner.descend(self.tuner.rearrange(best, self._block_size), _MANY_STEPS)
+
+    def settle(self, best: Candidate) -> Candidate:
+        """Two numbers need few passes, so they can afford blocks that are more like the whole."""
+        if self.tuner.n_rows <= self._block_size:
+            return best
+        return self.tuner.descend(self.tuner.rearrange(best, _SETTLING_BLOCK), _FEW_STEPS)
 
     def setting(self, best: Candidate) -> Setting:
         """The candidate in the user's units, with its overall size in the spread if possible."""
