@@ -82,8 +82,8 @@ class Kernel:
         return self.formula.value(q, self.parameter(n_dimensions))
 
     def __repr__(self) -> str:
-        shown = {"exponent": self.exponent, "profile": self.profile}
-        given = "".join(f", {key}={value!r}" for key, value in shown.items() if value is not None)
+        shown = {"exponent": self.exponent, "profile": getattr(self.profile, "__name__", None)}
+        given = "".join(f", {key}={value}" for key, value in shown.items() if value is not None)
         return f"Kernel({self.name!r}{given})"
 
     @property
