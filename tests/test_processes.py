@@ -95,3 +95,13 @@ for kind in (rbf.RBFInterpolator, rbf.RegularizedRBF, rbf.KMeansRBFRegressor, rb
 assert not {"numba", "cvxpy"} & set(sys.modules)
 """
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_a_serial_blas_of_another_package_does_not_take_our_threads():
+    script = """
+import cvxpy, threadpoolctl
+from sklearn_rbf._compute.threads import thread_count
+with threadpoolctl.threadpool_limits(2):
+    assert thread_count() == 2
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)

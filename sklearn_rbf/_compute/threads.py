@@ -9,7 +9,7 @@ from __future__ import annotations
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from functools import cache
 from typing import TypeVar
 
@@ -29,33 +29,32 @@ def _blas() -> ThreadpoolController:
 
 
 class _SerialBlas:
-    """Holds BLAS to one thread while anyone asks; the limit is global, so askers are counted."""
+    """Holds BLAS to one thread for as long as the first thread to ask needs it.
+
+    The limit is global, and threadpoolctl lets only the thread that set it lift it again.
+    """
 
     def __init__(self) -> None:
-        self.lock = threading.Lock()
-        self.holders = 0
-        self.allowed = 1
-        self.limit = ExitStack()
+        self.held = threading.Lock()
+        self.allowed: int | None = None  # what BLAS had before, while it is held
 
     def allowed_threads(self) -> int:
-        if self.holders:
-            return self.allowed
-        return min((lib.num_threads for lib in _blas().lib_controllers), default=0) or cpu_count()
+        # The most, since other packages may bring a BLAS that is built for one thread.
+        counts = (lib.num_threads for lib in _blas().lib_controllers)
+        return self.allowed or max(counts, default=0) or cpu_count()
 
     @contextmanager
     def hold(self) -> Iterator[None]:
-        with self.lock:
-            if not self.holders:
-                self.allowed = self.allowed_threads()
-                self.limit.enter_context(_blas().limit(limits=1))
-            self.holders += 1
-        try:
+        if not self.held.acquire(blocking=False):
             yield
+            return
+        try:
+            self.allowed = self.allowed_threads()
+            with _blas().limit(limits=1):
+                yield
         finally:
-            with self.lock:
-                self.holders -= 1
-                if not self.holders:
-                    self.limit.close()
+            self.allowed = None
+            self.held.release()
 
 
 _serial = _SerialBlas()
