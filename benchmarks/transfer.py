@@ -16,7 +16,7 @@ from sklearn.svm import SVR
 
 from benchmarks.common import geometric_mean, load_sets, print_table, race, rmse
 from sklearn_rbf import KMeansRBFRegressor, TransferRBFRegressor
-from sklearn_rbf._training.transfer import fit, plan, tuning
+from sklearn_rbf._methods.transfer import averaging, correction, planner
 
 DRAWS = 10
 MAX_ROWS = 4000
@@ -94,12 +94,12 @@ def squared_loss():
     """The same units and tuning, with every row kept and the ridge fit that tuning assumed."""
 
     def ridge(programme, solver, steps):
-        weight = programme.cost / programme.epsilon * tuning._TUBE / tuning._SLOPE
+        weight = programme.cost / programme.epsilon * averaging._TUBE / averaging._SLOPE
         model = Ridge(solver="svd").fit(programme.G, programme.y, weight)
         return model.coef_, model.intercept_
 
-    keep_all = patch.object(plan, "plausible_rows", lambda *given, first_look: given[-1])
-    with keep_all, patch.object(fit, "solve", ridge):
+    keep_all = patch.object(planner, "plausible_rows", lambda *given, first_look: given[-1])
+    with keep_all, patch.object(correction, "solve", ridge):
         yield
 
 

@@ -16,7 +16,7 @@ from sklearn_rbf._data import Array
 from sklearn_rbf._estimators.source import network_of
 from sklearn_rbf._network.bounded import BoundedNetwork
 from sklearn_rbf._network.cells import Cells
-from sklearn_rbf._network.classifier import ClassifierNetwork, Head
+from sklearn_rbf._network.head import ClassifierNetwork, Head
 from sklearn_rbf._network.input_map import InputMap
 from sklearn_rbf._network.layer import HiddenLayer
 from sklearn_rbf._network.network import RBFNetwork

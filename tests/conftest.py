@@ -23,4 +23,4 @@ def rng():
 @pytest.fixture
 def real_patches(monkeypatch):
     """Small inputs would otherwise be one patch, which is the direct solve."""
-    monkeypatch.setattr("sklearn_rbf._training.patches.fit.COARSE_UNITS", 20)
+    monkeypatch.setattr("sklearn_rbf._methods.exact.patches.patch_solver.COARSE_UNITS", 20)

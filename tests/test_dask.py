@@ -19,7 +19,7 @@ from sklearn.preprocessing import StandardScaler
 
 import sklearn_rbf.dask as rbf_dask
 from sklearn_rbf import KMeansRBFClassifier, KMeansRBFRegressor, RegularizedRBF
-from sklearn_rbf._training import sampled_rows
+from sklearn_rbf._tuning import sampled_rows
 from tests.helpers import QUERIES, U, surface
 
 GIVEN = KMeansRBFRegressor(centers=U[:20], spread=0.4, alpha=1e-3)
@@ -41,7 +41,7 @@ def client(cluster):
 @pytest.fixture
 def small_sample(monkeypatch):
     """So that a few thousand rows are more than the sample holds."""
-    monkeypatch.setattr("sklearn_rbf.dask._fit.SAMPLED_ROWS", 4000)
+    monkeypatch.setattr("sklearn_rbf.dask._training.SAMPLED_ROWS", 4000)
 
 
 def noisy(rng, count):
@@ -82,7 +82,7 @@ def test_ranks_from_one_column_at_a_time_are_those_of_a_full_sort(seed, levels):
 
 @pytest.mark.usefixtures("small_sample")
 def test_a_capped_fit_is_an_ordinary_estimator(rng, monkeypatch):
-    monkeypatch.setattr("sklearn_rbf.dask._fit._AUTO_CENTERS", 40)
+    monkeypatch.setattr("sklearn_rbf.dask._training._AUTO_CENTERS", 40)
     X, y = noisy(rng, 6000)
     model = RegularizedRBF(kernel="gaussian", spread=0.4)
     saved = pickle.dumps(rbf_dask.fit(model, da.from_array(X, 2000), da.from_array(y)))

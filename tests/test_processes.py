@@ -14,7 +14,7 @@ from sklearn.base import clone, is_regressor
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from sklearn_rbf import KMeansRBFRegressor, RegularizedRBF
-from sklearn_rbf._training.job import Job
+from sklearn_rbf._tuning.job import Job
 from tests.helpers import U, estimators_and_solvers, label, surface
 
 REGRESSORS = [model for model in estimators_and_solvers() if is_regressor(model)]

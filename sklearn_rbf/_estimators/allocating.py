@@ -10,11 +10,11 @@ from sklearn_rbf._compute.kernel import Kernel, as_kernel
 from sklearn_rbf._data import Rows
 from sklearn_rbf._estimators.parameters import COUNT, Rule
 from sklearn_rbf._estimators.regressor import RBFRegressor
-from sklearn_rbf._training.allocation.settings import Settings
-from sklearn_rbf._training.allocation.shuffled import train_allocating
-from sklearn_rbf._training.allocation.stream import continue_stream
-from sklearn_rbf._training.job import Fit, Job
-from sklearn_rbf._training.losses import SquaredLoss
+from sklearn_rbf._methods.allocation.scales import Settings
+from sklearn_rbf._methods.allocation.shuffled import train_allocating
+from sklearn_rbf._methods.allocation.stream import continue_stream
+from sklearn_rbf._tuning.job import Fit, Job
+from sklearn_rbf._tuning.losses import SquaredLoss
 
 
 class ResourceAllocatingRBF(RBFRegressor):

@@ -8,8 +8,8 @@ from sklearn_rbf._data import Rows
 from sklearn_rbf._estimators.classifier import RBFClassifier
 from sklearn_rbf._estimators.parameters import Rule
 from sklearn_rbf._estimators.regressor import RBFRegressor
-from sklearn_rbf._training.auto import fit_auto
-from sklearn_rbf._training.job import Fit, Job
+from sklearn_rbf._methods.blend import fit_auto
+from sklearn_rbf._tuning.job import Fit, Job
 
 _RULES = {"effort": Rule(above=0, at_most=100)}
 

@@ -19,8 +19,8 @@ from sklearn_rbf._estimators.spread_warnings import warn_if_ignored, warn_if_too
 from sklearn_rbf._network.network import RBFNetwork
 from sklearn_rbf._network.patches import PatchNetwork
 from sklearn_rbf._network.single import SingleNetwork
-from sklearn_rbf._training.job import Fit, Job, is_auto
-from sklearn_rbf._training.losses import Loss
+from sklearn_rbf._tuning.job import Fit, Job, is_auto
+from sklearn_rbf._tuning.losses import Loss
 
 Network = TypeVar("Network", bound=RBFNetwork)
 

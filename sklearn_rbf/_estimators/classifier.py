@@ -13,9 +13,9 @@ from sklearn.utils.validation import validate_data
 from sklearn_rbf._compute.memory import require_memory
 from sklearn_rbf._data import Array, prepare_rows
 from sklearn_rbf._estimators.base import RBFEstimator, check_magnitude, check_weights
-from sklearn_rbf._network.classifier import ClassifierNetwork
+from sklearn_rbf._network.head import ClassifierNetwork
 from sklearn_rbf._output.calibration import fit_head
-from sklearn_rbf._training.losses import LogLoss
+from sklearn_rbf._tuning.losses import LogLoss
 
 
 class RBFClassifier(ClassifierMixin, RBFEstimator):

@@ -12,8 +12,8 @@ from sklearn_rbf._estimators.base import RBFEstimator
 from sklearn_rbf._estimators.classifier import RBFClassifier
 from sklearn_rbf._estimators.parameters import COUNT
 from sklearn_rbf._estimators.regressor import RBFRegressor
-from sklearn_rbf._training.job import Fit, Job
-from sklearn_rbf._training.selection.evolution import train_evolution
+from sklearn_rbf._methods.selection.evolution import train_evolution
+from sklearn_rbf._tuning.job import Fit, Job
 
 
 class _Evolutionary(RBFEstimator):

@@ -15,12 +15,12 @@ from sklearn_rbf._compute.memory import require_memory
 from sklearn_rbf._data import Array, prepare_rows
 from sklearn_rbf._estimators.base import RBFEstimator, check_magnitude, check_weights
 from sklearn_rbf._estimators.hidden_layer import LAYER_RULES, layer_spec
+from sklearn_rbf._methods.two_stage.layer_search import untuned_layer
 from sklearn_rbf._network.single import SingleNetwork
 from sklearn_rbf._network.tail import Tail
-from sklearn_rbf._training.job import Fit
-from sklearn_rbf._training.layer_search import untuned_layer
-from sklearn_rbf._training.losses import SquaredLoss
-from sklearn_rbf._training.metrics import LEARNED_METRICS
+from sklearn_rbf._tuning.job import Fit
+from sklearn_rbf._tuning.losses import SquaredLoss
+from sklearn_rbf._tuning.metric.fixed_maps import LEARNED_METRICS
 
 
 class RBFFeatures(ClassNamePrefixFeaturesOutMixin, TransformerMixin, RBFEstimator):

@@ -13,9 +13,9 @@ from sklearn_rbf._estimators.base import RBFEstimator
 from sklearn_rbf._estimators.classifier import RBFClassifier
 from sklearn_rbf._estimators.parameters import AUTO_COUNT, FLAG
 from sklearn_rbf._estimators.regressor import RBFRegressor
+from sklearn_rbf._methods.gradient.supervised import train_gradient
 from sklearn_rbf._network.single import SingleNetwork
-from sklearn_rbf._training.gradient.train import train_gradient
-from sklearn_rbf._training.job import Fit, Job
+from sklearn_rbf._tuning.job import Fit, Job
 
 
 class _GradientRBF(RBFEstimator):

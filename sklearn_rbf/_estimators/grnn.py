@@ -14,10 +14,10 @@ from sklearn_rbf._estimators.base import RBFEstimator
 from sklearn_rbf._estimators.classifier import RBFClassifier
 from sklearn_rbf._estimators.regressor import RBFRegressor
 from sklearn_rbf._estimators.spread_warnings import warn_if_too_narrow
+from sklearn_rbf._methods.kernel_average import least_spread, train_kernel_average
 from sklearn_rbf._network.network import RBFNetwork
 from sklearn_rbf._network.single import SingleNetwork
-from sklearn_rbf._training.job import Fit, Job, is_auto
-from sklearn_rbf._training.kernel_average import least_spread, train_kernel_average
+from sklearn_rbf._tuning.job import Fit, Job, is_auto
 
 
 def _fading_kernel(kernel: str | Kernel) -> Kernel:

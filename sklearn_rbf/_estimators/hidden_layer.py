@@ -7,7 +7,7 @@ from typing import Any
 from sklearn_rbf._compute.kernel import as_kernel
 from sklearn_rbf._estimators.parameters import Rule
 from sklearn_rbf._hidden.spreads import SPREAD_RULES
-from sklearn_rbf._training.layers import CENTER_RULES, LayerSpec
+from sklearn_rbf._methods.two_stage.placement import CENTER_RULES, LayerSpec
 
 LAYER_RULES = {
     "centers": Rule(CENTER_RULES, array=True),

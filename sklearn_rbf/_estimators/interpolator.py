@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 
 from sklearn_rbf._data import Array, Rows
-from sklearn_rbf._estimators.full import FullRegressor
-from sklearn_rbf._training.full import FullFit, fit_full
-from sklearn_rbf._training.job import Job
-from sklearn_rbf._training.near_repeats import merge_near_repeats
-from sklearn_rbf._training.plan import plan_solve
-from sklearn_rbf._training.setting import EXACT
-from sklearn_rbf._training.tuning import Wishes
+from sklearn_rbf._estimators.exact_regressor import FullRegressor
+from sklearn_rbf._methods.exact.near_repeats import merge_near_repeats
+from sklearn_rbf._methods.exact.regularization import FullFit, fit_full
+from sklearn_rbf._methods.exact.solver_choice import plan_solve
+from sklearn_rbf._tuning.job import Job
+from sklearn_rbf._tuning.kernel_search.stages import Wishes
+from sklearn_rbf._tuning.setting import EXACT
 
 
 class RBFInterpolator(FullRegressor):

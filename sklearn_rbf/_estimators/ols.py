@@ -14,8 +14,8 @@ from sklearn_rbf._estimators.base import RBFEstimator
 from sklearn_rbf._estimators.classifier import RBFClassifier
 from sklearn_rbf._estimators.parameters import AUTO_COUNT, Rule
 from sklearn_rbf._estimators.regressor import RBFRegressor
-from sklearn_rbf._training.job import Fit, Job, is_auto
-from sklearn_rbf._training.selection.ols import SELECTIONS, train_ols
+from sklearn_rbf._methods.selection.orthogonal import SELECTIONS, train_ols
+from sklearn_rbf._tuning.job import Fit, Job, is_auto
 
 # Of y's variance: a goal that is missed by less is missed by rounding.
 _NEAR_GOAL = 1e-10

@@ -11,7 +11,7 @@ import numpy as np
 from sklearn_rbf._compute.kernel import Kernel
 from sklearn_rbf._compute.profiles import PROFILES
 from sklearn_rbf._network.input_map import InputMap
-from sklearn_rbf._training.metrics import METRICS
+from sklearn_rbf._tuning.metric.fixed_maps import METRICS
 
 
 @dataclass(frozen=True)

@@ -11,8 +11,8 @@ from sklearn.utils.validation import validate_data
 from sklearn_rbf._data import Array, Rows, prepare_rows
 from sklearn_rbf._estimators.base import RBFEstimator, check_magnitude, check_weights
 from sklearn_rbf._network.network import is_clean
-from sklearn_rbf._training.job import Fit, Job
-from sklearn_rbf._training.losses import SquaredLoss
+from sklearn_rbf._tuning.job import Fit, Job
+from sklearn_rbf._tuning.losses import SquaredLoss
 
 
 class RBFRegressor(MultiOutputMixin, RegressorMixin, RBFEstimator):

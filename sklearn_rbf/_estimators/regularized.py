@@ -6,10 +6,10 @@ from typing import Any
 
 from sklearn_rbf._data import Rows
 from sklearn_rbf._estimators.classifier import RBFClassifier
-from sklearn_rbf._estimators.full import SOLVER_RULES, FullRegressor
-from sklearn_rbf._training.full import FullFit, fit_full
-from sklearn_rbf._training.job import Fit, Job
-from sklearn_rbf._training.tuning import Wishes
+from sklearn_rbf._estimators.exact_regressor import SOLVER_RULES, FullRegressor
+from sklearn_rbf._methods.exact.regularization import FullFit, fit_full
+from sklearn_rbf._tuning.job import Fit, Job
+from sklearn_rbf._tuning.kernel_search.stages import Wishes
 
 
 class RegularizedRBF(FullRegressor):

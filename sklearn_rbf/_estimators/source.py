@@ -12,7 +12,7 @@ from sklearn.exceptions import NotFittedError
 
 from sklearn_rbf._data import Array
 from sklearn_rbf._estimators.base import RBFEstimator
-from sklearn_rbf._network.classifier import ClassifierNetwork
+from sklearn_rbf._network.head import ClassifierNetwork
 from sklearn_rbf._network.network import RBFNetwork
 from sklearn_rbf._network.preprocessed import PipelineNetwork, ScaledNetwork
 

@@ -16,13 +16,13 @@ from sklearn_rbf._estimators.base import check_magnitude, check_weights
 from sklearn_rbf._estimators.parameters import Rule
 from sklearn_rbf._estimators.regressor import RBFRegressor
 from sklearn_rbf._estimators.source import source_network
+from sklearn_rbf._methods.transfer.correction import SOLVERS, fit_transfer
+from sklearn_rbf._methods.transfer.planner import Given, Planner
 from sklearn_rbf._network.network import RBFNetwork
 from sklearn_rbf._network.preprocessed import PipelineNetwork
 from sklearn_rbf._network.sum import SumNetwork
-from sklearn_rbf._training.job import Fit, Job, is_auto
-from sklearn_rbf._training.losses import SquaredLoss
-from sklearn_rbf._training.transfer.fit import SOLVERS, fit_transfer
-from sklearn_rbf._training.transfer.plan import Given, Planner
+from sklearn_rbf._tuning.job import Fit, Job, is_auto
+from sklearn_rbf._tuning.losses import SquaredLoss
 
 
 class TransferRBFRegressor(RBFRegressor):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from sklearn_rbf._network.bounded import BoundedNetwork
-from sklearn_rbf._network.classifier import ClassifierNetwork
+from sklearn_rbf._network.head import ClassifierNetwork
 from sklearn_rbf._network.layer import HiddenLayer
 from sklearn_rbf._network.network import RBFNetwork
 from sklearn_rbf._network.patches import PatchNetwork

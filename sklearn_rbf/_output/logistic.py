@@ -17,7 +17,7 @@ from sklearn_rbf._network.single import SingleNetwork
 from sklearn_rbf._network.tail import Tail
 from sklearn_rbf._output.calibration import soft_targets
 from sklearn_rbf._output.design import design_blocks
-from sklearn_rbf._output.equations import gather_equations
+from sklearn_rbf._output.ridge.equations import gather_equations
 from sklearn_rbf._output.triangles import divide_rows, solve_upper, with_rows
 
 # A typical p (1 - p) times the number of classes, once most rows are classified well.

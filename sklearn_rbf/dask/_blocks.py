@@ -16,8 +16,8 @@ from sklearn_rbf._data import Array, Rows, merge_rows, moments, prepare_rows
 from sklearn_rbf._estimators.base import check_magnitude, check_weights
 from sklearn_rbf._network.layer import HiddenLayer
 from sklearn_rbf._network.tail import Tail
-from sklearn_rbf._output.equations import Equations, gather_equations
-from sklearn_rbf._training.sampled_rows import Gathered, SampledRows, sorted_ranks
+from sklearn_rbf._output.ridge.equations import Equations, gather_equations
+from sklearn_rbf._tuning.sampled_rows import Gathered, SampledRows, sorted_ranks
 from sklearn_rbf.dask._collections import aligned, as_array, as_table
 
 # Drawing the sample that a local fit would takes about 70 bytes a row on the client.

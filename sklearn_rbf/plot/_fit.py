@@ -9,7 +9,7 @@ from typing import Any, Self
 
 from sklearn_rbf._data import Array
 from sklearn_rbf._estimators.source import flattened
-from sklearn_rbf._network.classifier import ClassifierNetwork
+from sklearn_rbf._network.head import ClassifierNetwork
 from sklearn_rbf._network.parts import main_layer
 from sklearn_rbf.plot._common import (
     MOST_UNITS,

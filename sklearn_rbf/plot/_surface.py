@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from sklearn_rbf._data import Array
-from sklearn_rbf._network.classifier import ClassifierNetwork
+from sklearn_rbf._network.head import ClassifierNetwork
 from sklearn_rbf._network.layer import HiddenLayer
 from sklearn_rbf._network.parts import main_layer
 from sklearn_rbf.plot._common import (

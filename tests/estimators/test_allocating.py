@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 from sklearn_rbf import ResourceAllocatingRBF
-from sklearn_rbf._training.allocation.memory import Memory
+from sklearn_rbf._methods.allocation.fading_sums import Memory
 from tests.helpers import QUERIES, U, rmse, surface
 
 STREAM = np.random.default_rng(4).random((2000, 2))

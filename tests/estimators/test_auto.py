@@ -7,8 +7,8 @@ from sklearn.metrics import log_loss
 
 from sklearn_rbf import AutoRBFClassifier, AutoRBFRegressor
 from sklearn_rbf._data import Rows
-from sklearn_rbf._training.blending import Member, blend
-from sklearn_rbf._training.losses import SquaredLoss
+from sklearn_rbf._methods.shares import Member, blend
+from sklearn_rbf._tuning.losses import SquaredLoss
 from tests.helpers import rmse
 
 

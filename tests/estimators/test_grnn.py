@@ -6,7 +6,7 @@ from scipy.special import softmax
 from sklearn.datasets import make_moons
 
 from sklearn_rbf import GRNNRegressor, Kernel, PNNClassifier
-from sklearn_rbf._training import kernel_average
+from sklearn_rbf._methods import kernel_average
 from tests.helpers import QUERIES, U, rmse, surface
 
 

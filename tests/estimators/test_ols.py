@@ -9,7 +9,8 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import Ridge
 
 from sklearn_rbf import OLSRBF, EvolutionaryRBFClassifier, Kernel, OLSRBFClassifier
-from sklearn_rbf._training.selection import ols, task
+from sklearn_rbf._methods.selection import orthogonal as ols
+from sklearn_rbf._methods.selection import pool as task
 from tests.helpers import QUERIES, U, rmse, surface
 
 CURVE_X = np.linspace(-1, 1, 21)[:, None]

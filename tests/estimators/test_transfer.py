@@ -24,7 +24,7 @@ from sklearn.svm import SVR
 
 import sklearn_rbf as rbf
 from sklearn_rbf import KMeansRBFRegressor, TransferRBFRegressor
-from sklearn_rbf._output import interior_point
+from sklearn_rbf._output.robust import interior_point
 from tests.helpers import QUERIES, U, finite_differences, rmse, surface
 
 NUMBERS = {"rho": 0.7, "C": 20.0, "epsilon": 0.02, "overlap": 1.5}

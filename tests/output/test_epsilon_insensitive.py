@@ -9,9 +9,9 @@ from numpy.testing import assert_allclose
 from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.svm import SVR
 
-from sklearn_rbf._output import interior_point
-from sklearn_rbf._output.epsilon_insensitive import Programme, solve, solve_with_cvxpy
-from sklearn_rbf._output.interior_point import solve_by_interior_point
+from sklearn_rbf._output.robust import interior_point
+from sklearn_rbf._output.robust.epsilon_insensitive import Programme, solve, solve_with_cvxpy
+from sklearn_rbf._output.robust.interior_point import solve_by_interior_point
 from tests.helpers import surface
 
 each_solver = pytest.mark.parametrize("solver", [solve_with_cvxpy, solve_by_interior_point])

@@ -5,7 +5,7 @@ from scipy.linalg import null_space
 from sklearn.kernel_ridge import KernelRidge
 from sklearn.metrics.pairwise import rbf_kernel
 
-from sklearn_rbf._output.evidence import RATIOS, Spectrum
+from sklearn_rbf._output.robust.evidence import RATIOS, Spectrum
 from tests.helpers import U, surface
 
 X = U[:25]

@@ -9,10 +9,10 @@ from sklearn_rbf._data import Rows
 from sklearn_rbf._network.input_map import InputMap
 from sklearn_rbf._network.layer import HiddenLayer
 from sklearn_rbf._network.tail import Tail
-from sklearn_rbf._output.equations import gather_equations
-from sklearn_rbf._output.penalty import Penalty
-from sklearn_rbf._output.ridge import RidgeProblem
-from sklearn_rbf._output.ridge_path import RidgePath
+from sklearn_rbf._output.ridge.equations import gather_equations
+from sklearn_rbf._output.ridge.path import RidgePath
+from sklearn_rbf._output.ridge.problem import RidgeProblem
+from sklearn_rbf._output.ridge.smoothness import Penalty
 from tests.helpers import QUERIES, rmse, surface
 
 

@@ -1,0 +1,1 @@
+"""A unit on every sample: interpolation and the regularization network."""

@@ -1,0 +1,95 @@
+"""Where the patches lie, and which sites each one is fitted to.
+
+Space is halved until each cell's support holds few sites, so cells are small among dense data and
+large in gaps. A patch fits every site in its support, which makes the blend exact at the data.
+"""
+
+from __future__ import annotations
+
+from math import comb
+
+import numpy as np
+
+from sklearn_rbf._data import Array
+from sklearn_rbf._methods.exact.patches.tree import PointTree
+from sklearn_rbf._network.cells import Cells, widened
+from sklearn_rbf._network.patches import PatchUnits
+from sklearn_rbf._tuning.setting import Setting
+
+# Units in a patch in one, two, and more dimensions. Errors are then near a dense solve's.
+_SIZES = (64, 96, 192)
+# Smoothing reaches further than interpolation does.
+_SMOOTHING_SIZES = (96, 160, 192)
+# At most this share of a patch lies in its support; the rest steadies the support's edge.
+_INSIDE = 0.58
+# Cells are cut to be this full, which leaves room for chance.
+_FULLNESS = 0.85
+# Of a cell's side. Overlap multiplies with each dimension, so beyond three it is narrowed.
+_MARGIN = 0.2
+# The patches give way to the coarse network over this share of the data's extent.
+_PADDING = 0.1
+# Outer sites within this many of a cell's own spacings count as about equally near.
+_SOFTENING = 1.5
+# Coordinates do not resolve cells below this share of their own size.
+_RESOLUTION = 1e-13
+# Just off a simple fraction, so that no face falls on a line of a grid.
+_OFF = 1e-4 * np.sqrt(3)
+
+
+def _patch_size(tree: PointTree, setting: Setting) -> int:
+    sizes, degree = _SMOOTHING_SIZES if setting.alpha > 0 else _SIZES, setting.degree
+    d = _varying(tree).sum()
+    n_terms = comb(tree.points.shape[1] + degree, degree) if degree > 0 else 1
+    return min(max(sizes[min(d, len(sizes)) - 1], 4 * n_terms), len(tree.points) - 1)
+
+
+def lay_out(tree: PointTree, setting: Setting) -> tuple[Cells, PatchUnits]:
+    if not _varying(tree).any():
+        raise ValueError("The metric maps all rows to one point. Use another, such as 'auto'.")
+    size, degree = _patch_size(tree, setting), setting.degree
+    cells = _split_space(tree, int(_INSIDE * size))
+    sides = np.diff(cells.leaves, axis=1)[:, 0] * _varying(tree)
+    supports = widened(cells.leaves, cells.margin)
+    spacing = (tree.counts(supports) + 1.0) ** (-1 / _varying(tree).sum())
+    softenings = _SOFTENING * spacing * sides.max(axis=1)
+    members = tree.neighbourhoods(supports, softenings, size)
+    shifts, radii = np.empty(sides.shape), np.zeros(len(sides))
+    for f, column in enumerate(tree.points.T):
+        own = np.ascontiguousarray(column).take(members)
+        shifts[:, f] = own.mean(axis=1)
+        radii = np.maximum(radii, np.ptp(own, axis=1))
+    return cells, PatchUnits(tree.points, members, shifts, np.where(radii > 0, radii, 1.0), degree)
+
+
+def _varying(tree: PointTree) -> Array:
+    low, high = tree.boxes[0]
+    return high > low
+
+
+def _split_space(tree: PointTree, most: int) -> Cells:
+    core, varying = tree.boxes[0].copy(), _varying(tree)
+    margin = _MARGIN * min(1, len(_SIZES) / varying.sum())
+    padding = _PADDING * (1 + _OFF) * (core[1] - core[0]).max()
+    least = _RESOLUTION * np.abs(core).max()
+    preference = varying * (1 - _OFF * np.arange(len(varying)) / len(varying))
+    levels, splits = [(core + np.array([[-padding], [padding]]))[None]], []
+    while len(boxes := levels[-1]):
+        n_cells = tree.counts(widened(boxes, margin)) / most
+        sides = (boxes[:, 1] - boxes[:, 0]) * preference
+        splits.append((n_cells > 1) & (sides.max(axis=1) > least))
+        split = splits[-1]
+        levels.append(
+            _halves(boxes[split], sides[split].argmax(axis=1), n_cells[split] / _FULLNESS)
+        )
+    split = np.concatenate(splits)
+    return Cells(np.concatenate(levels), split * (2 * split.cumsum() - 1), core, float(margin))
+
+
+def _halves(boxes: Array, axis: Array, n_cells: Array) -> Array:
+    """Cut so that each part can end in a whole number of full cells."""
+    n_cells, each = np.maximum(np.rint(n_cells), 2), np.arange(len(boxes))
+    low, high = boxes[each, 0, axis], boxes[each, 1, axis]
+    halves = np.repeat(boxes, 2, axis=0)
+    cut = low + (n_cells // 2 / n_cells + _OFF) * (high - low)
+    halves[2 * each, 1, axis] = halves[2 * each + 1, 0, axis] = cut
+    return halves

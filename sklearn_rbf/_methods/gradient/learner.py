@@ -1,0 +1,170 @@
+"""A committee in training: where it starts, how it steps, and the network that it stands for."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from sklearn_rbf._compute.kernel import Kernel
+from sklearn_rbf._compute.threads import thread_map
+from sklearn_rbf._data import Array
+from sklearn_rbf._methods.gradient.adam import CONSTANTS, Adam
+from sklearn_rbf._methods.gradient.committee import Committee, Parts
+from sklearn_rbf._methods.gradient.inputs import FixedInputs, Inputs, LearnedInputs, single
+from sklearn_rbf._network.layer import HiddenLayer
+from sklearn_rbf._network.single import SingleNetwork
+from sklearn_rbf._network.tail import Tail
+from sklearn_rbf._tuning.losses import LogLoss, Loss
+
+# Adam's rates, relative to the schedule's. Stretches move furthest: they pick a unit's features.
+_CENTER_RATE, _LOG_RATE = 1.0, 8.0
+# Divided by the root of a member's width, since its units' steps add up. Logits range wider.
+_WEIGHT_RATE, _LOGIT_RATE = 8.0, 20.0
+# Single precision cannot resolve units narrower than this, in logs of the stretch.
+_LOG_BOUND = 12.0
+# A unit starts by falling to 1/e at this share of the data's radius.
+_START_REACH = 0.5
+# Units start narrow in some features and wide in others, by this deviation of the log-stretch.
+_START_VARIETY = 2.0
+# Fewer units than this cannot leave their shapes and places to chance.
+FEW_UNITS = 32
+# Below this many row-unit pairs in all, loading numba costs more than it saves.
+_COMPILED_PAIRS = 1e8
+
+
+class Learner:
+    """Holds the parameters, on standardised single-precision `inputs` and `Y`."""
+
+    def __init__(self, kernel: Kernel, loss: Loss, inputs: Inputs, Y: Array, start: Parts) -> None:
+        self.inputs, self.Y, logits = inputs, single(Y), isinstance(loss, LogLoss)
+        self.committee = Committee(kernel, start.centers.shape[1], Y.shape[1], logits)
+        self.n_members, _, self.width = start.centers.shape
+        weight_rate = (_LOGIT_RATE if logits else _WEIGHT_RATE) / np.sqrt(
+            max(self.width, FEW_UNITS)
+        )
+        # Growing units are all active at once, so their steps add up in full.
+        weight_rate /= 1 if kernel.formula.decays else self.width
+        counts = [part[0].size for part in start]
+        self.adam = Adam(
+            start.packed().astype(np.float32),
+            np.repeat([_CENTER_RATE, _LOG_RATE, weight_rate, weight_rate], counts),
+            np.repeat([np.inf, _LOG_BOUND, np.inf, np.inf], counts),
+        )
+        self.optimizers = [self.adam]
+        if isinstance(inputs, LearnedInputs):
+            self.optimizers.append(inputs.adam)
+
+    @property
+    def parts(self) -> Parts:
+        return self.committee.parts(self.adam.average)
+
+    def outputs(self, index: slice, members: slice) -> Array:
+        """The mean output of some members, under the averaged parameters."""
+        values = self.adam.average[members]
+        return self.committee.outputs(values, self.inputs.at(index)).mean(axis=0, dtype=float)
+
+    def sensitivities(self, index: slice, rng: np.random.Generator) -> Array:
+        """The root mean square slope of the outputs along each coordinate, at some rows."""
+        values, Z = self.adam.average, self.inputs.at(index)
+        outputs = self.committee.outputs(values, Z)
+        # Errors of random sign make the loss's slopes a fair sample of all outputs' own.
+        Y = outputs + rng.choice(np.array([-1, 1], np.float32), outputs.shape)
+        points = np.broadcast_to(Z, (len(values), *Z.shape))
+        slopes = replace(self.committee, logits=False).gradient(values, points, Y, to_points=True)[
+            2
+        ]
+        assert slopes is not None
+        return np.sqrt(np.mean(slopes.astype(float) ** 2, axis=(0, 1)))
+
+    def run(self, batches: Array, schedule: Array, total_steps: int) -> Array:
+        """Step through (n_members, n_steps, batch_size) rows.
+
+        Returns each step's mean squared error, or its mean log loss.
+        """
+        n_rows = batches[:, 0].size
+        fused = self.committee.kernel == Kernel("gaussian") and len(self.optimizers) == 1
+        large = total_steps * n_rows * self.width >= _COMPILED_PAIRS
+        if fused and large and self.inputs.projector is None:
+            losses: Any = self._run_compiled(batches, schedule)
+        else:
+            losses = [self._step(batches[:, t], *pace) for t, pace in enumerate(schedule)]
+        return np.divide(losses, n_rows * (1 if self.committee.logits else self.Y.shape[1] / 2))
+
+    def _step(self, batch: Array, rate: float, blend: float) -> float:
+        inputs, values, Y = self.inputs, self.adam.values, self.Y[batch]
+        if isinstance(inputs, FixedInputs):
+            loss, gradient, _ = self.committee.gradient(values, inputs.Z[batch], Y)
+        else:
+            curves = inputs.curves[batch.ravel()]
+            bent, Z = inputs.forward(inputs.adam.values, curves)
+            loss, gradient, d_points = self.committee.gradient(
+                values, Z.reshape(*batch.shape, -1), Y, to_points=True
+            )
+            assert d_points is not None
+            d_map = inputs.gradient(inputs.adam.values, curves, bent, d_points.reshape(Z.shape))
+            inputs.adam.step(d_map, rate, blend)
+        self.adam.step(gradient, rate, blend)
+        if inputs.projector is not None:
+            for centers in (self.committee.parts(values).centers, self.parts.centers):
+                centers[:] = inputs.projector @ centers
+        return loss
+
+    def _run_compiled(self, batches: Array, schedule: Array) -> Array:
+        from sklearn_rbf._compute.descent_loops import descend
+
+        Z, adam, losses = self.inputs.at(slice(None)), self.adam, np.empty(batches.shape[:2])
+        data = Z, self.Y, self.committee.logits
+        thread_map(
+            lambda k: descend(
+                *data, batches[k], adam.state[k], adam.limits, schedule, CONSTANTS, losses[k]
+            ),
+            range(self.n_members),
+        )
+        return losses.sum(axis=0)
+
+
+def fresh_parts(
+    kernel: Kernel, centers: Array, sizes: Array, n_outputs: int, rng: np.random.Generator
+) -> Parts:
+    """Silent units at (n_members, width, n_dimensions) `centers`, on average round in the map."""
+    centers, norm = centers.mT, kernel.formula.norm
+    variety = _START_VARIETY * min(1, centers[:, 0].size / FEW_UNITS)
+    logs = norm * sizes[:, None] + variety * rng.standard_normal(centers.shape)
+    total = np.exp(logs).sum(axis=1, keepdims=True)
+    logs += np.log(_fading_distance(kernel, len(sizes)) ** norm / total)
+    n_members, _, width = centers.shape
+    silent = np.zeros((n_members, n_outputs, width)), np.zeros((n_members, 1, n_outputs))
+    return Parts(centers, logs.clip(-_LOG_BOUND, _LOG_BOUND), *silent)
+
+
+def _fading_distance(kernel: Kernel, n_dimensions: int) -> float:
+    """The data's radius at the start, in spreads."""
+    if not kernel.formula.decays:
+        return _START_REACH
+    t = np.geomspace(0.01, 100, 201)
+    values = np.abs(kernel(t, n_dimensions))
+    faded = values < values[0] / np.e
+    return float(t[faded.argmax()] if faded.any() else 1.0) / _START_REACH
+
+
+def parts_of(network: SingleNetwork, inputs: FixedInputs) -> Parts:
+    """A network for standardised outputs, as one member."""
+    layer = network.layer
+    centers = (layer.units.centers - inputs.shift) / inputs.scale
+    logs = layer.kernel.formula.norm * np.log(inputs.scale / layer.spreads)
+    return Parts(centers.T[None], logs.T[None], network.weights.T[None], network.tail_weights[None])
+
+
+def network_of(parts: Parts, kernel: Kernel, inputs: FixedInputs) -> SingleNetwork:
+    """The members' mean, which is one layer of all their units, for standardised outputs."""
+    centers, logs, weights = (np.concatenate(part.mT, dtype=float) for part in parts[:3])
+    layer = HiddenLayer(
+        inputs.input_map,
+        kernel,
+        inputs.input_map.inverse(inputs.shift + inputs.scale * centers),
+        inputs.scale * np.exp(-logs / kernel.formula.norm),
+    )
+    bias = parts.bias.mean(axis=0, dtype=float)
+    return SingleNetwork(layer, weights / len(parts.bias), Tail.constant(), bias)

@@ -1,0 +1,200 @@
+"""The whole method: a pilot run learns the input map, and the main run the network behind it.
+
+The pilot trains the map together with a small network's centres, spreads and weights. The main run
+starts afresh behind that map, which makes its steps cheaper, and the model a function of the map.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from sklearn_rbf._compute.kernel import Kernel, as_kernel
+from sklearn_rbf._compute.memory import require_memory
+from sklearn_rbf._compute.threads import serial_blas
+from sklearn_rbf._data import Array, Rows
+from sklearn_rbf._hidden.kmeans import kmeans
+from sklearn_rbf._methods.gradient import course as plan
+from sklearn_rbf._methods.gradient.descent import Course, Descent, Pool
+from sklearn_rbf._methods.gradient.inputs import (
+    N_PIECES,
+    FixedInputs,
+    Inputs,
+    MapFamily,
+    single,
+)
+from sklearn_rbf._methods.gradient.learner import (
+    FEW_UNITS,
+    Learner,
+    fresh_parts,
+    network_of,
+    parts_of,
+)
+from sklearn_rbf._network.input_map import InputMap
+from sklearn_rbf._network.single import SingleNetwork
+from sklearn_rbf._tuning.job import Fit, Job, is_auto
+from sklearn_rbf._tuning.losses import SquaredLoss
+from sklearn_rbf._tuning.metric.fixed_maps import fixed_map
+from sklearn_rbf._tuning.ridge_fit import SCORED_ROWS, fit_ridge
+
+# The map has few parameters: a small network and a sample of the rows are enough to find it.
+_PILOT_UNITS, _PILOT_ROWS, _PILOT_HELD = 256, 16_000, 1000
+_PILOT_SHARE, _PILOT_STEPS, _PILOT_BATCH = 0.125, 2000, 128
+_PILOT_NUMBERS = 2**23  # of the warps' curves: 64 MB
+# Beyond this many features a matrix costs more than the units, and has too much to learn.
+_MOST_FULL = 128
+# A coordinate's length is this power of its effect on the outputs, and never quite zero.
+_FADING, _FAINTEST = 0.5, 1e-2
+# Rows at the mean of y still count for a little in placing few units.
+_GRAIN = 1e-3
+# A trained network is disturbed less than a fresh one may be.
+_WARM_RATE = 0.3
+# Only a fit that leaves less than this share of y's variance is limited by descent's own noise.
+_NEARLY_EXACT = 1e-3
+# Below this many operations a refit costs too little to ask whether it can help.
+_CHEAP_REFIT = 1e7
+# The units have seen the rows, which flatters leave-one-out, so a refit must win clearly.
+_CLEARLY = 0.8
+
+
+def train_gradient(
+    rows: Rows,
+    job: Job,
+    *,
+    kernel: str | Kernel = "auto",
+    metric: Any = "auto",
+    n_centers: int | str = "auto",
+    max_iter: int | str = "auto",
+    early_stopping: bool = True,
+    n_held_out: int | None = None,
+    effort: float = 1.0,
+    start: SingleNetwork | None = None,
+) -> Fit:
+    """Train by descent, from nothing or on from the network `start`.
+
+    Time is about proportional to `effort`, which scales the automatic units and steps alike. With
+    `n_held_out`, `Fit.held_out` covers that many first rows (at most half of all), and comes from a
+    network and a map that were not trained on them; the returned network has been. Under log loss
+    the outputs are logits.
+    """
+    n = len(rows)
+    n_units = plan.count_units(n, effort) if is_auto(n_centers) else min(int(n_centers), n)
+    n_members = plan.count_members(n, n_units) if start is None else 1
+    per_epoch = n / plan.batch_size(n)
+    n_steps = plan.count_steps(n, effort) if is_auto(max_iter) else int(int(max_iter) * per_epoch)
+    course = plan.plan_course(n, n_members, n_steps, n_held_out, early_stopping)
+    _require_memory(rows, n_units)
+    least_squares, given = isinstance(job.loss, SquaredLoss), rows
+    mean, scale = rows.y_moments if least_squares else (np.zeros(1), np.ones(1))
+    rows = rows.standardized_outputs() if least_squares else rows
+    # Products this small gain nothing from BLAS's threads; a diverging run is caught by its loss.
+    with serial_blas(), np.errstate(all="ignore"):
+        if start is None:
+            kernel = as_kernel(kernel)
+            input_map = fixed_map(rows, metric) or _learn_map(rows, job, kernel, metric, course)
+            inputs = FixedInputs(rows, input_map)
+            learner = _fresh_learner(rows, job, kernel, inputs, n_members, n_units // n_members)
+        else:
+            kernel, inputs = start.layer.kernel, FixedInputs(rows, start.layer.input_map)
+            parts = parts_of(start.rescaled(-mean / scale, 1 / scale), inputs)
+            learner = Learner(kernel, job.loss, inputs, rows.Y, parts)
+            course = replace(course, rate=_WARM_RATE * course.rate)
+        descent = _descend(learner, rows, job, course, "descent")
+    network = network_of(learner.parts, kernel, inputs)
+    if least_squares:
+        network = _refitted(rows, job, network, descent.losses)
+    curve = _by_epoch(descent.losses, per_epoch)
+    held_out = None if descent.held_out is None else mean + scale * descent.held_out
+    network = network.rescaled(mean, scale)
+    if start is not None and least_squares:  # descent can undo a refit, and not win it back
+        network = min(network, start, key=lambda n: _error(given.head(SCORED_ROWS), n))
+    return Fit(network, {"loss_curve": curve, "n_iter": len(curve)}, held_out)
+
+
+def _learn_map(rows: Rows, job: Job, kernel: Kernel, metric: str, course: Course) -> InputMap:
+    d, warped = rows.X.shape[1], metric in ("auto", "warped")
+    full = metric == "full" or (warped and d <= _MOST_FULL)
+    n_held = min(course.fold, _PILOT_HELD)
+    n_trained = max(min(_PILOT_ROWS, _PILOT_NUMBERS // (d * N_PIECES)), _PILOT_HELD)
+    rows = rows.take(np.r_[:n_held, course.fold : min(course.fold + n_trained, len(rows))])
+    family = MapFamily(rows, full=full, warped=warped)
+    learner = _fresh_learner(rows, job, kernel, family.inputs, 1, min(_PILOT_UNITS, len(rows)))
+    n_steps = min(int(_PILOT_SHARE * course.n_steps) + 1, _PILOT_STEPS)
+    size = min(len(rows), _PILOT_BATCH)
+    course = replace(course, n_steps=n_steps, batch_size=size, fold=n_held, n_folds=1)
+    _descend(learner, rows, job, course, "input map", finish_on_all=False)
+    # What the units' own spreads have learned about the coordinates belongs in the map too.
+    slopes = learner.sensitivities(slice(_PILOT_HELD), job.rng("sensitivities"))
+    shares = slopes / slopes.max() if slopes.max() > 0 else np.ones(d)
+    return family.input_map(np.maximum(shares**_FADING, _FAINTEST))
+
+
+def _fresh_learner(
+    rows: Rows,
+    job: Job,
+    kernel: Kernel,
+    inputs: Inputs,
+    n_members: int,
+    width: int,
+) -> Learner:
+    """Centres start on random rows, which makes members differ more than k-means would."""
+    rng = job.rng("start")
+    centers = inputs.at(Pool(rows.weight, rng).draw(n_members * width))
+    if len(centers) < FEW_UNITS:  # none to spare: they go where y is furthest from its mean
+        sample = rows.head(_PILOT_HELD)
+        need = sample.weight / sample.weight.max() * (single(sample.Y) ** 2 + _GRAIN).sum(axis=1)
+        centers = kmeans(inputs.at(slice(len(sample))).astype(float), need, len(centers), rng)
+    centers = centers.reshape(n_members, width, -1)
+    parts = fresh_parts(kernel, centers, inputs.sizes, rows.Y.shape[1], rng)
+    return Learner(kernel, job.loss, inputs, rows.Y, parts)
+
+
+def _descend(
+    learner: Learner, rows: Rows, job: Job, course: Course, label: str, **options: bool
+) -> Descent:
+    descent = Descent(learner, rows, job, course, label)
+    descent.run(**options)
+    if not np.isfinite(learner.adam.values).all():
+        raise ValueError(
+            f"Gradient descent diverged with the {learner.committee.kernel.name!r} kernel. Use one "
+            "that fades with distance, such as 'gaussian'."
+        )
+    return descent
+
+
+def _refitted(rows: Rows, job: Job, network: SingleNetwork, losses: Array) -> SingleNetwork:
+    """The network with least-squares weights, where those are clearly better than descent's."""
+    layer = network.layer
+    cheap = len(rows) * len(layer) ** 2 < _CHEAP_REFIT
+    if layer.kernel.formula.decays and not cheap and losses[-20:].mean() > _NEARLY_EXACT:
+        return network
+    loss, scored = job.loss, rows.head(SCORED_ROWS)
+    residuals = replace(rows, Y=rows.Y - network.evaluate(rows.X))
+    fit = fit_ridge(residuals, job, layer, network.tail)
+    change, outputs = fit.network, scored.Y - residuals.Y[: len(scored)]
+    assert isinstance(change, SingleNetwork)
+    assert fit.held_out is not None
+    if loss(scored, outputs + fit.held_out) >= _CLEARLY * loss(scored, outputs):
+        return network
+    bias = network.tail_weights + change.tail_weights
+    return replace(network, weights=network.weights + change.weights, tail_weights=bias)
+
+
+def _error(rows: Rows, network: SingleNetwork) -> float:
+    return SquaredLoss()(rows, network.evaluate(rows.X))
+
+
+def _by_epoch(losses: Array, per_epoch: float) -> Array:
+    epochs = (np.arange(len(losses)) / per_epoch).astype(int)
+    return np.bincount(epochs, losses) / np.bincount(epochs)
+
+
+def _require_memory(rows: Rows, n_units: int) -> None:
+    n_features, n_outputs = rows.X.shape[1], rows.Y.shape[1]
+    require_memory(
+        32.0 * (rows.X.size + n_units * (4 * n_features + 2 * n_outputs + 128) + 2 * n_units**2),
+        f"Training {n_units:,} units on {len(rows):,} rows of {n_features:,} features",
+        "Use a smaller n_centers, or fewer features.",
+    )

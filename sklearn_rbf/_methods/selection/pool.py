@@ -1,0 +1,113 @@
+"""From rows to candidate units, and from chosen units to a network."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from sklearn_rbf._compute.kernel import Kernel
+from sklearn_rbf._compute.memory import require_memory
+from sklearn_rbf._data import Array, Rows
+from sklearn_rbf._network.input_map import InputMap
+from sklearn_rbf._network.layer import HiddenLayer
+from sklearn_rbf._network.network import RBFNetwork
+from sklearn_rbf._network.single import SingleNetwork
+from sklearn_rbf._network.tail import Tail
+from sklearn_rbf._output.subset.candidates import Candidates, Problem
+from sklearn_rbf._output.subset.columns import Columns
+from sklearn_rbf._output.subset.nested import NestedFits
+from sklearn_rbf._output.subset.products import RESOLUTION, Products
+from sklearn_rbf._tuning.job import Job
+from sklearn_rbf._tuning.ridge_fit import fit_ridge
+
+# The largest candidate matrix that is held whole is this many squared: 288 MB.
+WHOLE_MATRIX = 6000
+# Up to this many candidates, all their products cost less than a hundred steps on the columns.
+FEW_CANDIDATES = 2000
+_PROBE = 64
+
+
+@dataclass(frozen=True, eq=False)
+class Task:
+    """Rows whose targets are `(Y - shift) / scale`."""
+
+    rows: Rows
+    job: Job
+    kernel: Kernel
+    shift: Array
+    scale: Array
+    workload: float = 0
+
+    @cached_property
+    def total_weight(self) -> float:
+        return float(self.rows.weight.sum())
+
+    @cached_property
+    def hidden_error(self) -> float:
+        """The error among repeated rows, which no network removes."""
+        return float((self.rows.scatter / self.scale**2).sum() / self.total_weight)
+
+    def sample(self, n_rows: int, workload: float) -> Task:
+        """A quiet task on a sample, for trials that make `workload` activations in all."""
+        job = replace(self.job, verbose=False)
+        return replace(self, rows=self.rows.head(n_rows), job=job, workload=workload)
+
+    def layer(self, input_map: InputMap, spread: float, n_candidates: int) -> HiddenLayer:
+        return HiddenLayer(input_map, self.kernel, self.rows.X[:n_candidates], spread)
+
+    def mapped(self, input_map: InputMap) -> Array:
+        """The rows under a map, kept since they are costly in many dimensions."""
+        if input_map not in self._mapped:
+            self._mapped[input_map] = input_map(self.rows.X)
+        return self._mapped[input_map]
+
+    def fit_all(self, layer: HiddenLayer, alpha: float) -> NestedFits:
+        """The fits of the layer's units, in their order."""
+        penalty = alpha / self.total_weight
+        return NestedFits(self.candidates(layer, penalty), list(range(len(layer))), penalty)
+
+    def candidates(self, layer: HiddenLayer, penalty: float = np.inf) -> Candidates:
+        """The layer's units, in the fastest form that is accurate at this penalty."""
+        rows, count = self.rows, len(layer)
+        targets, share = (rows.Y - self.shift) / self.scale, rows.weight / self.total_weight
+        problem = Problem(layer, self.mapped(layer.input_map), targets, share, self.workload)
+        fits_whole = count * len(rows) <= WHOLE_MATRIX**2
+        if fits_whole and (count > FEW_CANDIDATES or penalty < _resolved_penalty(problem)):
+            return Columns.of(problem)
+        require_memory(
+            48 * (count + targets.shape[1]) ** 2,
+            f"Selecting among {count:,} candidates",
+            "Lower max_candidates or max_centers.",
+        )
+        return Products.of(problem, lambda blocks: self.job.steps(blocks, "Candidates"))
+
+    def validated_outputs(self, targets: Array) -> Array:
+        """Held-out targets in y's units, clipped so that no row of high leverage dominates."""
+        low, high = self._bounds
+        return np.minimum(np.maximum(self.shift + self.scale * targets, low), high)
+
+    @cached_property
+    def _mapped(self) -> dict[InputMap, Array]:
+        return {}
+
+    @cached_property
+    def _bounds(self) -> tuple[Array, Array]:
+        low, high = self.rows.Y.min(axis=0), self.rows.Y.max(axis=0)
+        return low - (high - low) / 2, high + (high - low) / 2
+
+    def network(self, fits: NestedFits) -> RBFNetwork:
+        layer = fits.layer
+        if not fits.candidates.resolves(fits.penalty):
+            alpha = fits.penalty * self.total_weight
+            return fit_ridge(self.rows, self.job, layer, Tail.constant(), alpha=alpha).network
+        weights, bias = fits.weights()
+        network = SingleNetwork(layer, np.ascontiguousarray(weights), Tail.constant(), bias[None])
+        return network.rescaled(self.shift, self.scale)
+
+
+def _resolved_penalty(problem: Problem) -> float:
+    """The least penalty at which products are accurate, judged from a few candidates."""
+    probe = problem.with_units(list(range(min(_PROBE, len(problem.layer)))))
+    return 10 * RESOLUTION * probe.activations(slice(4 * _PROBE)).var(axis=0).max()

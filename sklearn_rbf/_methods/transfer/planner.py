@@ -1,0 +1,188 @@
+"""Resolving every "auto" for one output."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from sklearn_rbf._compute.kernel import Kernel
+from sklearn_rbf._data import Array, Rows, prepare_rows
+from sklearn_rbf._methods.transfer.averaging import Choice, Task, tune
+from sklearn_rbf._methods.transfer.families import Family, source_units, target_units
+from sklearn_rbf._methods.transfer.guards import Bounds, plausible_rows, source_bounds
+from sklearn_rbf._network.bounded import level_off
+from sklearn_rbf._network.input_map import InputMap
+from sklearn_rbf._network.network import RBFNetwork
+from sklearn_rbf._network.parts import main_layer
+from sklearn_rbf._tuning.job import Job, is_auto
+from sklearn_rbf._tuning.map_choice import candidate_maps
+from sklearn_rbf._tuning.metric.fixed_maps import standardized_map
+
+# Each trial decomposes a matrix of this size. More rows hardly change the choices.
+TUNING_ROWS = 400
+# Rows that were hidden by worse ones show up within a few rounds.
+_MOST_ROUNDS = 4
+# The full search is dear, so it may revise the first verdicts just once.
+_ROUNDS_OF_APPEAL = 2
+# A source's outputs are cut off at this many times y's size, so that their squares fit a float.
+_LARGEST = 1e50
+# Enough of a source's centres to show the range of its outputs.
+_HOME_CENTERS = 2000
+# A map learned from these very rows gains about this much evidence by chance alone.
+_NATS_A_FEATURE = 1.5
+# Real data are rougher than Gaussians, and simulations smoother than Matern units.
+_ROUGH, _SMOOTH = Kernel("matern32"), Kernel("gaussian")
+
+
+@dataclass(frozen=True, eq=False)
+class Given:
+    """One output's parameters; None stands for "auto"."""
+
+    rho: float | None
+    C: float | None
+    epsilon: float | None
+    overlap: float | None
+
+    @property
+    def is_free(self) -> bool:
+        """C and overlap only have a meaning for the plain units, so either one holds us to them."""
+        return self.C is None and self.overlap is None
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    choice: Choice
+    bounds: Bounds | None = None
+    rejected: tuple[int, ...] = ()  # indices of rows that the programme leaves out
+
+
+class Planner:
+    """Holds what the outputs share: the source's outputs, and the units that need no y."""
+
+    def __init__(
+        self,
+        rows: Rows,
+        job: Job,
+        source: RBFNetwork | None,
+        *,
+        kernel: Kernel | None,
+        metric: Any,
+        n_centers: int | None,
+        fit_intercept: bool,
+    ) -> None:
+        self.rows, self.job, self.source = rows, job, source
+        self.kernel, self.metric, self.n_centers = kernel, metric, n_centers
+        self.fit_intercept = fit_intercept
+        self.sample = rows.head(TUNING_ROWS)
+        self.source_outputs = np.zeros(rows.Y.shape) if source is None else source.evaluate(rows.X)
+        self._plain = None if source is None else source_units(source, job)
+
+    def plan(self, output: int, given: Given) -> Plan:
+        if not given.is_free and self._plain is None:
+            self._plain = self._plain_target_units()
+        plain = [] if self._plain is None else [self._plain]
+        if None not in vars(given).values():
+            rho, C, epsilon, overlap = vars(given).values()
+            return Plan(Choice(rho, C, epsilon, overlap, {plain[0].at(overlap): 1.0}))
+        if not given.is_free:
+            return replace(self._screened(output, given, plain), rejected=())
+        # Metric learning uses squared loss, so the wrong rows have to go first.
+        first = self._screened(output, given, [self._added(standardized_map(self.sample))])
+        families = plain + self._free_families(self._target_maps(output, first))
+        return self._screened(output, given, families, first.rejected)
+
+    def unexplained(self, output: int, plan: Plan) -> Array:
+        """What the source's part leaves of each row's y."""
+        f = self.source_outputs[:, output]
+        f = f if plan.bounds is None else level_off(f, *plan.bounds)
+        return self.rows.Y[:, output] - plan.choice.gain * f
+
+    def _screened(
+        self,
+        output: int,
+        given: Given,
+        families: list[Family],
+        rejected: tuple[int, ...] | None = None,
+    ) -> Plan:
+        """Tune, set aside the rows that the result finds grossly wrong, and tune again."""
+        Z = families[-1].layer.input_map(self.sample.X)
+        kept = ~np.isin(np.arange(len(Z)), rejected or ())
+        for look in range(_MOST_ROUNDS if rejected is None else _ROUNDS_OF_APPEAL):
+            plan, predicted, variance = self._tuned(output, given, families, kept)
+            before, first_look = kept, rejected is None and not look
+            left = self.unexplained(output, plan)[: len(Z)]
+            error = self.sample.Y[:, output] - predicted
+            kept = plausible_rows(Z, left, error, variance, kept, first_look=first_look)
+            if (kept == before).all():
+                break
+        return plan
+
+    def _tuned(
+        self, output: int, given: Given, families: list[Family], kept: Array
+    ) -> tuple[Plan, Array, Array]:
+        """The plan for the kept rows, with its leave-one-out predictions and their variances."""
+        y, f = self.sample.Y[:, output], self.source_outputs[: len(kept), output]
+        bounds = None
+        if given.rho is None:
+            bounds = source_bounds(
+                self._at_home(output), f[kept], y[kept], self.sample.weight[kept]
+            )
+            f = level_off(f, *bounds)
+        level = np.median(y[kept]) * self.fit_intercept
+        scale = float(np.abs(y[kept] - level).max() or abs(level) or 1.0)
+        unit = self.sample.weight.mean()
+        task = Task(
+            X=self.sample.X,
+            y=np.where(kept, y - level, 0.0) / scale,
+            f=(f / scale).clip(-_LARGEST, _LARGEST),
+            weight=self.sample.weight / unit,
+            kept=kept,
+            fit_intercept=self.fit_intercept,
+            gain=given.rho,
+            max_gain=np.inf if given.is_free else 1.0,
+            C=None if given.C is None else given.C * unit / scale,
+            overlap=given.overlap,
+        )
+        # Without a source the result is one plain layer, and with many rows one is all that fits.
+        mixes = self.source is not None and len(self.rows) <= TUNING_ROWS
+        choice, predicted, variance = tune(task, families, len(families) if mixes else 1)
+        C = choice.C * scale / unit if given.C is None else given.C
+        epsilon = choice.epsilon * scale if given.epsilon is None else given.epsilon
+        plan = Plan(replace(choice, C=C, epsilon=epsilon), bounds, tuple(np.flatnonzero(~kept)))
+        return plan, level + scale * predicted, variance
+
+    def _at_home(self, output: int) -> Array:
+        assert self.source is not None
+        centers = main_layer(self.source).centers[:_HOME_CENTERS]
+        return self.source.evaluate(centers)[:, output] if len(centers) else np.empty(0)
+
+    def _target_maps(self, output: int, first: Plan) -> list[InputMap]:
+        """Maps learned from what the source leaves unexplained in the rows that look right."""
+        left, weight = self.unexplained(output, first), self.rows.weight.copy()
+        weight[list(first.rejected)] = 0
+        rows = prepare_rows(self.rows.X, left[:, None], weight, self.job.seed)[0]
+        return candidate_maps(rows, self.job, self.metric)
+
+    def _free_families(self, target_maps: list[InputMap]) -> list[Family]:
+        """Units among the target's rows, under the source's map and under each of the target's."""
+        simplest, *learned = target_maps
+        maps = [simplest] if self.source is None else [main_layer(self.source).input_map, simplest]
+        handicap = _NATS_A_FEATURE * self.rows.X.shape[1]
+        families = [self._added(input_map) for input_map in maps]
+        families += [replace(self._added(input_map), log_prior=-handicap) for input_map in learned]
+        if self.kernel is None:
+            families += [family.with_kernel(_SMOOTH) for family in families]
+        return families
+
+    def _added(self, input_map: InputMap) -> Family:
+        kernel, count = self.kernel or _ROUGH, self.n_centers or TUNING_ROWS
+        return target_units(self.rows, self.job, input_map, kernel, count, smooth=True)
+
+    def _plain_target_units(self) -> Family:
+        count = self.n_centers or min(int(3 * np.sqrt(len(self.rows))), TUNING_ROWS)
+        metric = "standardized" if is_auto(self.metric) else self.metric
+        input_map = candidate_maps(self.rows, self.job, metric)[0]
+        kernel = self.kernel or _SMOOTH
+        return target_units(self.rows, self.job, input_map, kernel, count, smooth=False)

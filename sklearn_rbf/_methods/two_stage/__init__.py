@@ -1,0 +1,1 @@
+"""Centres and spreads from X, then the output weights from y."""

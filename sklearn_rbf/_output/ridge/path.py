@@ -1,0 +1,81 @@
+"""Leave-one-out outputs for every alpha, from one decomposition."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from sklearn_rbf._data import Array, Rows
+from sklearn_rbf._output.ridge.problem import RidgeProblem, left_out, singular_parts
+from sklearn_rbf._output.triangles import divide_rows, solve_upper
+
+# The path ends at this share of the strongest direction, well clear of the decomposition's
+# rounding: that of the squared factor, or, if `precise`, of the factor itself.
+_FLOOR, _PRECISE_FLOOR = 1e-11, 1e-20
+# Beyond this multiple of the strongest direction, or below the weakest, alpha changes little.
+_MARGIN = 30.0
+# The error is flat near its least, so finer steps gain nothing.
+_STEPS_A_DECADE = 2
+
+
+class RidgePath:
+    """`precise` costs twice as much, and needs equations gathered without `damping`."""
+
+    def __init__(self, problem: RidgeProblem, *, precise: bool = False) -> None:
+        self.problem = problem
+        self._floor = _PRECISE_FLOOR if precise else _FLOOR
+        factor = np.array(problem.factor, order="C")
+        if problem.penalty is not None:
+            factor = divide_rows(factor, problem.penalty.root)
+        if precise:
+            left, sizes, right = singular_parts(factor)
+            self._strengths, vectors = sizes**2, right.T
+            self._pull = sizes[:, None] * (left.T @ problem.targets)
+        else:
+            strengths, vectors = np.linalg.eigh(factor.T @ factor)
+            self._strengths = np.maximum(strengths, 0.0)
+            self._pull = vectors.T @ (factor.T @ problem.targets)
+        self._directions = (
+            vectors if problem.penalty is None else solve_upper(problem.penalty.root, vectors)
+        )
+
+    @property
+    def alphas(self) -> Array:
+        """The penalties worth trying, smoothest first. They scale with the sample weights."""
+        strongest = self._strengths.max(initial=0.0)
+        if self.problem.penalty is None:  # what is left of flat units may be only rounding
+            strongest = max(strongest, 1e-3 * self.problem.norm**2)
+        if not strongest > 1e-200:
+            return np.ones(1)
+        least = max(self._strengths.min() / strongest / _MARGIN, self._floor)
+        count = int(_STEPS_A_DECADE * np.log10(_MARGIN / least) + 1e-6) + 1
+        return strongest * _MARGIN * 10.0 ** (-np.arange(count) / _STEPS_A_DECADE)
+
+    def is_floor(self, alpha: float) -> bool:
+        """Whether rounding, not the problem, stopped the path at `alpha`."""
+        alphas = self.alphas
+        return bool(alpha == alphas[-1] and alpha < 10 * self._floor * alphas[0] / _MARGIN)
+
+    def held_out(self, rows: Rows, alphas: Array) -> Array:
+        """For any of the fitted rows, as (n_alphas, n_rows, n_outputs); NaN where there is none."""
+        shrink = 1 / (self._strengths[:, None] + alphas)
+        n_outputs = self._pull.shape[1]
+        weights = (shrink[:, :, None] * self._pull[:, None]).reshape(-1, len(alphas) * n_outputs)
+        outputs = np.empty((len(alphas), len(rows), n_outputs))
+        variances = np.empty((len(alphas), len(rows)))
+        for block, base, leverage, H in self.problem.features(rows.X):
+            H = H @ self._directions
+            added = (H @ weights).reshape(len(H), len(alphas), n_outputs)
+            outputs[:, block] = base + added.transpose(1, 0, 2)
+            variances[:, block] = leverage + (np.square(H, out=H) @ shrink).T
+        return left_out(rows, outputs, variances)
+
+    def generalized_choice(self) -> float:
+        """The alpha by generalised cross-validation, which needs no rows, only their equations."""
+        problem, alphas = self.problem, self.alphas
+        shrink = 1 / (self._strengths[:, None] + alphas)
+        free = problem.equations.n_rows - len(problem.tail) - self._strengths @ shrink
+        fitted = (problem.factor @ self._directions) @ (shrink.T[:, :, None] * self._pull)
+        errors = ((problem.targets - fitted) ** 2).sum(axis=1) + problem.unreachable
+        relative = (errors / np.where(errors[0] > 0, errors[0], 1.0)).mean(axis=1)
+        # With under one degree of freedom left, the quotient says nothing.
+        return float(alphas[np.where(free >= 1, relative / free.clip(1) ** 2, np.inf).argmin()])

@@ -1,0 +1,1 @@
+"""Weights under the epsilon-insensitive loss."""

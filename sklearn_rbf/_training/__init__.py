@@ -1,1 +1,0 @@
-"""Whole training methods: each returns a network and what it chose."""

@@ -1,0 +1,1 @@
+"""How every automatic choice is asked for, searched and judged."""

@@ -1,0 +1,1 @@
+"""L-BFGS on blocks of rows, for a unit on every sample."""

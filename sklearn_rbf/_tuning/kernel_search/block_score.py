@@ -1,0 +1,141 @@
+"""The leave-one-out loss of a full network on blocks of rows, with its gradient.
+
+With `B` the map from y to the weights `w`, row i's leave-one-out residual is `w[i] / B[i, i]`.
+Differentiating through `dB = -B dA B` gives one matrix `G` a block, the loss's derivative with
+respect to the system's matrix `A`, and every parameter's gradient is a contraction of it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from sklearn_rbf._compute.kernel import Kernel
+from sklearn_rbf._compute.threads import thread_map
+from sklearn_rbf._compute.units import Units
+from sklearn_rbf._data import Array, Rows
+from sklearn_rbf._network.tail import Tail
+from sklearn_rbf._output.interpolation import InterpolationSystem
+from sklearn_rbf._tuning.losses import Loss
+
+# A search makes dozens of passes, which together repay loading the compiled loops sooner.
+_PASSES_WORTH = 3
+_THREADED_ROWS = 400
+# Interpolating weights beyond this, for unit y, start to lose the data to rounding.
+_SAFE_WEIGHT = 2e5
+
+
+@dataclass(frozen=True, eq=False)
+class Score:
+    """`value` is a negative log-likelihood in nats; `by_row` is each row's share of its changes."""
+
+    value: float  # of the leave-one-out predictions
+    objective: float  # what the gradients belong to: `value`, steadied by the marginal likelihood
+    mean_loss: float
+    by_row: Array
+    unexplained: float  # the mean squared leave-one-out residual
+    point_gradient: Array
+    log_alpha_gradient: float
+
+
+@dataclass(frozen=True, eq=False)
+class _Solved:
+    units: Units
+    inverse: Array
+    weights: Array
+    precisions: Array  # infinite where a row has no leave-one-out prediction
+    log_determinant: float
+    freedom: int
+
+
+@dataclass(frozen=True, eq=False)
+class BlockScorer:
+    """`rows` hold the blocks one after another, with weights of about one."""
+
+    rows: Rows
+    blocks: list[slice]
+    loss: Loss
+    likelihood_share: float
+    interpolates: bool
+
+    def __call__(
+        self, kernel: Kernel, Z: Array, alpha: float, degree: int, *, gradient: bool = True
+    ) -> Score | None:
+        """The score of unit spreads on the points Z, or None if a block cannot be solved."""
+        attempts = self._each(lambda b: self._solve(kernel, Z, alpha, degree, b), self.blocks)
+        solved = [block for block in attempts if block is not None]
+        if len(solved) < len(attempts):
+            return None
+        weights = np.vstack([block.weights for block in solved])
+        precisions = np.concatenate([block.precisions for block in solved])[:, None]
+        residuals, weight = weights / precisions, self.rows.weight
+        count = weight.sum() ** 2 / (weight @ weight)  # uneven weights are worth fewer rows
+        share = weight / weight.sum()
+
+        losses, output_gradient = self.loss.by_row(self.rows, self.rows.Y - residuals)
+        mean_loss = float(share @ losses)
+        surprise, slope = self.loss.surprise(mean_loss)
+        value, row_scale = count * surprise, count * slope * share
+        # The derivatives of the objective with respect to the weights and to B's diagonal.
+        to_weights = (self.likelihood_share - 1) * output_gradient * row_scale[:, None] / precisions
+        to_diagonal = -(to_weights * residuals).sum(axis=1)
+
+        freedom = sum(block.freedom for block in solved)
+        # Outputs share one variance, or a noise-free one would decide for all.
+        energy = abs((weights * self.rows.Y).sum()) + 1e-12
+        likelihood = freedom * np.log(energy) + sum(b.log_determinant for b in solved)
+        likelihood_weight = self.likelihood_share * count / len(Z) / 2
+        objective = (1 - self.likelihood_share) * value + likelihood_weight * likelihood
+        if self.interpolates and not kernel.formula.power:
+            excess = (weights**2).mean() / _SAFE_WEIGHT**2
+            value, objective = (x + count * np.log1p(excess) for x in (value, objective))
+            to_weights += 2 * count / (1 + excess) * weights / (weights.size * _SAFE_WEIGHT**2)
+        # The likelihood's `w w' / variance` has the same form as the weights' own term.
+        to_energy = likelihood_weight * freedom / energy
+
+        point_gradient, alpha_gradient = np.zeros(Z.shape), np.zeros(len(Z))
+
+        def differentiate(pair: tuple[slice, _Solved]) -> None:
+            b, block = pair
+            B, w = block.inverse, block.weights
+            pulled = (B @ to_weights[b] + w * to_energy) / 2
+            scaled = B * -to_diagonal[b]
+            scaled.flat[:: len(B) + 1] += likelihood_weight
+            G = scaled @ B
+            G -= np.hstack([pulled, w]) @ np.hstack([w, pulled]).T
+            point_gradient[b] = 2 * block.units.pointwise_gradient(Z[b], G)
+            alpha_gradient[b] = G.diagonal() * alpha / weight[b]
+
+        if gradient:
+            self._each(differentiate, list(zip(self.blocks, solved)))
+        if not np.isfinite(objective + point_gradient.sum()):
+            return None
+        unexplained = float(share @ (residuals**2).mean(axis=1))
+        by_row = losses * row_scale
+        return Score(
+            value, objective, mean_loss, by_row, unexplained, point_gradient, alpha_gradient.sum()
+        )
+
+    def _each(self, work: Callable[[Any], Any], items: list[Any]) -> list[Any]:
+        """Small blocks spend their time in Python, where threads only get in each other's way."""
+        if len(self.rows) < _THREADED_ROWS:
+            return [work(item) for item in items]
+        return thread_map(work, items)
+
+    def _solve(
+        self, kernel: Kernel, Z: Array, alpha: float, degree: int, b: slice
+    ) -> _Solved | None:
+        units = Units(kernel, Z[b], 1.0, _PASSES_WORTH * len(Z) * len(Z[b]))
+        tail = Tail.spanning(Z[b], degree).matrix(Z[b])
+        system = InterpolationSystem(units, tail, alpha / self.rows.weight[b])
+        if not system.ok or not system.freedom:
+            return None
+        log_determinant, inverse = system.log_determinant(), system.into_inverse()
+        precisions = np.where(system.predictable, inverse.diagonal(), np.inf)
+        if not (precisions > 0).all():
+            return None
+        weights = inverse @ self.rows.Y[b]
+        return _Solved(units, inverse, weights, precisions, log_determinant, system.freedom)

@@ -1,0 +1,230 @@
+"""Descent on a full network's spread, penalty and input map, scored on blocks of rows."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.optimize import minimize
+
+from sklearn_rbf._compute.kernel import Kernel
+from sklearn_rbf._data import Array, Rows
+from sklearn_rbf._tuning.blocks import local_blocks
+from sklearn_rbf._tuning.job import Job
+from sklearn_rbf._tuning.kernel_search.block_score import BlockScorer, Score
+from sklearn_rbf._tuning.metric.learned_map import LearnedMap
+from sklearn_rbf._tuning.search import Trial, search_scale
+
+# Each group's natural step, and the spread of the normal prior that pulls it towards zero.
+_STEP = {"size": 1.0, "alpha": 2.0, "scales": 1.0, "ranking": 0.5, "slopes": 0.7, "mixing": 0.3}
+_PRIOR = {"size": 4.0, "alpha": 10.0, "scales": 1.2, "ranking": 1.0, "slopes": 0.6, "mixing": 0.3}
+# Logarithms stay where their exponentials, squared, are harmless.
+_LIMIT = 30.0
+# A wider kernel needs a smaller alpha, by about this power; following that valley saves steps.
+_VALLEY = 1.5
+# The least noise, against a kernel of size one, that keeps a smoother's Cholesky accurate.
+_LEAST_ALPHA = 1e-11
+# Just enough for Cholesky to pass on an interpolant's blocks.
+_JITTER = 1e-13
+_LIKELIHOOD_SHARE = 0.15
+_TRIAL_STEPS = 4
+_OPTIMISM = 1.5
+# A step that gains fewer nats than this, or this share of a nat a row, ends a descent.
+_CONVERGED, _CONVERGED_A_ROW = 0.2, 1e-4
+
+
+def rounded(values: Array) -> Array:
+    """Values of about unit size without their last bits, so that units cannot steer a search."""
+    return np.round(values * 2.0**26) / 2.0**26
+
+
+@dataclass(frozen=True, eq=False)
+class Candidate:
+    """A kernel of unit spread behind a map. `score` is None if it could not be solved."""
+
+    kernel: Kernel
+    map: LearnedMap
+    score: Score | None = None
+
+    @property
+    def value(self) -> float:
+        return np.inf if self.score is None else self.score.value
+
+    @property
+    def optimism(self) -> float:
+        """About how many nats of `value` come from being tuned on the rows that score it.
+
+        Where the prior has the right width, its energy counts the well-determined parameters.
+        """
+        learned = self.map.groups.keys() - {"size", "alpha"}
+        return _OPTIMISM * float(
+            sum(((self.map.groups[name] / _PRIOR[name]) ** 2).sum() for name in sorted(learned))
+        )
+
+
+class _OutOfSteps(Exception):
+    pass
+
+
+class Tuner:
+    """Improves candidates on `points`, the rows' coordinates in a frame of about unit size.
+
+    `alpha` and `degree` are None where they are free, or go with the kernel.
+    """
+
+    def __init__(
+        self,
+        rows: Rows,
+        points: Array,
+        job: Job,
+        *,
+        alpha: float | None,
+        degree: int | None,
+        block_size: int,
+        max_rows: int,
+        fixed_size: bool = False,
+    ) -> None:
+        shift, scale = job.loss.output_units(rows)
+        self._mean_weight = rows.weight.mean()
+        Y = rounded((rows.Y - shift * (degree != -1)) / scale)
+        weight = (rows.weight / self._mean_weight).clip(1e-20).astype(np.float32).astype(float)
+        self._rows = Rows(rounded(points), Y, weight, rows.scatter)
+        self._job, self._alpha, self._degree = job, alpha, degree
+        self._block_size, self._max_rows, self._fixed_size = block_size, max_rows, fixed_size
+        self._arrange(self._rows.X)
+
+    @property
+    def n_rows(self) -> int:
+        return len(self._scorer.rows)
+
+    def alpha(self, candidate: Candidate) -> float:
+        """The candidate's penalty, against the caller's weights."""
+        if self._alpha is None:
+            return self._block_alpha(candidate) * self._mean_weight
+        return self._alpha
+
+    def degree(self, kernel: Kernel) -> int:
+        return max(kernel.formula.min_degree, 0) if self._degree is None else self._degree
+
+    def start(self, kernel: Kernel, shape: LearnedMap, unexplained: float = 0.1) -> Candidate:
+        """The kernel at a sensible size and penalty, given a guess of y's share of noise."""
+        Z = shape.updated(size=np.zeros(1))(self._scorer.rows.X)
+        reach = _typical_distance(Z, self._scorer.blocks, kernel.formula.norm)
+        log_alpha = np.log(max(0.3 * unexplained, _LEAST_ALPHA))
+
+        def attempt(size: float) -> Trial[Candidate]:
+            log_size = np.log([size])
+            groups = {"size": log_size, "alpha": log_alpha - _VALLEY * log_size}
+            candidate = self.scored(Candidate(kernel, shape.updated(**groups)), gradient=False)
+            return Trial(np.exp(candidate.value / self.n_rows), candidate)
+
+        if self._fixed_size or kernel.formula.power:
+            return attempt(1.0 if self._fixed_size else 1 / reach).detail
+        # Narrow is the safe side: there the system is always solvable.
+        return search_scale(attempt, 1 / reach, step=4.0, margin=0.02, refine=False).detail
+
+    def widen(self, candidate: Candidate, group: str) -> Candidate:
+        """The same candidate with one more group of parameters to learn."""
+        return replace(candidate, map=candidate.map.with_group(group, self._rows.X[:5000]))
+
+    def rearrange(self, candidate: Candidate, block_size: int | None = None) -> Candidate:
+        """Make the blocks compact under the candidate's map. Earlier scores no longer compare."""
+        self._block_size = block_size or self._block_size
+        if self.n_rows == len(self._rows) and len(self._scorer.blocks) == 1:
+            return candidate
+        self._arrange(candidate.map(self._rows.X))
+        return self.scored(candidate)
+
+    def scored(self, candidate: Candidate, *, gradient: bool = True) -> Candidate:
+        kernel = candidate.kernel
+        degree = max(self.degree(kernel), kernel.formula.min_degree)
+        Z, alpha = candidate.map(self._scorer.rows.X), self._block_alpha(candidate)
+        return replace(candidate, score=self._scorer(kernel, Z, alpha, degree, gradient=gradient))
+
+    def descend(self, start: Candidate, n_steps: int, to_reach: float = np.inf) -> Candidate:
+        """The best candidate that L-BFGS finds in `n_steps` passes over the blocks.
+
+        It gives up early if its value has not come down to `to_reach` after a few.
+        """
+        names = [name for name in start.map.groups if self._is_free(name, start.kernel)]
+        if not names or start.score is None:
+            return start
+        groups, points = start.map.groups, self._scorer.rows.X
+        pieces = None if start.map.basis is None else start.map.basis.values(points)
+        sizes = [groups[name].size for name in names]
+        step = np.repeat([_STEP[name] for name in names], sizes)
+        pull = np.repeat([_PRIOR[name] ** -2 for name in names], sizes)
+        best, tried = (np.inf, start), 0
+
+        def objective(point: Array) -> tuple[float, Array]:
+            nonlocal best, tried
+            tried += 1
+            if tried > n_steps or (tried > _TRIAL_STEPS and best[1].value > to_reach):
+                raise _OutOfSteps
+            values = np.clip(point * step, -_LIMIT, _LIMIT)
+            parts = zip(names, np.split(values, np.cumsum(sizes)[:-1]))
+            moved = start.map.updated(**{n: part.reshape(groups[n].shape) for n, part in parts})
+            is_known = tried == 1 and start.score and start.score.point_gradient.any()
+            candidate = start if is_known else self.scored(Candidate(start.kernel, moved))
+            if candidate.score is None:  # a wall that the line search backs away from
+                return best[0] + 1, np.zeros(len(point))
+            gradients = moved.gradients(points, pieces, candidate.score.point_gradient)
+            if self._alpha is None:
+                above_floor = 1 - _LEAST_ALPHA / self._block_alpha(candidate)
+                gradients["alpha"] = np.array([candidate.score.log_alpha_gradient * above_floor])
+                gradients["size"] = gradients["size"] + _VALLEY * gradients["alpha"]
+            gradient = np.concatenate([gradients[name].ravel() for name in names]) + pull * values
+            value = (candidate.score.objective + pull @ values**2 / 2) / self.n_rows
+            best = min(best, (value, candidate), key=lambda pair: pair[0])
+            return value, gradient * step / self.n_rows
+
+        previous = np.inf
+
+        def stop_if_converged(_: Array) -> None:
+            nonlocal previous
+            if previous - best[0] < max(_CONVERGED / self.n_rows, _CONVERGED_A_ROW):
+                raise _OutOfSteps
+            previous = best[0]
+
+        first = np.concatenate([groups[name].ravel() for name in names]) / step
+        options = {"maxcor": 30, "ftol": 0}
+        with suppress(_OutOfSteps):
+            minimize(
+                objective,
+                first,
+                method="L-BFGS-B",
+                jac=True,
+                callback=stop_if_converged,
+                options=options,
+            )
+        return best[1]
+
+    def _is_free(self, group: str, kernel: Kernel) -> bool:
+        if group == "size":  # without a width, the size only repeats alpha
+            return not self._fixed_size and not (kernel.formula.power and not self._alpha)
+        return group != "alpha" or self._alpha is None
+
+    def _block_alpha(self, candidate: Candidate) -> float:
+        if self._alpha is not None:
+            return max(self._alpha / self._mean_weight, _JITTER)
+        groups = candidate.map.groups
+        return float(np.exp(groups["alpha"] + _VALLEY * groups["size"])[0]) + _LEAST_ALPHA
+
+    def _arrange(self, Z: Array) -> None:
+        blocks = local_blocks(Z, self._block_size, self._max_rows)
+        ends = np.cumsum([len(block) for block in blocks])
+        self._scorer = BlockScorer(
+            self._rows.take(np.concatenate(blocks)),
+            [slice(end - len(block), end) for end, block in zip(ends, blocks)],
+            self._job.loss,
+            _LIKELIHOOD_SHARE,
+            interpolates=self._alpha == 0,
+        )
+
+
+def _typical_distance(Z: Array, blocks: list[slice], norm: int) -> float:
+    """The median distance between two rows of a block, which are in random order."""
+    gaps = np.vstack([np.diff(Z[block], axis=0) for block in blocks])
+    distances = np.linalg.norm(gaps, ord=norm, axis=1)
+    return float(np.median(distances[distances > 0])) if distances.any() else 1.0

@@ -1,0 +1,1 @@
+"""Fixed and learned input maps."""
