@@ -4,15 +4,7 @@ import numpy as np
 from sklearn.datasets import make_friedman1
 from sklearn.svm import SVR
 
-from benchmarks.common import (
-    error_rate,
-    geometric_mean,
-    load_sets,
-    print_table,
-    rmse,
-    split,
-    timed,
-)
+from benchmarks.common import error_rate, geometric_mean, load_sets, print_table, rmse, split, timed
 from benchmarks.peers import peer_error
 from sklearn_rbf import GradientRBFClassifier, GradientRBFRegressor
 

@@ -8,12 +8,7 @@ from sklearn.linear_model import SGDRegressor
 from sklearn.neighbors import KNeighborsRegressor
 
 from benchmarks.common import print_table, race, rmse, timed
-from sklearn_rbf import (
-    OLSRBF,
-    EvolutionaryRBFRegressor,
-    GRNNRegressor,
-    ResourceAllocatingRBF,
-)
+from sklearn_rbf import OLSRBF, EvolutionaryRBFRegressor, GRNNRegressor, ResourceAllocatingRBF
 
 REGRESSORS = (OLSRBF, EvolutionaryRBFRegressor, GRNNRegressor, ResourceAllocatingRBF)
 

@@ -1,7 +1,5 @@
 """Networks as `.npz` files without pickle. docs/saving.md describes the format."""
 
-from __future__ import annotations
-
 import json
 import os
 import shutil
@@ -14,18 +12,23 @@ import numpy as np
 from sklearn_rbf._compute.kernel import Kernel
 from sklearn_rbf._data import Array
 from sklearn_rbf._estimators.source import network_of
-from sklearn_rbf._network.bounded import BoundedNetwork
-from sklearn_rbf._network.cells import Cells
-from sklearn_rbf._network.head import ClassifierNetwork, Head
-from sklearn_rbf._network.input_map import InputMap
-from sklearn_rbf._network.layer import HiddenLayer
-from sklearn_rbf._network.network import RBFNetwork
-from sklearn_rbf._network.patches import PatchNetwork, PatchUnits
-from sklearn_rbf._network.preprocessed import PipelineNetwork, ScaledNetwork
-from sklearn_rbf._network.single import SingleNetwork
-from sklearn_rbf._network.sum import SumNetwork
-from sklearn_rbf._network.tail import Tail
-from sklearn_rbf._network.warp import Warp
+from sklearn_rbf._network import (
+    BoundedNetwork,
+    Cells,
+    ClassifierNetwork,
+    Head,
+    HiddenLayer,
+    InputMap,
+    PatchNetwork,
+    PatchUnits,
+    PipelineNetwork,
+    RBFNetwork,
+    ScaledNetwork,
+    SingleNetwork,
+    SumNetwork,
+    Tail,
+    Warp,
+)
 
 FORMAT = "sklearn_rbf network"
 VERSION = 1
@@ -44,7 +47,7 @@ _RECORDS: dict[str, tuple[type, dict[str, str]]] = {
     "sum": (SumNetwork, _fields("members", "shares") | _LABELS),
     "scaled": (ScaledNetwork, _fields("offset", "factor", "inner") | _LABELS),
     "bounded": (BoundedNetwork, _fields("inner", "low", "high", "margin") | _LABELS),
-    "classifier": (ClassifierNetwork, _fields("scores", "head", "classes") | _LABELS),
+    "classifier": (ClassifierNetwork, _fields("head", "classes", scores="inner") | _LABELS),
     "patches": (
         PatchNetwork,
         _fields("coarse", "cells", "units", "weights", "tail_weights") | _LABELS,

@@ -1,6 +1,8 @@
 import numpy as np
 import pytest
+import scipy.linalg  # noqa: F401  (its BLAS must be loaded to be limited)
 from hypothesis import HealthCheck, settings
+from threadpoolctl import threadpool_limits
 
 settings.register_profile(
     "quick",
@@ -13,6 +15,13 @@ settings.register_profile(
     "long", settings.get_profile("quick"), max_examples=400, derandomize=False
 )
 settings.load_profile("quick")
+
+
+@pytest.fixture(autouse=True, scope="session")
+def one_thread():
+    """The test processes share the cores. Tests of threads ask for more."""
+    with threadpool_limits(1):
+        yield
 
 
 @pytest.fixture

@@ -19,7 +19,7 @@ from sklearn.preprocessing import StandardScaler
 
 import sklearn_rbf.dask as rbf_dask
 from sklearn_rbf import KMeansRBFClassifier, KMeansRBFRegressor, RegularizedRBF
-from sklearn_rbf._tuning import sampled_rows
+from sklearn_rbf._data import fetched_ranks
 from tests.helpers import QUERIES, U, surface
 
 GIVEN = KMeansRBFRegressor(centers=U[:20], spread=0.4, alpha=1e-3)
@@ -41,7 +41,7 @@ def client(cluster):
 @pytest.fixture
 def small_sample(monkeypatch):
     """So that a few thousand rows are more than the sample holds."""
-    monkeypatch.setattr("sklearn_rbf.dask._training.SAMPLED_ROWS", 4000)
+    monkeypatch.setattr("sklearn_rbf._tuning.budget.SAMPLED_ROWS", 4000)
 
 
 def noisy(rng, count):
@@ -74,15 +74,13 @@ def test_equals_the_local_fit_with_repeats_weights_and_two_outputs(rng, model):
 def test_ranks_from_one_column_at_a_time_are_those_of_a_full_sort(seed, levels):
     rng = np.random.default_rng(seed)
     X, wanted = rng.integers(levels, size=(60, 4)), rng.random(60) < 0.8
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(sampled_rows, "_FETCHED", 50)
-        ranks = sampled_rows.sorted_ranks(lambda mask, columns: X[mask, columns], wanted, 4)
+    ranks = fetched_ranks(lambda index, start: X[wanted][index, start : start + 2], wanted.sum(), 4)
     assert_array_equal(ranks, np.unique(X[wanted], axis=0, return_inverse=True)[1].ravel())
 
 
 @pytest.mark.usefixtures("small_sample")
 def test_a_capped_fit_is_an_ordinary_estimator(rng, monkeypatch):
-    monkeypatch.setattr("sklearn_rbf.dask._training._AUTO_CENTERS", 40)
+    monkeypatch.setattr("sklearn_rbf._methods.exact.solver_choice._WORKER_CENTERS", 40)
     X, y = noisy(rng, 6000)
     model = RegularizedRBF(kernel="gaussian", spread=0.4)
     saved = pickle.dumps(rbf_dask.fit(model, da.from_array(X, 2000), da.from_array(y)))

@@ -4,8 +4,6 @@ The arithmetic is that of `Committee` and `Adam` in `_training/gradient`, which 
 NumPy. Here one member takes many steps without the GIL, so members can run side by side.
 """
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Scaled distances and their derivatives on NumPy, for a block of points."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property

@@ -3,8 +3,6 @@
 Importing this module imports numba, so it is loaded only once a job is large enough to repay that.
 """
 
-from __future__ import annotations
-
 import hashlib
 import inspect
 import math

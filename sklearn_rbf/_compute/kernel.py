@@ -127,10 +127,3 @@ class Kernel:
         else:
             change = self.derivative(t)
         return (q > 0) * change / (order * t ** (order - 1))
-
-
-def as_kernel(kernel: str | Kernel, auto: str = "gaussian") -> Kernel:
-    """The record for a `kernel` parameter, where "auto" means the kernel named `auto`."""
-    if isinstance(kernel, Kernel):
-        return kernel
-    return Kernel(auto if kernel == "auto" else kernel)

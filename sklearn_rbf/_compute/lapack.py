@@ -1,13 +1,18 @@
-"""SciPy's BLAS and LAPACK, in place and without the GIL, which its Python wrappers keep."""
+"""SciPy's BLAS and LAPACK, in place and without the GIL, which its Python wrappers keep.
 
-from __future__ import annotations
+Matrices are float views in Fortran order, so pass `A.T` for one in C order. Symmetric and
+triangular ones are read and written in their upper triangle.
+"""
 
 import ctypes
 from functools import cache
 from typing import Any
 
 import numpy as np
+import scipy
 from scipy.linalg import cython_blas, cython_lapack
+
+from sklearn_rbf._data import Array
 
 _capsule_name = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(
     ("PyCapsule_GetName", ctypes.pythonapi)
@@ -17,29 +22,106 @@ _capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c
 )
 
 
-def blas(name: str, *arguments: Any) -> None:
-    """Call a routine with Fortran's arguments. Fortran sees a C-ordered array as its transpose."""
-    _routine(cython_blas, name, len(arguments))(*map(_by_reference, arguments))
+# From 1.18, SciPy may be built with 64-bit integers.
+_IS_WIDE = scipy.show_config("dicts")["Build Dependencies"]["blas"].get("cython blas ilp64")
+_INTEGER: Any = ctypes.c_int64 if _IS_WIDE else ctypes.c_int
+_PANEL = 32
 
 
-def lapack(name: str, *arguments: Any) -> int:
-    """Like `blas`, but returns the routine's last argument, `info`."""
-    info = ctypes.c_int()
-    routine = _routine(cython_lapack, name, len(arguments) + 1)
-    routine(*map(_by_reference, arguments), ctypes.byref(info))
-    return info.value
+def add_gram(C: Array, A: Array, scale: float = 1.0) -> None:
+    """`C += scale A'A`, with `A` in either order."""
+    form, stored = ("N", A.T) if A.flags.c_contiguous else ("T", A)
+    _call("dsyrk", "U", form, len(C), len(A), scale, *_matrix(stored), 1, *_matrix(C))
+
+
+def add_product(C: Array, A: Array, B: Array, scale: float) -> None:
+    """`C += scale A'B`."""
+    _call("dgemm", "T", "N", *C.shape, len(A), scale, *_matrix(A), *_matrix(B), 1, *_matrix(C))
+
+
+def add_symmetrised(C: Array, A: Array, B: Array, scale: float) -> None:
+    """`C += scale (A'B + B'A)`."""
+    _call("dsyr2k", "U", "T", len(C), len(A), scale, *_matrix(A), *_matrix(B), 1, *_matrix(C))
+
+
+def times_symmetric(B: Array, A: Array) -> Array:
+    """`B A`, for a symmetric `A`."""
+    C = np.zeros(B.shape, order="F")
+    _call("dsymm", "R", "U", *B.shape, 1, *_matrix(A), *_matrix(B), 0, *_matrix(C))
+    return C
+
+
+def multiply_by_triangle(R: Array, B: Array) -> None:
+    """`B = R B`."""
+    _call("dtrmm", "L", "U", "N", "N", *B.shape, 1, *_matrix(R), *_matrix(B))
+
+
+def solve_triangle(R: Array, B: Array, *, transposed: bool = False) -> None:
+    """`B = inv(R) B`, or `inv(R') B`."""
+    _call("dtrsm", "L", "U", "NT"[transposed], "N", *B.shape, 1, *_matrix(R), *_matrix(B))
+
+
+def factor_definite(A: Array) -> bool:
+    """Cholesky's factor. Returns whether the matrix was positive definite."""
+    return not _call("dpotrf", "U", len(A), *_matrix(A), 0)
+
+
+def factor_pivoted(A: Array) -> Array | None:
+    """The LDL' factor. Returns its pivots, or None if the matrix was singular."""
+    pivots, work = np.empty(len(A), _INTEGER), np.empty(2 * _PANEL * len(A))
+    return None if _call("dsytrf", "U", len(A), *_matrix(A), pivots, work, len(work), 0) else pivots
+
+
+def solve_factored(A: Array, pivots: Array | None, B: Array) -> None:
+    """`B = inv(A) B`, from either factor."""
+    name, extra = ("dpotrs", ()) if pivots is None else ("dsytrs", (pivots,))
+    _call(name, "U", *B.shape, *_matrix(A), *extra, *_matrix(B), 0)
+
+
+def invert_factored(A: Array, pivots: Array | None = None) -> None:
+    """The inverse, from either factor."""
+    name, extra = ("dpotri", ()) if pivots is None else ("dsytri", (pivots, np.empty(len(A))))
+    _call(name, "U", len(A), *_matrix(A), *extra, 0)
+
+
+def absorb_rows(R: Array, rows: Array, *, triangular: bool) -> None:
+    """`R` becomes the triangle of itself stacked on `rows`, which are overwritten."""
+    panel = max(1, min(_PANEL, len(R)))
+    reflectors, work = np.empty((2, panel * len(R)))
+    shape = *rows.shape, len(rows) * triangular, panel
+    _call("dtpqrt", *shape, *_matrix(R), *_matrix(rows), reflectors, panel, work, 0)
+
+
+def _matrix(A: Array) -> tuple[Array, int]:
+    if A.size and len(A) > 1 and A.strides[0] != A.itemsize:
+        raise TypeError("LAPACK needs contiguous columns.")
+    return A, max(A.strides[1] // A.itemsize, len(A), 1)
+
+
+def _call(name: str, *values: Any) -> Any:
+    """Pass each value as the type that the routine declares. Returns the last, LAPACK's `info`."""
+    routine, kinds = _routine(name)
+    pointers: list[Any] = []
+    for value, kind in zip(values, kinds, strict=True):
+        if not isinstance(value, np.ndarray):
+            value = kind(ord(value) if isinstance(value, str) else value)
+            pointers.append(ctypes.byref(value))
+        elif value.dtype == kind:
+            pointers.append(value.ctypes.data)
+        else:
+            raise TypeError(f"{name} was given an array of {value.dtype}.")
+    routine(*pointers)
+    return value.value
 
 
 @cache
-def _routine(module: Any, name: str, n_arguments: int) -> Any:
-    capsule = module.__pyx_capi__[name]
-    address = _capsule_pointer(capsule, _capsule_name(capsule))
-    return ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * n_arguments)(address)
-
-
-def _by_reference(value: Any) -> Any:
-    if isinstance(value, np.ndarray):
-        return value.ctypes.data
-    if isinstance(value, str):
-        return value.encode()
-    return ctypes.byref(ctypes.c_double(value) if isinstance(value, float) else ctypes.c_int(value))
+def _routine(name: str) -> tuple[Any, list[Any]]:
+    capsule = (cython_blas.__pyx_capi__ | cython_lapack.__pyx_capi__)[name]
+    signature = _capsule_name(capsule)  # such as "void (char *, int *, scipy_d *)"
+    words = [word.strip(" *)") for word in signature.decode().partition("(")[2].split(",")]
+    kinds = [
+        ctypes.c_double if w.endswith("_d") else ctypes.c_char if w == "char" else _INTEGER
+        for w in words
+    ]
+    function = ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * len(kinds))
+    return function(_capsule_pointer(capsule, signature)), kinds

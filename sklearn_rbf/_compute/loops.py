@@ -5,7 +5,7 @@ contiguous memory. Distances are sums of exact differences, which stay right at 
 `stretch` is shaped like the centres where each unit has a spread per feature, and empty otherwise.
 """
 
-from __future__ import annotations
+from typing import TypeAlias
 
 import numpy as np
 
@@ -19,6 +19,9 @@ from sklearn_rbf._compute.panels import (
     stretched_manhattan_step,
 )
 from sklearn_rbf._data import Array
+
+# The centres, stretch and scale; the norm; the profile's address and its exponent.
+Layout: TypeAlias = tuple[Array, Array, Array, int, int, float]
 
 
 @compiled
@@ -66,18 +69,9 @@ def distances(Z: Array, i: int, panels: Array, stretch: Array, norm: int, Q: Arr
 
 
 @compiled
-def fill(
-    Z: Array,
-    centers: Array,
-    stretch: Array,
-    scale: Array,
-    norm: int,
-    address: int,
-    a: float,
-    n_units: int,
-    out: Array,
-) -> None:
+def fill(Z: Array, layout: Layout, n_units: int, out: Array) -> None:
     """`out[i, j]` is the activation of unit j < n_units at `Z[i]`."""
+    centers, stretch, scale, norm, address, a = layout
     tile, points = _tile_size(len(centers)), padded(Z)
     Q = np.empty((POINTS, tile))
     for start in range(0, n_units, tile):
@@ -93,18 +87,9 @@ def fill(
 
 
 @compiled
-def add_sums(
-    Z: Array,
-    centers: Array,
-    stretch: Array,
-    scale: Array,
-    norm: int,
-    address: int,
-    a: float,
-    weights: Array,
-    out: Array,
-) -> None:
+def add_sums(Z: Array, layout: Layout, weights: Array, out: Array) -> None:
     """Add the sum of activations times `weights[o]` to `out[i, o]`."""
+    centers, stretch, scale, norm, address, a = layout
     tile, points = _tile_size(len(centers)), padded(Z)
     Q = np.empty((POINTS, tile))
     for start in range(0, len(scale), tile):
@@ -123,7 +108,7 @@ def add_sums(
 
 
 @compiled
-def _pull(x: float, c: Array, force: Array, norm: int) -> float:
+def _force_along(x: float, c: Array, force: Array, norm: int) -> float:
     """The sum of `force` times the derivative of `|x - c|**norm`."""
     total = 0.0
     if norm == 2:
@@ -136,21 +121,12 @@ def _pull(x: float, c: Array, force: Array, norm: int) -> float:
 
 
 @compiled
-def add_gradients(
-    Z: Array,
-    centers: Array,
-    stretch: Array,
-    scale: Array,
-    norm: int,
-    address: int,
-    a: float,
-    weights: Array,
-    out: Array,
-) -> None:
+def add_gradients(Z: Array, layout: Layout, weights: Array, out: Array) -> None:
     """Add the gradient of the weighted sum to `out[i, o]`.
 
     `weights` is (1, n_outputs, n_units), or has a first axis as long as `Z`.
     """
+    centers, stretch, scale, norm, address, a = layout
     tile, points = _tile_size(len(centers)), padded(Z)
     Q = np.empty((POINTS, tile))
     for start in range(0, len(scale), tile):
@@ -173,4 +149,6 @@ def add_gradients(
                         own = stretch[f, start:stop]
                         for j in range(len(slope)):
                             stretched[j] = force[j] * own[j]
-                    out[i, o, f] += _pull(Z[i, f], c, stretched if len(stretch) else force, norm)
+                    out[i, o, f] += _force_along(
+                        Z[i, f], c, stretched if len(stretch) else force, norm
+                    )

@@ -4,8 +4,6 @@ LLVM vectorises only innermost loops, which would load and store the running sum
 This step is therefore spelled out on vector types, which LLVM maps onto whatever the processor has.
 """
 
-from __future__ import annotations
-
 from typing import Any
 
 from llvmlite import ir

@@ -1,7 +1,5 @@
 """Loops over pairs of a point and a patch. A patch's units are a row of `members`."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from sklearn_rbf._compute.jit import apply_profile, compiled

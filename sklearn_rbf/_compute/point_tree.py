@@ -4,8 +4,6 @@ Nodes are in preorder: a node with `count` points is followed by its `2 * count 
 and holds the points from `start` on. Boxes are (n_nodes, 2, n_dimensions): low corners, then high.
 """
 
-from __future__ import annotations
-
 import numpy as np
 
 from sklearn_rbf._compute.jit import compiled

@@ -5,8 +5,6 @@ A profile is a function of `q`: the squared scaled distance `t**2` under the Euc
 exponent. Both are plain arithmetic, so NumPy runs them on blocks and numba compiles the same text.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -36,6 +34,10 @@ class Profile:
     power: int = 0  # a spread only multiplies the kernel by spread**-power; 0 if it shapes it
     exponential: bool = False  # value(q + c) is value(q) * value(c)
     exponent: Callable[[int], float] = lambda n_dimensions: 0.0  # `a`, unless the user sets it
+
+    @property
+    def has_width(self) -> bool:
+        return not self.power
 
     @property
     def decays(self) -> bool:

@@ -4,14 +4,12 @@ Following BLAS lets `threadpool_limits` and joblib govern us too. A pool lives f
 forked child inherits no threads.
 """
 
-from __future__ import annotations
-
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
-from typing import TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 import scipy.linalg  # noqa: F401  (loads SciPy's own BLAS, so that the controller finds it)
 from joblib import cpu_count
@@ -19,6 +17,8 @@ from threadpoolctl import ThreadpoolController
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+# Wraps the steps of a long loop, to show progress.
+Progress: TypeAlias = Callable[[Iterable[Any]], Iterable[Any]]
 
 _worker = threading.local()
 

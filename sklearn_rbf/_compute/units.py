@@ -4,8 +4,6 @@ Large jobs run in the compiled loops and small ones on NumPy blocks. Only the si
 what the process did before, so the same call always gives the same bits.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
@@ -51,13 +49,13 @@ class Units:
         if not self._compiles(Z):
             for block in row_blocks(len(Z), _NUMPY_BLOCK // max(len(self), 1)):
                 stop = block.stop if lower else len(self)
-                result[block, :stop] = self.value_at(self.scaled_distances(Z[block], stop))
+                result[block, :stop] = self.value_at(self.geometry.distances(Z[block], stop))
             return result
         from sklearn_rbf._compute.loops import fill
 
         layout = self.compiled_layout("value")
         thread_map(
-            lambda b: fill(_plain(Z[b]), *layout, b.stop if lower else len(self), result[b]),
+            lambda b: fill(_plain(Z[b]), layout, b.stop if lower else len(self), result[b]),
             self._compiled_blocks(Z),
         )
         return result
@@ -67,14 +65,13 @@ class Units:
         result = np.zeros((len(Z), weights.shape[1]))
         if not self._compiles(Z):
             for block in row_blocks(len(Z), _NUMPY_BLOCK // max(len(self), 1)):
-                result[block] = self.value_at(self.scaled_distances(Z[block])) @ weights
+                result[block] = self.value_at(self.geometry.distances(Z[block])) @ weights
             return result
         from sklearn_rbf._compute.loops import add_sums
 
         layout, by_output = self.compiled_layout("value"), _plain(weights.T)
         thread_map(
-            lambda b: add_sums(_plain(Z[b]), *layout, by_output, result[b]),
-            self._compiled_blocks(Z),
+            lambda b: add_sums(_plain(Z[b]), layout, by_output, result[b]), self._compiled_blocks(Z)
         )
         return result
 
@@ -82,7 +79,7 @@ class Units:
         """The gradient of `weighted_sum` at each point, as (n_points, n_outputs, n_features)."""
         if self._fuses_gradient(Z, weights.shape[1]):
             return self._fused_gradient(Z, _plain(weights.T)[None])
-        chain = self._geometry.weighted_chain(weights)
+        chain = self.geometry.weighted_chain(weights)
         return self._chained_gradient(Z, weights.shape[1], lambda b, slopes: chain(Z[b], slopes))
 
     def pointwise_gradient(self, Z: Array, weights: Array) -> Array:
@@ -91,12 +88,8 @@ class Units:
         if self._fuses_gradient(Z, 1):
             return self._fused_gradient(Z, forces)[:, 0]
         return self._chained_gradient(
-            Z, 1, lambda b, slopes: self.chain_to_points(Z[b], slopes[:, None] * forces[b])
+            Z, 1, lambda b, slopes: self.geometry.chain(Z[b], slopes[:, None] * forces[b])
         )[:, 0]
-
-    def scaled_distances(self, Z: Array, n_units: int | None = None) -> Array:
-        """The profile's argument, `(distance / spread)**norm`, on NumPy."""
-        return self._geometry.distances(Z, n_units)
 
     def value_at(self, q: Array) -> Array:
         return self.kernel.formula.value(q, self._parameter)
@@ -104,22 +97,15 @@ class Units:
     def slope_at(self, q: Array) -> Array:
         return self.kernel.formula.slope(q, self._parameter)
 
-    def chain_to_points(self, Z: Array, force: Array) -> Array:
-        """Carry derivatives with respect to `scaled_distances` to the points, on NumPy.
-
-        `force` is (n_points, n_outputs, n_units); the result is (n_points, n_outputs, n_features).
-        """
-        return self._geometry.chain(Z, force)
-
     def compiled_layout(self, part: str) -> tuple[Any, ...]:
         """The arguments that describe these units to a compiled loop, for "value" or "slope"."""
         from sklearn_rbf._compute.jit import profile_address
 
         address = profile_address(self.kernel.name, part)
-        return *self._by_feature, self._geometry.norm, address, self._parameter
+        return *self._by_feature, self.geometry.norm, address, self._parameter
 
     def _fuses_gradient(self, Z: Array, n_outputs: int) -> bool:
-        is_product = self._geometry.norm == 2 and Z.shape[1] * n_outputs >= _PRODUCT_COLUMNS
+        is_product = self.geometry.norm == 2 and Z.shape[1] * n_outputs >= _PRODUCT_COLUMNS
         return self._compiles(Z, _GRADIENT_COST) and not is_product
 
     def _fused_gradient(self, Z: Array, weights: Array) -> Array:
@@ -130,7 +116,7 @@ class Units:
 
         def add(b: slice) -> None:
             add_gradients(
-                _plain(Z[b]), *layout, weights[b] if len(weights) > 1 else weights, result[b]
+                _plain(Z[b]), layout, weights[b] if len(weights) > 1 else weights, result[b]
             )
 
         thread_map(add, self._compiled_blocks(Z))
@@ -142,9 +128,9 @@ class Units:
         """`chain` turns a block's slopes into its gradients."""
         result = np.zeros((len(Z), n_outputs, Z.shape[1]))
         if not self._compiles(Z, _GRADIENT_COST):
-            width = len(self) * (1 if self._geometry.norm == 2 else 1 + Z.shape[1] // 4)
+            width = len(self) * (1 if self.geometry.norm == 2 else 1 + Z.shape[1] // 4)
             for b in row_blocks(len(Z) if width else 0, _NUMPY_BLOCK // max(width, 1)):
-                result[b] = chain(b, self.slope_at(self.scaled_distances(Z[b])))
+                result[b] = chain(b, self.slope_at(self.geometry.distances(Z[b])))
             return result
         from sklearn_rbf._compute.loops import fill
 
@@ -152,7 +138,7 @@ class Units:
 
         def work(b: slice) -> None:
             slopes = np.empty((b.stop - b.start, len(self)))
-            fill(_plain(Z[b]), *layout, len(self), slopes)
+            fill(_plain(Z[b]), layout, len(self), slopes)
             result[b] = chain(b, slopes)
 
         with serial_blas():
@@ -172,7 +158,7 @@ class Units:
         return self.kernel.parameter(self.centers.shape[1])
 
     @cached_property
-    def _geometry(self) -> Geometry:
+    def geometry(self) -> Geometry:
         norm, spreads = self.kernel.formula.norm, np.asarray(self.spreads, dtype=float)
         if spreads.ndim < 2:
             spreads = np.full(len(self), spreads)[:, None]
@@ -181,8 +167,8 @@ class Units:
     @cached_property
     def _by_feature(self) -> tuple[Array, Array, Array]:
         """The centres, stretch and scale of the compiled loops."""
-        centers, factors = _plain(self.centers.T), _plain(self._geometry.factors.T)
-        if self._geometry.is_stretched:
+        centers, factors = _plain(self.centers.T), _plain(self.geometry.factors.T)
+        if self.geometry.is_stretched:
             return centers, factors, np.ones(len(self))
         return centers, np.empty((0, 0)), factors[0]
 

@@ -1,5 +1,170 @@
-"""The prepared training rows."""
+"""The prepared training rows.
 
-from sklearn_rbf._data.rows import Array, Rows, merge_rows, moments, prepare_rows
+Every method trains on rows in one canonical form, so that the caller's row order does not matter
+and a weight of two is the same as a repeated row.
+"""
 
-__all__ = ["Array", "Rows", "merge_rows", "moments", "prepare_rows"]
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import KW_ONLY, dataclass, fields, replace
+from functools import cached_property
+from typing import Any, Self, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array: TypeAlias = NDArray[Any]
+
+# A column whose range is within a few roundings of its size holds no information.
+_ROUNDING = 8 * np.finfo(float).eps
+
+
+class WithoutCaches:
+    """A dataclass whose copies and pickles hold its fields alone."""
+
+    def __getstate__(self: Any) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
+
+@dataclass(eq=False)
+class Population:
+    """More rows than one process can hold, known by their moments and their equations."""
+
+    x_moments: tuple[Array, Array]
+    source: Callable[[Any, Any], Any] | None  # gathers the equations of a layer and a tail
+    last: tuple[Any, Any] | None = None  # kept, so that they outlive the source
+
+    def equations(self, layer: Any, tail: Any) -> Any:
+        if self.source and (self.last is None or self.last[0] is not layer):
+            self.last = layer, self.source(layer, tail)
+        return self.last and self.last[1]
+
+
+@dataclass(frozen=True, eq=False)
+class Rows:
+    """Distinct rows with positive weights, in a seeded random order.
+
+    Any prefix is therefore a random sample.
+    """
+
+    X: Array  # (n, n_features)
+    Y: Array  # (n, n_outputs): the weighted mean of the rows merged into each
+    weight: Array  # (n,)
+    scatter: Array  # (n, n_outputs): the weighted squared error that merging hid
+    _: KW_ONLY
+    population: Population | None = None  # if these rows are only a sample
+
+    @classmethod
+    def of(cls, X: Array, Y: Array, weight: Array) -> Self:
+        """Rows as they came, neither merged nor shuffled."""
+        return cls(X, Y, weight, np.zeros(Y.shape))
+
+    @property
+    def columns(self) -> tuple[Array, ...]:
+        return self.X, self.Y, self.weight, self.scatter
+
+    def __len__(self) -> int:
+        return len(self.X)
+
+    def take(self, index: Array | slice) -> Rows:
+        return Rows(*(column[index] for column in self.columns))
+
+    def head(self, count: int) -> Rows:
+        """A random sample of at most `count` rows."""
+        return self if count >= len(self) else self.take(slice(count))
+
+    @cached_property
+    def x_moments(self) -> tuple[Array, Array]:
+        """Weighted mean and standard deviation of each feature; 0 for a constant one."""
+        return self.population.x_moments if self.population else moments(self.X, self.weight)
+
+    @cached_property
+    def y_moments(self) -> tuple[Array, Array]:
+        """Weighted mean and standard deviation of each output; 1 for a constant one."""
+        mean, deviation = moments(self.Y, self.weight)
+        return mean, np.where(deviation > 0, deviation, 1.0)
+
+    def standardized_outputs(self) -> Rows:
+        mean, scale = self.y_moments
+        return replace(self, Y=(self.Y - mean) / scale, scatter=self.scatter / scale**2)
+
+
+def moments(values: Array, weight: Array) -> tuple[Array, Array]:
+    """Weighted column means and standard deviations, exact for constant columns."""
+    share = weight / weight.sum()
+    centred = values - values[0]
+    reach = np.maximum(centred.max(axis=0), -centred.min(axis=0))
+    varies = reach > _ROUNDING * np.abs(values[0])
+    centred /= np.where(varies, reach, 1.0)  # so that squares neither overflow nor vanish
+    shift = np.einsum("i,ij->j", share, centred)
+    centred -= shift
+    deviation = np.sqrt(np.einsum("i,ij,ij->j", share, centred, centred))
+    reach = reach * varies
+    return values[0] + reach * shift, reach * deviation
+
+
+def prepare_rows(
+    X: Array, Y: Array, weight: Array, seed: int, *, merge_outputs: bool = True
+) -> tuple[Rows, Array]:
+    """Drop zero weights, merge identical rows, sort, then shuffle with the seed.
+
+    Averaging the outputs of one site is exact for squared and log loss only; other losses pass
+    `merge_outputs=False`. Also returns each given row's prepared row, or -1 if it was dropped.
+    """
+    kept, site = weight > 0, np.full(len(X), -1)
+    key = X if merge_outputs else np.hstack([X, Y])
+    rank = row_ranks(key if kept.all() else key[kept])
+    site[kept] = np.random.default_rng(seed).permutation(rank.max() + 1)[rank]
+    return merge_rows(Rows.of(X, Y, weight), site), site
+
+
+def joined(*parts: Rows) -> Rows:
+    """A copy of the rows, in order."""
+    return Rows(*map(np.concatenate, zip(*(part.columns for part in parts))))
+
+
+def merge_rows(rows: Rows, site: Array) -> Rows:
+    """Merge rows that share a `site`, at the first one's X. A site of -1 drops a row."""
+    kept, first = np.flatnonzero(site >= 0), np.empty(site.max() + 1, np.intp)
+    first[site[kept[::-1]]] = kept[::-1]
+    if len(kept) == len(first):
+        return Rows(*(column.take(first, axis=0) for column in rows.columns))
+    X, base, site, weight = rows.X[first], rows.Y[first], site[kept], rows.weight[kept, None]
+
+    def site_sums(values: Array) -> Array:
+        return np.column_stack([np.bincount(site, column, len(first)) for column in values.T])
+
+    # Offsets from one member keep the mean of equal outputs exact.
+    offset = rows.Y[kept] - base[site]
+    total = site_sums(weight)
+    shift = site_sums(weight * offset) / total
+    scatter = site_sums(weight * (offset - shift[site]) ** 2 + rows.scatter[kept])
+    return Rows(X, base + shift, total[:, 0], scatter)
+
+
+def row_ranks(key: Array) -> Array:
+    """Each row's place among the distinct rows, in lexicographic order."""
+    return fetched_ranks(lambda index, start: key[index, start : start + 1], *key.shape)
+
+
+def fetched_ranks(fetch: Callable[[Array, int], Array], n_rows: int, n_columns: int) -> Array:
+    """`row_ranks`, where `fetch(index, start)` gives some rows' columns, one or more from `start`.
+
+    Later columns are read only for rows still tied, so continuous data cost one sort.
+    """
+    values = fetch(np.arange(n_rows), 0)[:, 0]
+    order, start = np.argsort(values), 1
+    is_first = np.r_[True, np.diff(values[order]) != 0]
+    while start < n_columns and not is_first.all():
+        tied = np.flatnonzero(~(is_first & np.r_[is_first[1:], True]))
+        columns, code = fetch(order[tied], start), np.cumsum(is_first)[tied]
+        rank = np.unique(columns, return_inverse=True, axis=0 if columns.shape[1] > 1 else None)[1]
+        code = code * len(tied) + rank.ravel()
+        within = np.argsort(code)
+        order[tied] = order[tied[within]]
+        is_first[tied[1:]] |= np.diff(code[within]) != 0
+        start += columns.shape[1]
+    ranks = np.empty(n_rows, np.intp)
+    ranks[order] = np.cumsum(is_first) - 1
+    return ranks

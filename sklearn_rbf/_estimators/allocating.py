@@ -1,23 +1,23 @@
 """A network that grows and prunes its units as it reads a stream."""
 
-from __future__ import annotations
+from dataclasses import dataclass
+from typing import Any
 
-from typing import Any, Self
+from numpy.typing import ArrayLike
 
-import numpy as np
-
-from sklearn_rbf._compute.kernel import Kernel, as_kernel
+from sklearn_rbf._compute.kernel import Kernel
 from sklearn_rbf._data import Rows
 from sklearn_rbf._estimators.parameters import COUNT, Rule
-from sklearn_rbf._estimators.regressor import RBFRegressor
-from sklearn_rbf._methods.allocation.scales import Settings
-from sklearn_rbf._methods.allocation.shuffled import train_allocating
-from sklearn_rbf._methods.allocation.stream import continue_stream
+from sklearn_rbf._estimators.regressor import StreamingRegressor
+from sklearn_rbf._methods.allocation.shuffled import fit_allocating
+from sklearn_rbf._methods.allocation.stream import Stream, continue_stream
+from sklearn_rbf._network import InputMap
 from sklearn_rbf._tuning.job import Fit, Job
-from sklearn_rbf._tuning.losses import SquaredLoss
+from sklearn_rbf._tuning.request import Request
 
 
-class ResourceAllocatingRBF(RBFRegressor):
+@dataclass(eq=False, repr=False, kw_only=True)
+class ResourceAllocatingRBF(StreamingRegressor):
     """A network for streams, which adds units where it errs and prunes those that it does not need.
 
     A row that is both far from all centres and badly predicted gets a unit (Platt 1991). Weights
@@ -55,6 +55,11 @@ class ResourceAllocatingRBF(RBFRegressor):
     weights_ : ndarray of shape (n_centers_,) or (n_centers_, n_outputs)
     intercept_ : float or ndarray of shape (n_outputs,)
 
+    Notes
+    -----
+    `partial_fit` gives the same model however the stream is cut into batches. Of the parameters,
+    only `max_centers` may change on the way.
+
     Examples
     --------
     >>> import numpy as np
@@ -70,62 +75,14 @@ class ResourceAllocatingRBF(RBFRegressor):
 
     _rules = {"max_centers": COUNT, "horizon": Rule(("auto", None), at_least=1)}
 
-    def __init__(
-        self,
-        *,
-        kernel: str | Kernel = "auto",
-        metric: Any = "auto",
-        overlap: float | str = "auto",
-        max_centers: int = 100,
-        horizon: float | str | None = "auto",
-        random_state: Any = 0,
-        verbose: bool = False,
-    ) -> None:
-        self.kernel = kernel
-        self.metric = metric
-        self.overlap = overlap
-        self.max_centers = max_centers
-        self.horizon = horizon
-        self.random_state = random_state
-        self.verbose = verbose
+    kernel: str | Kernel = "auto"
+    metric: str | ArrayLike | InputMap = "auto"
+    overlap: float | str = "auto"
+    max_centers: int = 100
+    horizon: float | str | None = "auto"
 
-    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Learn from the next rows of the stream, in their order.
+    def _train(self, rows: Rows, request: Request, job: Job) -> Fit:
+        return fit_allocating(rows, request, job)
 
-        The model is the same however the stream is cut into batches, and it may go on from `fit`.
-        Of the parameters, only `max_centers` may change on the way. If this fails, the estimator is
-        left as it was.
-
-        Parameters
-        ----------
-        X : array-like of shape (n_samples, n_features)
-        y : array-like of shape (n_samples,) or (n_samples, n_outputs)
-        sample_weight : array-like of shape (n_samples,), optional
-            Multiplies a row's squared error, and zero leaves a row out.
-
-        Returns
-        -------
-        self
-        """
-        stream = vars(self).get("_stream")
-        with self._fitting(fresh=stream is None):
-            X, y, weight = self._check_training_data(X, y, sample_weight, reset=stream is None)
-            Y = y.reshape(len(y), -1)
-            if stream is not None and Y.shape[1] != self.network_.n_outputs:
-                raise ValueError(
-                    f"y has {Y.shape[1]} outputs, but the stream so far had "
-                    f"{self.network_.n_outputs}. Call fit to start again."
-                )
-            rows = Rows(X, Y, weight, np.zeros(Y.shape)).take(weight > 0)
-            job, is_flat = self._job(SquaredLoss()), y.ndim == 1
-            self._stream, fit = continue_stream(stream, rows, job, self._settings())
-            self._store(fit, is_flat if stream is None else self.network_.flat_output)
-        return self
-
-    def _train(self, rows: Rows, job: Job) -> Fit:
-        self._stream, fit = train_allocating(rows, job, self._settings())
-        return fit
-
-    def _settings(self) -> Settings:
-        kernel = as_kernel(self.kernel)
-        return Settings(kernel, self.metric, self.overlap, self.max_centers, self.horizon)
+    def _continue(self, state: Any, batch: Rows, request: Request, job: Job) -> Stream:
+        return continue_stream(state, batch, request, job)

@@ -1,20 +1,28 @@
 """The blend that leaves nothing to choose."""
 
-from __future__ import annotations
-
-from typing import Any
+from dataclasses import dataclass
 
 from sklearn_rbf._data import Rows
+from sklearn_rbf._estimators.base import RBFEstimator
 from sklearn_rbf._estimators.classifier import RBFClassifier
 from sklearn_rbf._estimators.parameters import Rule
 from sklearn_rbf._estimators.regressor import RBFRegressor
-from sklearn_rbf._methods.blend import fit_auto
+from sklearn_rbf._methods.blend import fit_blend
 from sklearn_rbf._tuning.job import Fit, Job
+from sklearn_rbf._tuning.request import Request
 
-_RULES = {"effort": Rule(above=0, at_most=100)}
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class _Auto(RBFEstimator):
+    effort: float = 1.0
+
+    _rules = {"effort": Rule(above=0, at_most=100)}
+
+    def _train(self, rows: Rows, request: Request, job: Job) -> Fit:
+        return fit_blend(rows, request, job)
 
 
-class AutoRBFRegressor(RBFRegressor):
+class AutoRBFRegressor(RBFRegressor, _Auto):
     """The lowest error with no choices to make: a blend of the networks that suit the data.
 
     It takes raw columns and any number of rows.
@@ -45,20 +53,9 @@ class AutoRBFRegressor(RBFRegressor):
     True
     """
 
-    _rules = _RULES
 
-    def __init__(
-        self, *, effort: float = 1.0, random_state: Any = 0, verbose: bool = False
-    ) -> None:
-        self.effort = effort
-        self.random_state = random_state
-        self.verbose = verbose
-
-    def _train(self, rows: Rows, job: Job) -> Fit:
-        return fit_auto(rows, job, self.effort)
-
-
-class AutoRBFClassifier(RBFClassifier):
+@dataclass(eq=False, repr=False, kw_only=True)
+class AutoRBFClassifier(RBFClassifier, _Auto):
     """`AutoRBFRegressor` for classes: tuned and blended by log loss, and calibrated.
 
     Parameters
@@ -82,21 +79,3 @@ class AutoRBFClassifier(RBFClassifier):
     >>> AutoRBFClassifier().fit(X[::2], y[::2]).score(X[1::2], y[1::2]) > 0.93
     True
     """
-
-    _rules = _RULES
-
-    def __init__(
-        self,
-        *,
-        effort: float = 1.0,
-        class_weight: Any = None,
-        random_state: Any = 0,
-        verbose: bool = False,
-    ) -> None:
-        self.effort = effort
-        self.class_weight = class_weight
-        self.random_state = random_state
-        self.verbose = verbose
-
-    def _train(self, rows: Rows, job: Job) -> Fit:
-        return fit_auto(rows, job, self.effort)

@@ -1,14 +1,13 @@
 """What all estimators share: checks, the seed, and showing what was chosen."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from numbers import Integral
-from typing import Any, TypeVar
+from typing import Any, ClassVar, Self, TypeVar
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 from sklearn.utils import check_array, check_random_state
 from sklearn.utils.validation import check_is_fitted
@@ -16,11 +15,10 @@ from sklearn.utils.validation import check_is_fitted
 from sklearn_rbf._data import Array, Rows
 from sklearn_rbf._estimators.parameters import SHARED_RULES, Rule
 from sklearn_rbf._estimators.spread_warnings import warn_if_ignored, warn_if_too_narrow
-from sklearn_rbf._network.network import RBFNetwork
-from sklearn_rbf._network.patches import PatchNetwork
-from sklearn_rbf._network.single import SingleNetwork
-from sklearn_rbf._tuning.job import Fit, Job, is_auto
+from sklearn_rbf._network import PatchNetwork, RBFNetwork, SingleNetwork
+from sklearn_rbf._tuning.job import Chosen, Fit, Job
 from sklearn_rbf._tuning.losses import Loss
+from sklearn_rbf._tuning.request import Request, is_auto
 
 Network = TypeVar("Network", bound=RBFNetwork)
 
@@ -28,14 +26,44 @@ Network = TypeVar("Network", bound=RBFNetwork)
 _LARGEST = 1e150
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class RBFEstimator(BaseEstimator):
-    """A family subclasses this with its `__init__`, its `_rules` and its `_train`."""
+    """A family subclasses this with its parameters as fields, their `_rules` and its `_train`."""
 
-    _rules: dict[str, Rule] = {}
-    network_: RBFNetwork
+    random_state: int | np.random.RandomState | np.random.Generator | None = 0
+    verbose: int = False
 
-    def _train(self, rows: Rows, job: Job) -> Fit:
+    _rules: ClassVar[dict[str, Rule]] = {}
+    network_: RBFNetwork = field(init=False)
+
+    def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Fit the network. If this fails, the estimator is left as it was.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+        y : array-like of shape (n_samples,) or (n_samples, n_outputs)
+            For a classifier, one column of labels of any kind.
+        sample_weight : array-like of shape (n_samples,), optional
+            A weight of two is the same as a repeated row, and zero leaves a row out.
+
+        """
+        with self._fitting(fresh=not getattr(self, "warm_start", False)):
+            self._fit(X, y, sample_weight)
+        return self
+
+    def _fit(self, X: Any, y: Any, sample_weight: Any) -> None:
         raise NotImplementedError
+
+    def _train(self, rows: Rows, request: Request, job: Job) -> Fit:
+        raise NotImplementedError
+
+    def _trained(self, rows: Rows, job: Job) -> Fit:
+        request = Request.parse(**vars(self))
+        fit = self._train(rows, request, job)
+        self._warn_about_spread(fit.network, rows)
+        self._state = fit.state
+        return fit
 
     @contextmanager
     def _fitting(self, *, fresh: bool = True) -> Iterator[None]:
@@ -59,19 +87,12 @@ class RBFEstimator(BaseEstimator):
             raise
 
     def _job(self, loss: Loss) -> Job:
-        state = getattr(self, "random_state", 0)
+        state: Any = self.random_state
         if isinstance(state, np.random.Generator):
             state = state.integers(2**31)
         elif not isinstance(state, Integral):
             state = check_random_state(state).randint(2**31)
-        return Job(loss, int(state), bool(getattr(self, "verbose", False)))
-
-    def _effective_metric(self) -> Any:
-        """Lengths and centres that the user gives are in the user's own units."""
-        given = (getattr(self, name, "auto") for name in ("spread", "centers"))
-        if is_auto(self.metric) and not all(isinstance(value, str) for value in given):
-            return "euclidean"
-        return self.metric
+        return Job(loss, int(state), bool(self.verbose))
 
     def _warn_about_spread(self, network: RBFNetwork, rows: Rows) -> None:
         names = ("spread", "overlap")
@@ -82,11 +103,13 @@ class RBFEstimator(BaseEstimator):
             warn_if_ignored(network.layer, given[0])
             warn_if_too_narrow(network.layer, rows.X)
 
-    def _show(self, fit: Fit, flat_output: bool) -> None:
+    def _show(self, network: RBFNetwork, chosen: Chosen, flat_output: bool) -> None:
         """Set the public attributes that describe a fit."""
-        shown = fit.chosen
-        if isinstance(fit.network, SingleNetwork):
-            shown = _describe(fit.network, flat_output) | shown
+        shown = dict(chosen)
+        if isinstance(network, SingleNetwork):
+            shown = _describe(network, flat_output) | shown
+            if not network.layer.kernel.formula.has_width:  # any other value would draw a warning
+                shown |= dict.fromkeys(shown.keys() & {"spread", "overlap"}, "auto")
         for name, value in shown.items():
             setattr(self, f"{name}_", value)
 

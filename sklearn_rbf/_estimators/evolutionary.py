@@ -1,60 +1,35 @@
 """Units and their spreads found by a genetic search."""
 
-from __future__ import annotations
+from dataclasses import dataclass
 
-from typing import Any
+from numpy.typing import ArrayLike
 
-from sklearn.base import is_classifier
-
-from sklearn_rbf._compute.kernel import Kernel, as_kernel
+from sklearn_rbf._compute.kernel import Kernel
 from sklearn_rbf._data import Rows
 from sklearn_rbf._estimators.base import RBFEstimator
 from sklearn_rbf._estimators.classifier import RBFClassifier
 from sklearn_rbf._estimators.parameters import COUNT
 from sklearn_rbf._estimators.regressor import RBFRegressor
-from sklearn_rbf._methods.selection.evolution import train_evolution
+from sklearn_rbf._methods.selection.evolution import fit_evolution
+from sklearn_rbf._network import InputMap
 from sklearn_rbf._tuning.job import Fit, Job
+from sklearn_rbf._tuning.request import Request
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class _Evolutionary(RBFEstimator):
     _rules = {"population_size": COUNT, "max_iter": COUNT}
 
-    def __init__(
-        self,
-        *,
-        kernel: str | Kernel = "auto",
-        metric: Any = "auto",
-        spread: float | str = "auto",
-        alpha: float | str = "auto",
-        max_centers: int | str = "auto",
-        population_size: int = 6,
-        max_iter: int = 20,
-        random_state: Any = 0,
-        verbose: bool = False,
-    ) -> None:
-        self.kernel = kernel
-        self.metric = metric
-        self.spread = spread
-        self.alpha = alpha
-        self.max_centers = max_centers
-        self.population_size = population_size
-        self.max_iter = max_iter
-        self.random_state = random_state
-        self.verbose = verbose
+    kernel: str | Kernel = "auto"
+    metric: str | ArrayLike | InputMap = "auto"
+    spread: float | str = "auto"
+    alpha: float | str = "auto"
+    max_centers: int | str = "auto"
+    population_size: int = 6
+    max_iter: int = 20
 
-    def _train(self, rows: Rows, job: Job) -> Fit:
-        return train_evolution(
-            rows,
-            job,
-            kernel=as_kernel(self.kernel),
-            metric=self._effective_metric(),
-            spread=self.spread,
-            alpha=self.alpha,
-            max_centers=self.max_centers,
-            population_size=self.population_size,
-            max_iter=self.max_iter,
-            hold_out=is_classifier(self),
-        )
+    def _train(self, rows: Rows, request: Request, job: Job) -> Fit:
+        return fit_evolution(rows, request, job)
 
 
 class EvolutionaryRBFRegressor(RBFRegressor, _Evolutionary):
@@ -112,6 +87,7 @@ class EvolutionaryRBFRegressor(RBFRegressor, _Evolutionary):
     """
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class EvolutionaryRBFClassifier(RBFClassifier, _Evolutionary):
     """A small classifier whose centres, spreads and size are found by a genetic search.
 
@@ -142,30 +118,3 @@ class EvolutionaryRBFClassifier(RBFClassifier, _Evolutionary):
     >>> EvolutionaryRBFClassifier(max_centers=8).fit(X, y).predict([[0, 1], [1, -0.5]])
     array([0, 1])
     """
-
-    def __init__(
-        self,
-        *,
-        kernel: str | Kernel = "auto",
-        metric: Any = "auto",
-        spread: float | str = "auto",
-        alpha: float | str = "auto",
-        max_centers: int | str = "auto",
-        population_size: int = 6,
-        max_iter: int = 20,
-        class_weight: Any = None,
-        random_state: Any = 0,
-        verbose: bool = False,
-    ) -> None:
-        super().__init__(
-            kernel=kernel,
-            metric=metric,
-            spread=spread,
-            alpha=alpha,
-            max_centers=max_centers,
-            population_size=population_size,
-            max_iter=max_iter,
-            random_state=random_state,
-            verbose=verbose,
-        )
-        self.class_weight = class_weight

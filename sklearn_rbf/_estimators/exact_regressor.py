@@ -1,27 +1,29 @@
 """What the regressors with a unit on every sample share: residuals and standard deviations."""
 
-from __future__ import annotations
-
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
+from sklearn_rbf._compute.kernel import Kernel
 from sklearn_rbf._data import Array, Rows, prepare_rows
-from sklearn_rbf._estimators.parameters import Rule
+from sklearn_rbf._estimators.base import RBFEstimator
 from sklearn_rbf._estimators.regressor import RBFRegressor
-from sklearn_rbf._methods.exact.error_bars import ErrorBars
-from sklearn_rbf._methods.exact.regularization import FullFit
-from sklearn_rbf._tuning.job import Fit, Job
-
-SOLVER_RULES = {"solver": Rule(("auto", "direct", "patches"))}
+from sklearn_rbf._network import InputMap
+from sklearn_rbf._tuning.job import Job
 
 
-class FullRegressor(RBFRegressor):
-    _rules = SOLVER_RULES
+@dataclass(eq=False, repr=False, kw_only=True)
+class ExactParameters(RBFEstimator):
+    kernel: str | Kernel = "auto"
+    spread: float | str = "auto"
+    degree: int | str = "auto"
+    metric: str | ArrayLike | InputMap = "auto"
+    solver: str = "auto"
 
-    def _fit_full(self, rows: Rows, job: Job) -> FullFit:
-        raise NotImplementedError
 
+class ExactRegressor(RBFRegressor):
     def _merge(self, rows: Rows, site: Array) -> tuple[Rows, Array]:
         return rows, site
 
@@ -30,10 +32,6 @@ class FullRegressor(RBFRegressor):
         self._site = site
         self._offsets = np.where(site[:, None] < 0, np.nan, Y - rows.Y[site])
         return rows
-
-    def _train(self, rows: Rows, job: Job) -> Fit:
-        self._error_bars = ErrorBars(self._fit_full(rows, job))
-        return self._error_bars.full.fit
 
     def predict(self, X: Any, return_std: bool = False) -> Any:
         """Predict y, and optionally how wrong each prediction may be.
@@ -54,7 +52,7 @@ class FullRegressor(RBFRegressor):
         values = network.predict(X)
         if not return_std:
             return values
-        return values, self._error_bars.deviations(network.check_rows(X)).reshape(values.shape)
+        return values, self._state.deviations(network.check_rows(X)).reshape(values.shape)
 
     def loo_residuals(self) -> Array:
         """Each training row's y, minus the prediction made without any row at its place.
@@ -72,5 +70,5 @@ class FullRegressor(RBFRegressor):
                 "loo_residuals needs the training rows, which a fit on Dask does not keep. Fit "
                 "locally."
             )
-        residuals = self._error_bars.residuals[self._site] + self._offsets
+        residuals = self._state.residuals[self._site] + self._offsets
         return residuals[:, 0] if flat else residuals

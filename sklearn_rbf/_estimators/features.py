@@ -1,29 +1,48 @@
-"""The hidden layer as a transformer."""
+"""The hidden layer of a two-stage network: its parameters, and as a transformer."""
 
-from __future__ import annotations
-
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import check_array, check_consistent_length
 from sklearn.utils.multiclass import type_of_target
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from sklearn_rbf._compute.kernel import Kernel
 from sklearn_rbf._compute.memory import require_memory
 from sklearn_rbf._data import Array, prepare_rows
 from sklearn_rbf._estimators.base import RBFEstimator, check_magnitude, check_weights
-from sklearn_rbf._estimators.hidden_layer import LAYER_RULES, layer_spec
+from sklearn_rbf._estimators.parameters import Rule
+from sklearn_rbf._hidden.lengths import SPREAD_RULES
 from sklearn_rbf._methods.two_stage.layer_search import untuned_layer
-from sklearn_rbf._network.single import SingleNetwork
-from sklearn_rbf._network.tail import Tail
-from sklearn_rbf._tuning.job import Fit
+from sklearn_rbf._methods.two_stage.placement import CENTER_RULES
+from sklearn_rbf._network import InputMap, SingleNetwork, Tail
 from sklearn_rbf._tuning.losses import SquaredLoss
 from sklearn_rbf._tuning.metric.fixed_maps import LEARNED_METRICS
+from sklearn_rbf._tuning.request import Request
 
 
-class RBFFeatures(ClassNamePrefixFeaturesOutMixin, TransformerMixin, RBFEstimator):
+@dataclass(eq=False, repr=False, kw_only=True)
+class HiddenLayerParameters(RBFEstimator):
+    n_centers: int | str = "auto"
+    centers: str | ArrayLike = "kmeans"
+    spread: float | str | ArrayLike = "auto"
+    overlap: float | str = "auto"
+    kernel: str | Kernel = "auto"
+    metric: str | ArrayLike | InputMap = "auto"
+    normalize: bool = False
+    fuzziness: float | str = "auto"
+
+    _rules = {
+        "centers": Rule(CENTER_RULES, array=True),
+        "spread": Rule(("auto", *SPREAD_RULES), above=0, array=True),
+        "fuzziness": Rule(("auto",), above=1),
+    }
+
+
+class RBFFeatures(ClassNamePrefixFeaturesOutMixin, TransformerMixin, HiddenLayerParameters):
     """The activations of a two-stage network's hidden layer, as features for any later step.
 
     Parameters
@@ -57,33 +76,6 @@ class RBFFeatures(ClassNamePrefixFeaturesOutMixin, TransformerMixin, RBFEstimato
            [0.3679, 0.3679]])
     """
 
-    _rules = LAYER_RULES
-
-    def __init__(
-        self,
-        *,
-        n_centers: int | str = "auto",
-        centers: Any = "kmeans",
-        spread: Any = "auto",
-        overlap: float | str = "auto",
-        kernel: Any = "auto",
-        metric: Any = "auto",
-        normalize: bool = False,
-        fuzziness: float | str = "auto",
-        random_state: Any = 0,
-        verbose: bool = False,
-    ) -> None:
-        self.n_centers = n_centers
-        self.centers = centers
-        self.spread = spread
-        self.overlap = overlap
-        self.kernel = kernel
-        self.metric = metric
-        self.normalize = normalize
-        self.fuzziness = fuzziness
-        self.random_state = random_state
-        self.verbose = verbose
-
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Place the units. If this fails, the transformer is left as it was.
 
@@ -94,22 +86,19 @@ class RBFFeatures(ClassNamePrefixFeaturesOutMixin, TransformerMixin, RBFEstimato
             Used only by a learned metric.
         sample_weight : array-like of shape (n_samples,), optional
 
-        Returns
-        -------
-        self
         """
         with self._fitting():
             X = validate_data(self, X, dtype=np.float64)
             check_magnitude(X=X)
             job, weight = self._job(SquaredLoss()), check_weights(sample_weight, len(X))
             rows = prepare_rows(X, self._targets(X, y), weight, job.seed)[0]
-            layer, shown = untuned_layer(rows, job, layer_spec(self))
+            layer, shown = untuned_layer(rows, Request.parse(**vars(self)), job)
             # With no outputs, it serves to check queries and to describe the layer.
             bare = SingleNetwork(
                 layer, np.empty((len(layer), 0)), Tail.constant(False), np.empty((0, 0))
             )
             self._warn_about_spread(bare, rows)
-            self._show(Fit(bare, shown), flat_output=False)
+            self._show(bare, shown, flat_output=False)
             del self.weights_, self.intercept_  # type: ignore[attr-defined]
             self._bare = self._labelled(bare, flat_output=False)
             self._n_features_out = len(layer)

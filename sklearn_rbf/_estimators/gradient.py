@@ -1,11 +1,11 @@
 """Networks whose centres, spreads, input map and weights are all trained by gradient descent."""
 
-from __future__ import annotations
-
-from dataclasses import replace
-from typing import Any, Self
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import is_classifier
 
 from sklearn_rbf._compute.kernel import Kernel
 from sklearn_rbf._data import Rows
@@ -13,63 +13,44 @@ from sklearn_rbf._estimators.base import RBFEstimator
 from sklearn_rbf._estimators.classifier import RBFClassifier
 from sklearn_rbf._estimators.parameters import AUTO_COUNT, FLAG
 from sklearn_rbf._estimators.regressor import RBFRegressor
-from sklearn_rbf._methods.gradient.supervised import train_gradient
-from sklearn_rbf._network.single import SingleNetwork
+from sklearn_rbf._methods.gradient.supervised import fit_gradient
+from sklearn_rbf._network import InputMap, SingleNetwork
 from sklearn_rbf._tuning.job import Fit, Job
+from sklearn_rbf._tuning.request import Request
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class _GradientRBF(RBFEstimator):
     _rules = {"max_iter": AUTO_COUNT, "early_stopping": FLAG, "warm_start": FLAG}
 
-    def __init__(
-        self,
-        *,
-        n_centers: int | str = "auto",
-        kernel: str | Kernel = "auto",
-        metric: Any = "auto",
-        max_iter: int | str = "auto",
-        early_stopping: bool = True,
-        warm_start: bool = False,
-        random_state: Any = 0,
-        verbose: int = 0,
-    ) -> None:
-        self.n_centers = n_centers
-        self.kernel = kernel
-        self.metric = metric
-        self.max_iter = max_iter
-        self.early_stopping = early_stopping
-        self.warm_start = warm_start
-        self.random_state = random_state
-        self.verbose = verbose
+    n_centers: int | str = "auto"
+    kernel: str | Kernel = "auto"
+    metric: str | ArrayLike | InputMap = "auto"
+    max_iter: int | str = "auto"
+    early_stopping: bool = True
+    warm_start: bool = False
 
-    def _descend(self, rows: Rows, job: Job, earlier: Any, n_held_out: int | None) -> Fit:
+    def _train(self, rows: Rows, request: Request, job: Job) -> Fit:
+        earlier = vars(self).get("network_")
+        earlier = getattr(earlier, "inner", earlier)  # a classifier's scores
         if earlier is not None:
-            self._check_continues(earlier, rows)
-        fit = train_gradient(
-            rows,
-            job,
-            kernel=self.kernel,
-            metric=self._effective_metric(),
-            n_centers=self.n_centers,
-            max_iter=self.max_iter,
-            early_stopping=self.early_stopping,
-            n_held_out=n_held_out,
-            start=earlier,
-        )
+            self._check_continues(earlier, rows, request)
+        # A classifier needs held-out rows in any case, to be calibrated on.
+        n_held_out = None if self.early_stopping or is_classifier(self) else 0
+        fit = fit_gradient(rows, request, job, n_held_out=n_held_out, start=earlier)
         if earlier is not None:
             fit.chosen["loss_curve"] = np.r_[vars(self)["loss_curve_"], fit.chosen["loss_curve"]]
         return fit
 
-    def _check_continues(self, earlier: SingleNetwork, rows: Rows) -> None:
+    def _check_continues(self, earlier: SingleNetwork, rows: Rows, request: Request) -> None:
         names = tuple(getattr(self, "feature_names_in_", ())) or None
-        kernel = self.kernel if isinstance(self.kernel, str) else self.kernel.shown
+        count = request.n_centers or len(earlier.layer)
         changed = {
             "the columns of X": rows.X.shape[1] != earlier.n_features
             or names != self.network_.feature_names,
             "the number of outputs": rows.Y.shape[1] != earlier.n_outputs,
-            "kernel": kernel not in ("auto", earlier.layer.kernel.shown),
-            "n_centers": self.n_centers != "auto"
-            and len(earlier.layer) not in (self.n_centers, min(int(self.n_centers), len(rows))),
+            "kernel": not request.chooses_kernel and request.kernel != earlier.layer.kernel,
+            "n_centers": len(earlier.layer) not in (count, min(count, len(rows))),
         }
         for name, differs in changed.items():
             if differs:
@@ -131,11 +112,8 @@ class GradientRBFRegressor(RBFRegressor, _GradientRBF):
     True
     """
 
-    def _train(self, rows: Rows, job: Job) -> Fit:
-        earlier = getattr(self, "network_", None)
-        return self._descend(rows, job, earlier, None if self.early_stopping else 0)
 
-
+@dataclass(eq=False, repr=False, kw_only=True)
 class GradientRBFClassifier(RBFClassifier, _GradientRBF):
     """`GradientRBFRegressor`'s network, trained on the log loss of its softmax and calibrated.
 
@@ -164,42 +142,8 @@ class GradientRBFClassifier(RBFClassifier, _GradientRBF):
     array([0, 1])
     """
 
-    def __init__(
-        self,
-        *,
-        n_centers: int | str = "auto",
-        kernel: str | Kernel = "auto",
-        metric: Any = "auto",
-        max_iter: int | str = "auto",
-        early_stopping: bool = True,
-        warm_start: bool = False,
-        class_weight: Any = None,
-        random_state: Any = 0,
-        verbose: int = 0,
-    ) -> None:
-        super().__init__(
-            n_centers=n_centers,
-            kernel=kernel,
-            metric=metric,
-            max_iter=max_iter,
-            early_stopping=early_stopping,
-            warm_start=warm_start,
-            random_state=random_state,
-            verbose=verbose,
-        )
-        self.class_weight = class_weight
-
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        earlier = getattr(self, "classes_", None) if self.warm_start else None
-        with self._fitting(fresh=False):
-            super().fit(X, y, sample_weight)
-            if earlier is not None and not np.array_equal(earlier, self.classes_):
-                raise _cannot_continue("the classes")
-        return self
-
-    def _train(self, rows: Rows, job: Job) -> Fit:
-        earlier = getattr(self, "network_", None)
-        fit = self._descend(rows, job, None if earlier is None else earlier.scores, None)
-        if fit.held_out is None:  # too few rows to hold any out
-            return replace(fit, held_out=fit.network.evaluate(rows.X))
-        return fit
+    def _fit(self, X: Any, y: Any, sample_weight: Any) -> None:
+        earlier = vars(self).get("classes_")
+        super()._fit(X, y, sample_weight)
+        if earlier is not None and not np.array_equal(earlier, self.classes_):
+            raise _cannot_continue("the classes")

@@ -1,66 +1,34 @@
 """Normalised kernel averages."""
 
-from __future__ import annotations
+from dataclasses import dataclass, replace
 
-from dataclasses import replace
-from typing import Any
-
+from numpy.typing import ArrayLike
 from sklearn.base import is_classifier
 
-from sklearn_rbf._compute.kernel import Kernel, as_kernel
-from sklearn_rbf._compute.profiles import PROFILES
+from sklearn_rbf._compute.kernel import Kernel
 from sklearn_rbf._data import Rows
 from sklearn_rbf._estimators.base import RBFEstimator
 from sklearn_rbf._estimators.classifier import RBFClassifier
 from sklearn_rbf._estimators.regressor import RBFRegressor
 from sklearn_rbf._estimators.spread_warnings import warn_if_too_narrow
-from sklearn_rbf._methods.kernel_average import least_spread, train_kernel_average
-from sklearn_rbf._network.network import RBFNetwork
-from sklearn_rbf._network.single import SingleNetwork
-from sklearn_rbf._tuning.job import Fit, Job, is_auto
+from sklearn_rbf._methods.kernel_average import fit_kernel_average, least_spread
+from sklearn_rbf._network import InputMap, RBFNetwork, SingleNetwork
+from sklearn_rbf._tuning.job import Fit, Job
+from sklearn_rbf._tuning.request import Request
 
 
-def _fading_kernel(kernel: str | Kernel) -> Kernel:
-    """The record for a `kernel` parameter, which must fade with distance."""
-    record = as_kernel(kernel)
-    if not record.formula.decays:
-        fading = ", ".join(repr(name) for name, profile in PROFILES.items() if profile.decays)
-        raise ValueError(
-            f"The {record.name!r} kernel grows with distance, but an average must count near rows "
-            f"the most. Use one of {fading}."
-        )
-    return record
-
-
+@dataclass(eq=False, repr=False, kw_only=True)
 class _KernelAverage(RBFEstimator):
-    def __init__(
-        self,
-        *,
-        kernel: str | Kernel = "auto",
-        metric: Any = "auto",
-        spread: float | str = "auto",
-        random_state: Any = 0,
-        verbose: bool = False,
-    ) -> None:
-        self.kernel = kernel
-        self.metric = metric
-        self.spread = spread
-        self.random_state = random_state
-        self.verbose = verbose
+    kernel: str | Kernel = "auto"
+    metric: str | ArrayLike | InputMap = "auto"
+    spread: float | str = "auto"
 
-    def _train(self, rows: Rows, job: Job) -> Fit:
-        return train_kernel_average(
-            rows,
-            job,
-            kernel=_fading_kernel(self.kernel),
-            metric=self._effective_metric(),
-            spread=self.spread,
-            as_shares=is_classifier(self),
-        )
+    def _train(self, rows: Rows, request: Request, job: Job) -> Fit:
+        return fit_kernel_average(rows, request, job, as_shares=is_classifier(self))
 
     def _warn_about_spread(self, network: RBFNetwork, rows: Rows) -> None:
         """Narrow units may suit an average, but not ones so narrow that it is only steps."""
-        if is_auto(self.spread) or not isinstance(network, SingleNetwork):
+        if isinstance(self.spread, str) or not isinstance(network, SingleNetwork):
             return
         layer = network.layer
         if layer.spreads < 0.99 * least_spread(rows.X, layer.input_map, layer.kernel):
@@ -110,6 +78,7 @@ class GRNNRegressor(RBFRegressor, _KernelAverage):
     """
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class PNNClassifier(RBFClassifier, _KernelAverage):
     """The probabilistic network: the class with the largest sum of activations.
 
@@ -140,18 +109,3 @@ class PNNClassifier(RBFClassifier, _KernelAverage):
     >>> model.predict([[2], [4]]).tolist()
     ['low', 'high']
     """
-
-    def __init__(
-        self,
-        *,
-        kernel: str | Kernel = "auto",
-        metric: Any = "auto",
-        spread: float | str = "auto",
-        class_weight: Any = None,
-        random_state: Any = 0,
-        verbose: bool = False,
-    ) -> None:
-        super().__init__(
-            kernel=kernel, metric=metric, spread=spread, random_state=random_state, verbose=verbose
-        )
-        self.class_weight = class_weight

@@ -1,23 +1,22 @@
 """The network that passes through every point."""
 
-from __future__ import annotations
-
 import warnings
-from typing import Any
+from dataclasses import replace
 
 import numpy as np
 
 from sklearn_rbf._data import Array, Rows
-from sklearn_rbf._estimators.exact_regressor import FullRegressor
+from sklearn_rbf._estimators.exact_regressor import ExactParameters, ExactRegressor
+from sklearn_rbf._estimators.parameters import Rule
 from sklearn_rbf._methods.exact.near_repeats import merge_near_repeats
-from sklearn_rbf._methods.exact.regularization import FullFit, fit_full
-from sklearn_rbf._methods.exact.solver_choice import plan_solve
-from sklearn_rbf._tuning.job import Job
-from sklearn_rbf._tuning.kernel_search.stages import Wishes
-from sklearn_rbf._tuning.setting import EXACT
+from sklearn_rbf._methods.exact.regularization import fit_exact
+from sklearn_rbf._methods.exact.solver import EXACT
+from sklearn_rbf._methods.exact.solver_choice import choose_solver
+from sklearn_rbf._tuning.job import Fit, Job
+from sklearn_rbf._tuning.request import Request
 
 
-class RBFInterpolator(FullRegressor):
+class RBFInterpolator(ExactRegressor, ExactParameters):
     """Exact interpolation of scattered data, with a unit on every sample.
 
     Repeated points, and points too close to tell apart, count once with their weighted mean of y.
@@ -61,30 +60,11 @@ class RBFInterpolator(FullRegressor):
     array([101. , 100.5])
     """
 
-    def __init__(
-        self,
-        *,
-        kernel: Any = "auto",
-        spread: float | str = "auto",
-        degree: int | str = "auto",
-        metric: Any = "auto",
-        solver: str = "auto",
-        random_state: Any = 0,
-        verbose: bool = False,
-    ) -> None:
-        self.kernel = kernel
-        self.spread = spread
-        self.degree = degree
-        self.metric = metric
-        self.solver = solver
-        self.random_state = random_state
-        self.verbose = verbose
-
-    def _wishes(self) -> Wishes:
-        return Wishes(self.kernel, self._effective_metric(), self.spread, 0.0, self.degree)
+    _rules = {"solver": Rule(("auto", "direct", "patches"))}
 
     def _merge(self, rows: Rows, site: Array) -> tuple[Rows, Array]:
-        plan_solve(rows, self._wishes(), self.solver)  # refuses before the neighbour search
+        # This refuses what is too large before the neighbour search.
+        choose_solver(rows, Request.parse(**vars(self), alpha=0.0), may_cap=False)
         rows, place = merge_near_repeats(rows)
         apart = np.sqrt(rows.scatter / rows.weight[:, None])
         if disagreeing := np.count_nonzero((apart > EXACT * rows.y_moments[1]).any(axis=1)):
@@ -95,7 +75,7 @@ class RBFInterpolator(FullRegressor):
             )
         return rows, np.where(site < 0, -1, place[site])
 
-    def _fit_full(self, rows: Rows, job: Job) -> FullFit:
-        full = fit_full(rows, job, self._wishes(), solver=self.solver)
-        del full.fit.chosen["alpha"]
-        return full
+    def _train(self, rows: Rows, request: Request, job: Job) -> Fit:
+        fit = fit_exact(rows, replace(request, alpha=0.0), job, may_cap=False)
+        del fit.chosen["alpha"]
+        return fit

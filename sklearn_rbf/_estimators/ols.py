@@ -1,26 +1,27 @@
 """Units picked from the samples by orthogonal least squares."""
 
-from __future__ import annotations
-
 import warnings
-from typing import Any
+from dataclasses import dataclass
 
-from sklearn.base import is_classifier
+from numpy.typing import ArrayLike
 from sklearn.exceptions import ConvergenceWarning
 
-from sklearn_rbf._compute.kernel import Kernel, as_kernel
+from sklearn_rbf._compute.kernel import Kernel
 from sklearn_rbf._data import Rows
 from sklearn_rbf._estimators.base import RBFEstimator
 from sklearn_rbf._estimators.classifier import RBFClassifier
 from sklearn_rbf._estimators.parameters import AUTO_COUNT, Rule
 from sklearn_rbf._estimators.regressor import RBFRegressor
-from sklearn_rbf._methods.selection.orthogonal import SELECTIONS, train_ols
-from sklearn_rbf._tuning.job import Fit, Job, is_auto
+from sklearn_rbf._methods.selection.orthogonal import SELECTIONS, fit_ols
+from sklearn_rbf._network import InputMap
+from sklearn_rbf._tuning.job import Fit, Job
+from sklearn_rbf._tuning.request import Request
 
 # Of y's variance: a goal that is missed by less is missed by rounding.
 _NEAR_GOAL = 1e-10
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class _OLS(RBFEstimator):
     _rules = {
         "goal": Rule((None,), at_least=0),
@@ -28,60 +29,32 @@ class _OLS(RBFEstimator):
         "selection": Rule(SELECTIONS),
     }
 
-    def __init__(
-        self,
-        *,
-        kernel: str | Kernel = "auto",
-        metric: Any = "auto",
-        spread: float | str = "auto",
-        goal: float | None = None,
-        max_centers: int | str = "auto",
-        alpha: float | str = "auto",
-        selection: str = "refined",
-        max_candidates: int | str = "auto",
-        random_state: Any = 0,
-        verbose: bool = False,
-    ) -> None:
-        self.kernel = kernel
-        self.metric = metric
-        self.spread = spread
-        self.goal = goal
-        self.max_centers = max_centers
-        self.alpha = alpha
-        self.selection = selection
-        self.max_candidates = max_candidates
-        self.random_state = random_state
-        self.verbose = verbose
+    kernel: str | Kernel = "auto"
+    metric: str | ArrayLike | InputMap = "auto"
+    spread: float | str = "auto"
+    goal: float | None = None
+    max_centers: int | str = "auto"
+    alpha: float | str = "auto"
+    selection: str = "refined"
+    max_candidates: int | str = "auto"
 
-    def _train(self, rows: Rows, job: Job) -> Fit:
-        fit = train_ols(
-            rows,
-            job,
-            kernel=as_kernel(self.kernel),
-            metric=self._effective_metric(),
-            spread=self.spread,
-            alpha=self.alpha,
-            goal=self.goal,
-            max_centers=self.max_centers,
-            max_candidates=self.max_candidates,
-            selection=self.selection,
-            hold_out=is_classifier(self),
-        )
-        self._warn_if_goal_missed(fit.chosen["loss_curve"], rows)
-        return fit
-
-    def _warn_if_goal_missed(self, curve: Any, rows: Rows) -> None:
-        """A user who sets `max_centers` expects it to come first; otherwise a miss is news."""
-        if self.goal is None or not is_auto(self.max_centers):
-            return
-        if curve[-1] > self.goal * (1 + 1e-6) + _NEAR_GOAL * rows.y_moments[1].max() ** 2:
+    def _train(self, rows: Rows, request: Request, job: Job) -> Fit:
+        fit, goal = fit_ols(rows, request, job), request.goal
+        curve, rounding = fit.chosen["loss_curve"], _NEAR_GOAL * rows.y_moments[1].max() ** 2
+        # A user who sets `max_centers` expects it to come first; otherwise a miss is news.
+        if (
+            goal is not None
+            and not request.max_centers
+            and curve[-1] > goal * (1 + 1e-6) + rounding
+        ):
             warnings.warn(
-                f"The goal of {self.goal:.3g} is out of reach: {len(curve)} units leave a training "
+                f"The goal of {goal:.3g} is out of reach: {len(curve)} units leave a training "
                 f"MSE of {curve[-1]:.3g}, and no other candidate lowers it. Raise goal, lower "
                 "spread or alpha, or leave goal=None to stop by validation.",
                 ConvergenceWarning,
                 stacklevel=4,
             )
+        return fit
 
 
 class OLSRBF(RBFRegressor, _OLS):
@@ -140,6 +113,7 @@ class OLSRBF(RBFRegressor, _OLS):
     """
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class OLSRBFClassifier(RBFClassifier, _OLS):
     """A small classifier whose units are picked from the samples by orthogonal least squares.
 
@@ -171,32 +145,3 @@ class OLSRBFClassifier(RBFClassifier, _OLS):
     >>> OLSRBFClassifier(max_centers=8).fit(X, y).predict([[0, 1], [1, -0.5]])
     array([0, 1])
     """
-
-    def __init__(
-        self,
-        *,
-        kernel: str | Kernel = "auto",
-        metric: Any = "auto",
-        spread: float | str = "auto",
-        goal: float | None = None,
-        max_centers: int | str = "auto",
-        alpha: float | str = "auto",
-        selection: str = "refined",
-        max_candidates: int | str = "auto",
-        class_weight: Any = None,
-        random_state: Any = 0,
-        verbose: bool = False,
-    ) -> None:
-        super().__init__(
-            kernel=kernel,
-            metric=metric,
-            spread=spread,
-            goal=goal,
-            max_centers=max_centers,
-            alpha=alpha,
-            selection=selection,
-            max_candidates=max_candidates,
-            random_state=random_state,
-            verbose=verbose,
-        )
-        self.class_weight = class_weight

@@ -1,7 +1,5 @@
 """What each parameter accepts."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from numbers import Integral, Real
 from typing import Any
@@ -10,7 +8,7 @@ import numpy as np
 
 from sklearn_rbf._compute.kernel import Kernel
 from sklearn_rbf._compute.profiles import PROFILES
-from sklearn_rbf._network.input_map import InputMap
+from sklearn_rbf._network import InputMap
 from sklearn_rbf._tuning.metric.fixed_maps import METRICS
 
 

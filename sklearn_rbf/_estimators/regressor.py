@@ -1,43 +1,26 @@
 """What all regressors share."""
 
-from __future__ import annotations
-
 from typing import Any, Self
 
+from numpy.typing import ArrayLike
 from sklearn.base import MultiOutputMixin, RegressorMixin
 from sklearn.utils import check_consistent_length
 from sklearn.utils.validation import validate_data
 
 from sklearn_rbf._data import Array, Rows, prepare_rows
 from sklearn_rbf._estimators.base import RBFEstimator, check_magnitude, check_weights
-from sklearn_rbf._network.network import is_clean
-from sklearn_rbf._tuning.job import Fit, Job
+from sklearn_rbf._network import RBFNetwork, is_clean
+from sklearn_rbf._tuning.job import Chosen, Job
 from sklearn_rbf._tuning.losses import SquaredLoss
+from sklearn_rbf._tuning.request import Request
 
 
 class RBFRegressor(MultiOutputMixin, RegressorMixin, RBFEstimator):
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Fit the network. If this fails, the estimator is left as it was.
-
-        Parameters
-        ----------
-        X : array-like of shape (n_samples, n_features)
-        y : array-like of shape (n_samples,) or (n_samples, n_outputs)
-        sample_weight : array-like of shape (n_samples,), optional
-            A weight of two is the same as a repeated row, and zero leaves a row out.
-
-        Returns
-        -------
-        self
-        """
-        with self._fitting(fresh=not getattr(self, "warm_start", False)):
-            X, y, weight = self._check_training_data(X, y, sample_weight)
-            job = self._job(SquaredLoss())
-            rows = self._prepare(X, y.reshape(len(y), -1), weight, job)
-            fit = self._train(rows, job)
-            self._warn_about_spread(fit.network, rows)
-            self._store(fit, flat_output=y.ndim == 1)
-        return self
+    def _fit(self, X: Any, y: Any, sample_weight: Any) -> None:
+        X, y, weight = self._check_training_data(X, y, sample_weight)
+        job = self._job(SquaredLoss())
+        fit = self._trained(self._prepare(X, y.reshape(len(y), -1), weight, job), job)
+        self._store(fit.network, fit.chosen, flat_output=y.ndim == 1)
 
     def predict(self, X: Any) -> Array:
         """Predict y, as (n_samples,) or (n_samples, n_outputs)."""
@@ -66,6 +49,48 @@ class RBFRegressor(MultiOutputMixin, RegressorMixin, RBFEstimator):
     def _prepare(self, X: Array, Y: Array, weight: Array, job: Job) -> Rows:
         return prepare_rows(X, Y, weight, job.seed)[0]
 
-    def _store(self, fit: Fit, flat_output: bool) -> None:
-        self._show(fit, flat_output)
-        self.network_ = self._labelled(fit.network, flat_output)
+    def _store(self, network: RBFNetwork, chosen: Chosen, flat_output: bool) -> None:
+        self._show(network, chosen, flat_output)
+        self.network_ = self._labelled(network, flat_output)
+
+
+class StreamingRegressor(RBFRegressor):
+    """Its state has the `network` so far, and what was `chosen`."""
+
+    def _continue(self, state: Any, batch: Rows, request: Request, job: Job) -> Any:
+        raise NotImplementedError
+
+    def partial_fit(
+        self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None
+    ) -> Self:
+        """Learn from the next rows of a stream. If this fails, the estimator is left as it was.
+
+        It may go on from `fit`. The estimator's notes say what the first rows fix.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+        y : array-like of shape (n_samples,) or (n_samples, n_outputs)
+        sample_weight : array-like of shape (n_samples,), optional
+            Multiplies a row's squared error, and zero leaves a row out.
+
+        """
+        state = vars(self).get("_state")
+        with self._fitting(fresh=state is None):
+            X, y, weight = self._check_training_data(X, y, sample_weight, reset=state is None)
+            Y, is_flat = (
+                y.reshape(len(y), -1),
+                y.ndim == 1 if state is None else self.network_.flat_output,
+            )
+            if state is not None and Y.shape[1] != self.network_.n_outputs:
+                raise ValueError(
+                    f"y has {Y.shape[1]} outputs, but the earlier rows had "
+                    f"{self.network_.n_outputs}. Give the same outputs, or start again with fit."
+                )
+            batch, request = Rows.of(X, Y, weight).take(weight > 0), Request.parse(**vars(self))
+            self._state = self._continue(state, batch, request, self._job(SquaredLoss()))
+            # Fewer rows than units may well miss most of them, however wide they are.
+            if state is None and len(batch) >= (request.n_centers or request.max_centers or 1):
+                self._warn_about_spread(self._state.network, batch)
+            self._store(self._state.network, self._state.chosen, is_flat)
+        return self

@@ -1,18 +1,29 @@
 """The regularization network."""
 
-from __future__ import annotations
-
-from typing import Any
+from dataclasses import dataclass
 
 from sklearn_rbf._data import Rows
 from sklearn_rbf._estimators.classifier import RBFClassifier
-from sklearn_rbf._estimators.exact_regressor import SOLVER_RULES, FullRegressor
-from sklearn_rbf._methods.exact.regularization import FullFit, fit_full
+from sklearn_rbf._estimators.exact_regressor import ExactParameters, ExactRegressor
+from sklearn_rbf._estimators.parameters import Rule
+from sklearn_rbf._methods.exact.regularization import fit_exact
+from sklearn_rbf._methods.exact.solver_choice import SOLVERS
 from sklearn_rbf._tuning.job import Fit, Job
-from sklearn_rbf._tuning.kernel_search.stages import Wishes
+from sklearn_rbf._tuning.request import Request
 
 
-class RegularizedRBF(FullRegressor):
+@dataclass(eq=False, repr=False, kw_only=True)
+class _Regularized(ExactParameters):
+    alpha: float | str = "auto"
+    max_centers: int | str = "auto"
+
+    _rules = {"solver": Rule(("auto", *SOLVERS))}
+
+    def _train(self, rows: Rows, request: Request, job: Job) -> Fit:
+        return fit_exact(rows, request, job)
+
+
+class RegularizedRBF(ExactRegressor, _Regularized):
     """A unit on every sample, smoothed: kernel ridge regression or kriging that tunes itself.
 
     It minimises the weighted sum of squared errors plus `alpha` times the kernel's smoothness norm.
@@ -35,9 +46,9 @@ class RegularizedRBF(FullRegressor):
     max_centers : int or "auto", default="auto"
         Use at most this many units. "auto" caps them only beyond 12,000 rows, where patches do
         not apply.
-    solver : {"auto", "direct", "patches"}, default="auto"
-        One dense solve, or blended local ones. "auto" takes patches beyond 8,000 rows in up to
-        three dimensions.
+    solver : {"auto", "direct", "patches", "capped"}, default="auto"
+        One dense solve, blended local ones, or least squares on `max_centers` units. "auto" takes
+        patches beyond 8,000 rows in up to three dimensions.
     random_state : int, RandomState or None, default=0
         Orders the rows, and so picks those that tuning validates on, and any capped centres.
     verbose : bool, default=False
@@ -62,34 +73,9 @@ class RegularizedRBF(FullRegressor):
     >>> mean, std = model.predict(X[200:], return_std=True)
     """
 
-    def __init__(
-        self,
-        *,
-        kernel: Any = "auto",
-        spread: float | str = "auto",
-        alpha: float | str = "auto",
-        degree: int | str = "auto",
-        metric: Any = "auto",
-        max_centers: int | str = "auto",
-        solver: str = "auto",
-        random_state: Any = 0,
-        verbose: bool = False,
-    ) -> None:
-        self.kernel = kernel
-        self.spread = spread
-        self.alpha = alpha
-        self.degree = degree
-        self.metric = metric
-        self.max_centers = max_centers
-        self.solver = solver
-        self.random_state = random_state
-        self.verbose = verbose
 
-    def _fit_full(self, rows: Rows, job: Job) -> FullFit:
-        return _fit(self, rows, job, held_out=False)
-
-
-class RegularizedRBFClassifier(RBFClassifier):
+@dataclass(eq=False, repr=False, kw_only=True)
+class RegularizedRBFClassifier(RBFClassifier, _Regularized):
     """`RegularizedRBF` on one-hot targets, tuned by log loss, with calibrated probabilities.
 
     Parameters
@@ -114,41 +100,3 @@ class RegularizedRBFClassifier(RBFClassifier):
     >>> RegularizedRBFClassifier().fit(X[::2], y[::2]).score(X[1::2], y[1::2]) > 0.93
     True
     """
-
-    _rules = SOLVER_RULES
-
-    def __init__(
-        self,
-        *,
-        kernel: Any = "auto",
-        spread: float | str = "auto",
-        alpha: float | str = "auto",
-        degree: int | str = "auto",
-        metric: Any = "auto",
-        max_centers: int | str = "auto",
-        solver: str = "auto",
-        class_weight: Any = None,
-        random_state: Any = 0,
-        verbose: bool = False,
-    ) -> None:
-        self.kernel = kernel
-        self.spread = spread
-        self.alpha = alpha
-        self.degree = degree
-        self.metric = metric
-        self.max_centers = max_centers
-        self.solver = solver
-        self.class_weight = class_weight
-        self.random_state = random_state
-        self.verbose = verbose
-
-    def _train(self, rows: Rows, job: Job) -> Fit:
-        return _fit(self, rows, job, held_out=True).fit
-
-
-def _fit(model: Any, rows: Rows, job: Job, *, held_out: bool) -> FullFit:
-    metric = model._effective_metric()
-    wishes = Wishes(model.kernel, metric, model.spread, model.alpha, model.degree)
-    return fit_full(
-        rows, job, wishes, solver=model.solver, max_centers=model.max_centers, held_out=held_out
-    )

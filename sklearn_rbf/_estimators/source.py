@@ -1,7 +1,5 @@
 """From whatever a user gives as `source` to a network of our own."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from copy import deepcopy
 from dataclasses import replace
@@ -12,15 +10,14 @@ from sklearn.exceptions import NotFittedError
 
 from sklearn_rbf._data import Array
 from sklearn_rbf._estimators.base import RBFEstimator
-from sklearn_rbf._network.head import ClassifierNetwork
-from sklearn_rbf._network.network import RBFNetwork
-from sklearn_rbf._network.preprocessed import PipelineNetwork, ScaledNetwork
+from sklearn_rbf._network import ClassifierNetwork, PipelineNetwork, RBFNetwork, ScaledNetwork
 
 
 def source_network(source: Any) -> RBFNetwork:
     """A private copy of the regression network that `source` stands for."""
     network = network_of(source, "source")
-    if isinstance(getattr(network, "inner", network), ClassifierNetwork):
+    last = network.inner if isinstance(network, PipelineNetwork) else network
+    if isinstance(last, ClassifierNetwork):
         raise ValueError("source is a classifier. Give a fitted regressor of sklearn_rbf.")
     return deepcopy(network)
 
@@ -103,5 +100,5 @@ def _scaling(step: Any) -> tuple[Array, Array] | None:
 
 def _behind_scaler(network: RBFNetwork, offset: Array, factor: Array) -> RBFNetwork:
     if isinstance(network, ClassifierNetwork):  # the head stays outermost, to give labels
-        return replace(network, scores=ScaledNetwork(offset, factor, network.scores))
+        return replace(network, inner=ScaledNetwork(offset, factor, network.inner))
     return ScaledNetwork(offset, factor, network)

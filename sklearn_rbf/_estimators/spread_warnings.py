@@ -1,7 +1,5 @@
 """Warnings about a spread that the user gave."""
 
-from __future__ import annotations
-
 import warnings
 
 import numpy as np
@@ -9,7 +7,7 @@ import numpy as np
 from sklearn_rbf._compute.threads import row_blocks
 from sklearn_rbf._compute.units import Units
 from sklearn_rbf._data import Array
-from sklearn_rbf._network.layer import HiddenLayer
+from sklearn_rbf._network import HiddenLayer
 
 # A unit reaches a sample where it still has this share of its peak.
 _REACHED = 1e-3
@@ -17,11 +15,11 @@ _PROBED_UNITS = 32
 
 
 def warn_if_ignored(layer: HiddenLayer, name: str) -> None:
-    if layer.kernel.formula.power:
+    if not layer.kernel.formula.has_width:
         warnings.warn(
             f"The {layer.kernel.name!r} kernel has no width, so {name} is ignored. Leave it as "
             "'auto', or choose a kernel such as 'gaussian'.",
-            stacklevel=4,
+            stacklevel=5,
         )
 
 
@@ -35,7 +33,7 @@ def warn_if_too_narrow(layer: HiddenLayer, X: Array) -> None:
     threshold = _REACHED * abs(probe.value_at(np.zeros(1))[0])
     nearest = np.full(len(probe), np.inf)
     for block in [slice(_PROBED_UNITS), *row_blocks(len(X), 2048)]:  # the first usually settles it
-        q = probe.scaled_distances(layer.input_map(X[block]))
+        q = probe.geometry.distances(layer.input_map(X[block]))
         nearest = np.minimum(nearest, np.where(q > 1e-12, q, np.inf).min(axis=0))
         reaches = np.abs(probe.value_at(nearest.clip(max=1e12))) > threshold
         if np.isinf(nearest).all() or 2 * np.count_nonzero(reaches) >= len(reaches):
@@ -46,5 +44,5 @@ def warn_if_too_narrow(layer: HiddenLayer, X: Array) -> None:
         f"A spread of {spread:.3g} is so narrow that units do not reach other samples, which are "
         f"about {gap:.3g} away, so predictions between samples are nearly constant. Try a spread "
         f"near {3 * gap:.3g}, or 'auto'.",
-        stacklevel=4,
+        stacklevel=5,
     )

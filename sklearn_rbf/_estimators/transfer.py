@@ -1,30 +1,28 @@
 """Transfer from a fitted model to a new domain."""
 
-from __future__ import annotations
-
 from copy import copy
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.utils import check_array, check_consistent_length
 from sklearn.utils.validation import validate_data
 
-from sklearn_rbf._compute.kernel import as_kernel
-from sklearn_rbf._data import Array, Rows, prepare_rows
+from sklearn_rbf._compute.kernel import Kernel
+from sklearn_rbf._data import Array, prepare_rows
 from sklearn_rbf._estimators.base import check_magnitude, check_weights
 from sklearn_rbf._estimators.parameters import Rule
 from sklearn_rbf._estimators.regressor import RBFRegressor
 from sklearn_rbf._estimators.source import source_network
-from sklearn_rbf._methods.transfer.correction import SOLVERS, fit_transfer
-from sklearn_rbf._methods.transfer.planner import Given, Planner
-from sklearn_rbf._network.network import RBFNetwork
-from sklearn_rbf._network.preprocessed import PipelineNetwork
-from sklearn_rbf._network.sum import SumNetwork
-from sklearn_rbf._tuning.job import Fit, Job, is_auto
+from sklearn_rbf._methods.transfer.correction import PROGRAMME_SOLVERS, fit_transfer
+from sklearn_rbf._network import InputMap, PipelineNetwork, RBFNetwork, SumNetwork
+from sklearn_rbf._tuning.job import Fit
 from sklearn_rbf._tuning.losses import SquaredLoss
+from sklearn_rbf._tuning.request import Request
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class TransferRBFRegressor(RBFRegressor):
     """Adapt a fitted model to a new domain from a few rows, without the rows that it was fitted on.
 
@@ -41,7 +39,7 @@ class TransferRBFRegressor(RBFRegressor):
     source : regressor, Pipeline, RBFNetwork or None, default=None
         A fitted regressor of this library, a network, or a fitted pipeline that ends in one; bare
         or in a ``FrozenEstimator``. It survives ``clone`` and is never refitted. With None, the
-        units come from fuzzy c-means on the data.
+        units come from fuzzy c-means on the data. X must have its columns, in its units.
     rho : float in [0, 1] or "auto", default="auto"
         How much of the source's output is kept. This and the next three may be one per output.
     C : float or "auto", default="auto"
@@ -92,68 +90,32 @@ class TransferRBFRegressor(RBFRegressor):
         "C": Rule(("auto",), above=0, array=True),
         "epsilon": Rule(("auto",), at_least=0, array=True),
         "overlap": Rule(("auto",), above=0, array=True),
-        "solver": Rule(("auto", *SOLVERS)),
+        "solver": Rule(("auto", *PROGRAMME_SOLVERS)),
     }
 
-    def __init__(
-        self,
-        source: Any = None,
-        *,
-        rho: Any = "auto",
-        C: Any = "auto",
-        epsilon: Any = "auto",
-        overlap: Any = "auto",
-        fit_intercept: bool = True,
-        solver: str = "auto",
-        kernel: Any = "auto",
-        metric: Any = "auto",
-        n_centers: Any = "auto",
-        random_state: Any = 0,
-        verbose: bool = False,
-    ) -> None:
-        self.source = source
-        self.rho = rho
-        self.C = C
-        self.epsilon = epsilon
-        self.overlap = overlap
-        self.fit_intercept = fit_intercept
-        self.solver = solver
-        self.kernel = kernel
-        self.metric = metric
-        self.n_centers = n_centers
-        self.random_state = random_state
-        self.verbose = verbose
+    source: Any = field(default=None, kw_only=False)
+    rho: float | str | ArrayLike = "auto"
+    C: float | str | ArrayLike = "auto"
+    epsilon: float | str | ArrayLike = "auto"
+    overlap: float | str | ArrayLike = "auto"
+    fit_intercept: bool = True
+    solver: str = "auto"
+    kernel: str | Kernel = "auto"
+    metric: str | ArrayLike | InputMap = "auto"
+    n_centers: int | str = "auto"
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Fit to the target's rows. If this fails, the estimator is left as it was.
-
-        Parameters
-        ----------
-        X : array-like of shape (n_samples, n_features)
-            With the source's columns, in the source's units.
-        y : array-like of shape (n_samples,) or (n_samples, n_outputs)
-        sample_weight : array-like of shape (n_samples,), optional
-            A weight of two is the same as a repeated row, and zero leaves a row out.
-
-        Returns
-        -------
-        self
-        """
-        with self._fitting():
-            source = None if self.source is None else source_network(self.source)
-            X, y, weight = self._check_against(source, X, y, sample_weight)
-            job = self._job(SquaredLoss())
-            Y = y.reshape(len(y), -1)
-            rows = prepare_rows(X, Y, weight, job.seed, merge_outputs=False)[0]
-            inner = source.inner if isinstance(source, PipelineNetwork) else source
-            fit = self._transfer(rows, job, inner)
-            self._warn_about_spread(fit.network, rows)
-            self._show(Fit(_correction(fit), fit.chosen), y.ndim == 1)
-            network = fit.network
-            if isinstance(source, PipelineNetwork):
-                network = PipelineNetwork(source.steps, self.n_features_in_, network)
-            self.network_ = self._labelled(network, y.ndim == 1)
-        return self
+    def _fit(self, X: Any, y: Any, sample_weight: Any) -> None:
+        source = None if self.source is None else source_network(self.source)
+        X, y, weight = self._check_against(source, X, y, sample_weight)
+        job = self._job(SquaredLoss())
+        rows = prepare_rows(X, y.reshape(len(y), -1), weight, job.seed, merge_outputs=False)[0]
+        inner = source.inner if isinstance(source, PipelineNetwork) else source
+        fit = fit_transfer(rows, Request.parse(**vars(self)), job, inner)
+        self._warn_about_spread(network := fit.network, rows)
+        self._show(_correction(fit), fit.chosen, y.ndim == 1)
+        if isinstance(source, PipelineNetwork):
+            network = PipelineNetwork(source.steps, self.n_features_in_, network)
+        self.network_ = self._labelled(network, y.ndim == 1)
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         """The parameters; never the source's, since it is not refitted."""
@@ -196,32 +158,6 @@ class TransferRBFRegressor(RBFRegressor):
                 "source's outputs, in the same order."
             )
         return checked, y, weight
-
-    def _transfer(self, rows: Rows, job: Job, source: RBFNetwork | None) -> Fit:
-        values = {"rho": 0.0 if source is None else self.rho}
-        values |= {"C": self.C, "epsilon": self.epsilon, "overlap": self.overlap}
-        columns = [_per_output(name, value, rows.Y.shape[1]) for name, value in values.items()]
-        planner = Planner(
-            rows,
-            job,
-            source,
-            kernel=None if is_auto(self.kernel) else as_kernel(self.kernel),
-            metric=self.metric,
-            n_centers=None if is_auto(self.n_centers) else self.n_centers,
-            fit_intercept=bool(self.fit_intercept),
-        )
-        return fit_transfer(planner, [Given(*own) for own in zip(*columns)], self.solver)
-
-
-def _per_output(name: str, value: Any, n_outputs: int) -> list[float | None]:
-    if is_auto(value):
-        return [None] * n_outputs
-    if np.shape(value) not in ((), (n_outputs,)):
-        raise ValueError(
-            f"{name} has shape {np.shape(value)}, but y has {n_outputs} output(s). Give one "
-            "number, or one for each output."
-        )
-    return np.full(n_outputs, value, dtype=float).tolist()
 
 
 def _correction(fit: Fit) -> RBFNetwork:

@@ -1,74 +1,40 @@
 """Two-stage networks: centres, then spreads, then weights."""
 
-from __future__ import annotations
-
-from typing import Any, Self
-
-import numpy as np
+from dataclasses import dataclass
+from typing import Any
 
 from sklearn_rbf._data import Rows
-from sklearn_rbf._estimators.base import RBFEstimator
 from sklearn_rbf._estimators.classifier import RBFClassifier
-from sklearn_rbf._estimators.hidden_layer import LAYER_RULES, layer_spec
+from sklearn_rbf._estimators.features import HiddenLayerParameters
 from sklearn_rbf._estimators.parameters import AUTO_POSITIVE, COUNT, Rule
-from sklearn_rbf._estimators.regressor import RBFRegressor
+from sklearn_rbf._estimators.regressor import StreamingRegressor
 from sklearn_rbf._methods.two_stage.batches import add_batch
-from sklearn_rbf._methods.two_stage.both_stages import OutputSpec, TwoStageFit, fit_two_stage
+from sklearn_rbf._methods.two_stage.both_stages import Learned, fit_two_stage
 from sklearn_rbf._tuning.job import Fit, Job
-from sklearn_rbf._tuning.losses import SquaredLoss
+from sklearn_rbf._tuning.request import Request
 
 _SOLVERS = ("auto", "ridge", "pinv", "lms")
 
 
-class _TwoStage(RBFEstimator):
-    _rules = LAYER_RULES | {
+@dataclass(eq=False, repr=False, kw_only=True)
+class _TwoStage(HiddenLayerParameters):
+    _rules = HiddenLayerParameters._rules | {
         "solver": Rule(_SOLVERS),
         "learning_rate": AUTO_POSITIVE,
         "max_iter": COUNT,
     }
 
-    def __init__(
-        self,
-        *,
-        n_centers: int | str = "auto",
-        centers: Any = "kmeans",
-        spread: Any = "auto",
-        overlap: float | str = "auto",
-        alpha: float | str = "auto",
-        kernel: Any = "auto",
-        metric: Any = "auto",
-        normalize: bool = False,
-        fit_intercept: bool = True,
-        solver: str = "auto",
-        fuzziness: float | str = "auto",
-        learning_rate: float | str = "auto",
-        max_iter: int = 100,
-        random_state: Any = 0,
-        verbose: bool = False,
-    ) -> None:
-        self.n_centers = n_centers
-        self.centers = centers
-        self.spread = spread
-        self.overlap = overlap
-        self.alpha = alpha
-        self.kernel = kernel
-        self.metric = metric
-        self.normalize = normalize
-        self.fit_intercept = fit_intercept
-        self.solver = solver
-        self.fuzziness = fuzziness
-        self.learning_rate = learning_rate
-        self.max_iter = max_iter
-        self.random_state = random_state
-        self.verbose = verbose
+    alpha: float | str = "auto"
+    fit_intercept: bool = True
+    solver: str = "auto"
+    learning_rate: float | str = "auto"
+    max_iter: int = 100
 
-    def _output_spec(self) -> OutputSpec:
-        return OutputSpec(
-            self.solver, self.alpha, bool(self.fit_intercept), self.learning_rate, self.max_iter
-        )
+    def _train(self, rows: Rows, request: Request, job: Job) -> Fit:
+        return fit_two_stage(rows, request, job)
 
 
-class KMeansRBFRegressor(RBFRegressor, _TwoStage):
+class KMeansRBFRegressor(StreamingRegressor, _TwoStage):
     """The textbook two-stage network: centres and spreads from X, then linear weights.
 
     Every "auto" is chosen by leave-one-out error. Time is linear in the rows, and memory does not
@@ -127,6 +93,12 @@ class KMeansRBFRegressor(RBFRegressor, _TwoStage):
     n_iter_ : int
         LMS's epochs or batches; 1 for the other solvers.
 
+    Notes
+    -----
+    In `partial_fit`, the hidden layer is fixed by the first batches once they hold two rows a
+    centre (100 rows if `n_centers` is "auto"). With given centres, spreads and alpha, the result is
+    that of one `fit` on all the batches. ``solver="lms"`` takes a step for each row, in order.
+
     Examples
     --------
     >>> from sklearn_rbf import KMeansRBFRegressor
@@ -136,53 +108,11 @@ class KMeansRBFRegressor(RBFRegressor, _TwoStage):
     (array([-2.503, -2.503]), 2.841)
     """
 
-    _fit: TwoStageFit
-
-    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Learn from one more batch. If this fails, the estimator is left as it was.
-
-        The hidden layer is fixed by `fit`, or by the first batches once they hold two rows a
-        centre (100 rows if `n_centers` is "auto"). With given centres, spreads and alpha, the
-        result is that of one `fit` on all the batches. ``solver="lms"`` takes a step for each row,
-        in order.
-
-        Parameters
-        ----------
-        X : array-like of shape (n_samples, n_features)
-        y : array-like of shape (n_samples,) or (n_samples, n_outputs)
-        sample_weight : array-like of shape (n_samples,), optional
-
-        Returns
-        -------
-        self
-        """
-        earlier = vars(self).get("_fit")
-        with self._fitting(fresh=earlier is None):
-            X, y, weight = self._check_training_data(X, y, sample_weight, reset=earlier is None)
-            Y, kept = y.reshape(len(y), -1), weight > 0
-            if earlier is not None and Y.shape[1] != earlier.network.n_outputs:
-                raise ValueError(
-                    f"y has {Y.shape[1]} outputs, but the earlier rows had "
-                    f"{earlier.network.n_outputs}. Give the same outputs, or start again with fit."
-                )
-            batch = Rows(X, Y, weight, np.zeros(Y.shape)).take(kept)
-            job, hidden = self._job(SquaredLoss()), layer_spec(self)
-            fit = add_batch(earlier, batch, job, hidden, self._output_spec())
-            # Fewer rows than units may well miss most of them, however wide they are.
-            if earlier is None and len(batch) >= (hidden.given_count or 1):
-                self._warn_about_spread(fit.network, batch)
-            self._store(fit, y.ndim == 1 if earlier is None else self.network_.flat_output)
-        return self
-
-    def _train(self, rows: Rows, job: Job) -> Fit:
-        return fit_two_stage(rows, job, layer_spec(self), self._output_spec())
-
-    def _store(self, fit: Fit, flat_output: bool) -> None:
-        assert isinstance(fit, TwoStageFit)
-        super()._store(fit, flat_output)
-        self._fit = fit
+    def _continue(self, state: Any, batch: Rows, request: Request, job: Job) -> Learned:
+        return add_batch(state, batch, request, job)
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class KMeansRBFClassifier(RBFClassifier, _TwoStage):
     """The two-stage network with one output for each class, and calibrated probabilities.
 
@@ -225,45 +155,3 @@ class KMeansRBFClassifier(RBFClassifier, _TwoStage):
     """
 
     _rules = _TwoStage._rules | {"solver": Rule((*_SOLVERS, "logistic"))}
-
-    def __init__(
-        self,
-        *,
-        n_centers: int | str = "auto",
-        centers: Any = "kmeans",
-        spread: Any = "auto",
-        overlap: float | str = "auto",
-        alpha: float | str = "auto",
-        kernel: Any = "auto",
-        metric: Any = "auto",
-        normalize: bool = False,
-        fit_intercept: bool = True,
-        solver: str = "auto",
-        fuzziness: float | str = "auto",
-        learning_rate: float | str = "auto",
-        max_iter: int = 100,
-        class_weight: Any = None,
-        random_state: Any = 0,
-        verbose: bool = False,
-    ) -> None:
-        super().__init__(
-            n_centers=n_centers,
-            centers=centers,
-            spread=spread,
-            overlap=overlap,
-            alpha=alpha,
-            kernel=kernel,
-            metric=metric,
-            normalize=normalize,
-            fit_intercept=fit_intercept,
-            solver=solver,
-            fuzziness=fuzziness,
-            learning_rate=learning_rate,
-            max_iter=max_iter,
-            random_state=random_state,
-            verbose=verbose,
-        )
-        self.class_weight = class_weight
-
-    def _train(self, rows: Rows, job: Job) -> Fit:
-        return fit_two_stage(rows, job, layer_spec(self), self._output_spec(), held_out=True)

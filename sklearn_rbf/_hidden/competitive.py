@@ -1,7 +1,5 @@
 """Competitive learning: each sample moves only its nearest centre, `c += rate * (x - c)`."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from functools import cache
 
@@ -9,7 +7,7 @@ import numpy as np
 
 from sklearn_rbf._compute.threads import serial_blas
 from sklearn_rbf._data import Array
-from sklearn_rbf._hidden.kmeans import Progress, spread_out, untied
+from sklearn_rbf._hidden.kmeans import spread_out, untied
 from sklearn_rbf._hidden.nearest import squared_norms
 
 # From this many samples, a few passes in Python take longer than loading numba.
@@ -21,13 +19,7 @@ _SETTLED = 1e-3
 
 
 def competitive_learning(
-    Z: Array,
-    weight: Array,
-    n_centers: int,
-    rng: np.random.Generator,
-    *,
-    max_iter: int = 15,
-    progress: Progress = iter,
+    Z: Array, weight: Array, n_centers: int, rng: np.random.Generator, *, max_iter: int = 15
 ) -> Array:
     """At most `n_centers` centres. A centre's rate is the sample's share of all that it has won."""
     if n_centers >= len(Z):
@@ -37,7 +29,7 @@ def competitive_learning(
     won = np.zeros(n_centers)
     one_pass = _compiled_pass() if len(Z) >= _COMPILED_POINTS else _one_pass
     with serial_blas():
-        for _ in progress(range(max_iter)):
+        for _ in range(max_iter):
             before = centers.copy()
             won *= _MEMORY
             error = one_pass(points, share, centers, won)

@@ -4,12 +4,10 @@ Memberships are proportional to `distance ** (-2 / (m - 1))`, and centres are th
 membership to the power `m`, the fuzziness.
 """
 
-from __future__ import annotations
-
 import numpy as np
 
 from sklearn_rbf._data import Array
-from sklearn_rbf._hidden.kmeans import Progress, kmeans
+from sklearn_rbf._hidden.kmeans import kmeans
 from sklearn_rbf._hidden.nearest import distinct_centers, over_blocks, squared_norms
 
 # Dot products give squared distances to about this share of the squared norms.
@@ -36,7 +34,6 @@ def fuzzy_c_means(
     *,
     fuzziness: float | None = None,
     max_iter: int = 40,
-    progress: Progress = iter,
 ) -> Array:
     """At most `n_centers` centres, from a k-means start; those that coincide are merged."""
     start = kmeans(Z, weight, n_centers, rng, max_iter=2)
@@ -46,7 +43,7 @@ def fuzzy_c_means(
         return start[distinct_centers(start)]
     points, centers = (Z - mean) / size, (start - mean) / size
     fuzziness = fuzziness or auto_fuzziness(Z.shape[1])
-    for _ in progress(range(max_iter)):
+    for _ in range(max_iter):
         moved, mass, squared_radius = fuzzy_step(points, weight, centers, fuzziness)
         shift, centers = mass @ squared_norms(moved - centers), moved
         if shift <= _SETTLED * (mass @ squared_radius):

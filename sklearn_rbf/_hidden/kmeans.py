@@ -4,16 +4,10 @@ scikit-learn's `KMeans` can give other centres on two threads than on one, and o
 lets rounding, and so the units of X, break ties.
 """
 
-from __future__ import annotations
-
-from collections.abc import Callable, Iterable
-
 import numpy as np
 
 from sklearn_rbf._data import Array
 from sklearn_rbf._hidden.nearest import nearest_center, squared_norms
-
-Progress = Callable[[range], Iterable[int]]
 
 # Far above rounding and far below any real gap, relative to the points' extent.
 _TIE_BREAK = 1e-8
@@ -26,13 +20,7 @@ _SETTLED = 5e-4
 
 
 def kmeans(
-    Z: Array,
-    weight: Array,
-    n_centers: int,
-    rng: np.random.Generator,
-    *,
-    max_iter: int = 20,
-    progress: Progress = iter,
+    Z: Array, weight: Array, n_centers: int, rng: np.random.Generator, *, max_iter: int = 20
 ) -> Array:
     """At most `n_centers` cluster means, by Lloyd's steps from a k-means++ start.
 
@@ -43,7 +31,7 @@ def kmeans(
     share = weight / weight.sum()
     points = untied(Z, rng)
     centers = points[spread_out(points, share, n_centers, rng)]
-    for _ in progress(range(max_iter)):
+    for _ in range(max_iter):
         labels = nearest_center(points, centers)
         mass = np.bincount(labels, share, len(centers))
         means = cluster_sums(points, share, labels, len(centers))

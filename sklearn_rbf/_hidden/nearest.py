@@ -1,17 +1,13 @@
 """Which centre is nearest to each point, and how far centres are from each other."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
-from typing import TypeVar
+from typing import Any
 
 import numpy as np
 from scipy.spatial.distance import cdist
 
 from sklearn_rbf._compute.threads import row_blocks, serial_blas, thread_map
 from sklearn_rbf._data import Array
-
-Result = TypeVar("Result")
 
 # A block of distances stays in the second cache.
 _BLOCK = 2**16
@@ -21,7 +17,7 @@ _BLOCKS_A_TASK = 8
 _COINCIDENT = 1e-9
 
 
-def over_blocks(work: Callable[[slice], Result], n_points: int, n_centers: int) -> list[Result]:
+def over_blocks(work: Callable[[slice], Any], n_points: int, n_centers: int) -> list[Any]:
     """`work` on blocks of points. The blocks are fixed, so the thread count changes no bit."""
     blocks = row_blocks(n_points, max(32, _BLOCK // n_centers))
     if len(blocks) == 1:
@@ -40,6 +36,10 @@ def nearest_center(Z: Array, centers: Array) -> Array:
     return np.concatenate(labels)
 
 
+def distances_between(Z: Array, centers: Array, norm: int) -> Array:
+    return cdist(Z, centers, "euclidean" if norm == 2 else "cityblock")
+
+
 def squared_norms(vectors: Array) -> Array:
     return np.einsum("ij,ij->i", vectors, vectors)
 
@@ -49,7 +49,7 @@ def center_gaps(centers: Array, norm: int = 2) -> tuple[Array, float]:
     same = _coincidence(centers)
 
     def extremes(block: slice) -> tuple[Array, float]:
-        distance = cdist(centers[block], centers, "euclidean" if norm == 2 else "cityblock")
+        distance = distances_between(centers[block], centers, norm)
         return np.where(distance > same, distance, np.inf).min(axis=1), distance.max()
 
     nearest, largest = zip(*over_blocks(extremes, len(centers), len(centers)))

@@ -1,22 +1,24 @@
-"""The few networks that suit the data's size, trained and blended."""
+"""The few networks that suit the data's size, weighted by their out-of-sample outputs."""
 
-from __future__ import annotations
-
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.optimize import minimize
+from scipy.special import log_softmax
 
 from sklearn_rbf._compute.kernel import Kernel
 from sklearn_rbf._compute.threads import serial_blas
-from sklearn_rbf._data import Rows
-from sklearn_rbf._methods.exact.regularization import solve_full
-from sklearn_rbf._methods.exact.solver_choice import Plan, plan_solve
-from sklearn_rbf._methods.gradient.supervised import train_gradient
-from sklearn_rbf._methods.shares import Member, blend
+from sklearn_rbf._data import Array, Rows
+from sklearn_rbf._methods.exact.regularization import solve_exact
+from sklearn_rbf._methods.exact.solver_choice import choose_solver
+from sklearn_rbf._methods.gradient.supervised import fit_gradient
+from sklearn_rbf._network import RBFNetwork, SumNetwork
 from sklearn_rbf._tuning.job import Fit, Job
-from sklearn_rbf._tuning.kernel_search.stages import Search, Wishes
+from sklearn_rbf._tuning.kernel_search.stages import KernelSearch
 from sklearn_rbf._tuning.kernel_search.tuner import Candidate
-from sklearn_rbf._tuning.setting import Setting
+from sklearn_rbf._tuning.losses import Loss
+from sklearn_rbf._tuning.request import Request, Setting
+from sklearn_rbf._tuning.validation import HeldOut
 
 # Descent needs this many rows to add anything to the full networks.
 _DESCENT_ROWS = 2_000
@@ -25,29 +27,34 @@ _DESCENT_HELD_OUT = 4_000
 _HOPELESS = 0.25
 # Several members share the budget, so each has fewer capped centres than a network on its own.
 _CENTER_SHARE = 0.7
+# Nats that draw the shares towards equal, which is steadier than trusting small differences.
+_EVENNESS = 10.0
+# A member below this share is not worth its prediction time.
+_LEAST_SHARE = 0.03
 
 
-def fit_auto(rows: Rows, job: Job, effort: float) -> Fit:
-    plan = plan_solve(rows, Wishes(), "auto", "auto", held_out=True)
-    tuned_on = rows
-    if plan.method == "capped":
-        n_centers = int(plan.n_centers * _CENTER_SHARE * min(np.sqrt(effort), 2))
-        plan = replace(plan, n_centers=max(n_centers, 100))
-        tuned_on = rows.head(2 * plan.n_centers)
+def fit_blend(rows: Rows, request: Request, job: Job) -> Fit:
+    (solver, n_centers), effort = choose_solver(rows, request, may_cap=True), request.effort
+    if n_centers < len(rows):
+        n_centers = max(int(n_centers * _CENTER_SHARE * min(np.sqrt(effort), 2)), 100)
     with serial_blas():
-        settings = _full_settings(tuned_on, job, effort)
-    members = [_solved(rows, job, plan, *pair) for pair in job.steps(settings, "Members")]
+        settings = _exact_settings(rows.head(2 * n_centers), request, job)
+
+    def solved(setting: Setting, optimism: float) -> Member:
+        fit = solve_exact(rows, request, job, setting, solver, n_centers)
+        shape = "linear" if setting.input_map.warp is None else "warped"
+        return Member(f"{fit.chosen['kernel']}, {shape}", fit.network, fit.held_out(), optimism)
+
+    members = [solved(*pair) for pair in job.steps(settings, "Members")]
     if len(rows) * effort >= _DESCENT_ROWS and len(rows) >= _DESCENT_ROWS / 4:
-        n_held_out = min(len(rows) // 4, _DESCENT_HELD_OUT)
-        fit = train_gradient(rows, job, n_held_out=n_held_out, effort=effort)
-        assert fit.held_out is not None
-        members.append(Member("gradient-trained", fit.network, fit.held_out))
+        fit = fit_gradient(rows, request, job, n_held_out=min(len(rows) // 4, _DESCENT_HELD_OUT))
+        members.append(Member("gradient-trained", fit.network, fit.held_out()))
     return blend(rows, job.loss, members)
 
 
-def _full_settings(rows: Rows, job: Job, effort: float) -> list[tuple[Setting, float]]:
+def _exact_settings(rows: Rows, request: Request, job: Job) -> list[tuple[Setting, float]]:
     """The best linear network, then warped ones of kernels that err differently."""
-    search = Search(rows, job, Wishes(), effort)
+    search, effort = KernelSearch(rows, request, job), request.effort
     linear = search.run()
     rivals = [name for name in ("laplacian", "matern32", "gaussian") if name != linear.kernel.name]
     unmixed = replace(linear, map=linear.map.without("mixing"))
@@ -66,8 +73,64 @@ def _full_settings(rows: Rows, job: Job, effort: float) -> list[tuple[Setting, f
     return [(search.setting(candidate), candidate.optimism) for candidate in found]
 
 
-def _solved(rows: Rows, job: Job, plan: Plan, setting: Setting, optimism: float) -> Member:
-    fit = solve_full(rows, job, Wishes(), setting, plan).fit
-    assert fit.held_out is not None
-    shape = "linear" if setting.input_map.warp is None else "warped"
-    return Member(f"{fit.chosen['kernel']}, {shape}", fit.network, fit.held_out, optimism)
+@dataclass(frozen=True, eq=False)
+class Member:
+    name: str
+    network: RBFNetwork
+    held_out: HeldOut
+    optimism: float = 0.0  # the nats by which tuning on the same rows flatters `held_out`
+
+
+def blend(rows: Rows, loss: Loss, members: list[Member]) -> Fit:
+    """Members that were judged on the most rows are weighed first; the others then join them."""
+    judged = [member.held_out for member in members]
+    scales = np.array([loss.output_scale(held.rows, held.outputs) for held in judged])
+    judged = [
+        replace(
+            held,
+            outputs=scale * np.where(np.isfinite(held.outputs), held.outputs, rows.y_moments[0]),
+        )
+        for held, scale in zip(judged, scales)
+    ]
+    optimism, shares = np.array([member.optimism for member in members]), np.zeros(len(members))
+    for n_rows in sorted(set(map(len, judged)), reverse=True):
+        joining = np.array([len(held) == n_rows for held in judged])
+        last = judged[joining.argmax()]
+        # Each row mixes the members: the blend so far, if there is one, and each that joins.
+        mixes = np.vstack([shares, np.eye(len(members))[joining]])[int(not shares.any()) :]
+        present = np.flatnonzero(mixes.any(axis=0))
+        outputs = np.tensordot(
+            mixes[:, present], [judged[i].within(last.index).outputs for i in present], 1
+        )
+        # Optimism is spread over all the rows that were tuned on.
+        own = _shares(last.rows, loss, outputs, mixes @ optimism * len(set(last.index)) / len(rows))
+        shares, blended = own @ mixes, replace(last, outputs=np.tensordot(own, outputs, 1))
+    kept = np.flatnonzero(shares)
+    factors = np.repeat((shares * scales)[kept, None], rows.Y.shape[1], axis=1)
+    network = SumNetwork(tuple(members[i].network for i in kept), factors)
+    return Fit(
+        network,
+        {"members": [members[i].name for i in kept], "shares": shares[kept]},
+        lambda: blended,
+    )
+
+
+def _shares(rows: Rows, loss: Loss, outputs: Array, optimism: Array) -> Array:
+    """Shares that sum to one, for (n_members, n_rows, n_outputs) out-of-sample outputs."""
+    weight = rows.weight / rows.weight.sum()
+    evenness, cost = _EVENNESS * (weight @ weight), optimism * (weight @ weight)
+    differences = outputs - outputs[0]  # so that y's level costs no digits
+
+    def objective(logits: Array) -> tuple[float, Array]:
+        logs = log_softmax(logits)
+        shares = np.exp(logs)
+        losses, to_outputs = loss.by_row(rows, outputs[0] + np.tensordot(shares, differences, 1))
+        nats, slope = loss.nats(weight @ losses)
+        penalties = evenness * logs + cost
+        to_shares = slope * np.tensordot(differences, to_outputs * weight[:, None], 2) + penalties
+        return nats + shares @ penalties, shares * (to_shares - shares @ to_shares)
+
+    best = minimize(objective, np.zeros(len(outputs)), jac=True, method="L-BFGS-B", tol=1e-9)
+    shares = np.exp(log_softmax(best.x)).round(3)  # rounding errors then leave no trace
+    shares[shares < _LEAST_SHARE] = 0
+    return shares / shares.sum()

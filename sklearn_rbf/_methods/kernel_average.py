@@ -5,25 +5,24 @@
 Nothing is solved; training is the choice of the input map and the spread by leave-one-out.
 """
 
-from __future__ import annotations
-
-from typing import Any
+from functools import lru_cache, partial
 
 import numpy as np
 
 from sklearn_rbf._compute.kernel import Kernel
+from sklearn_rbf._compute.profiles import PROFILES
 from sklearn_rbf._compute.threads import row_blocks, serial_blas, thread_map
 from sklearn_rbf._compute.units import Units
 from sklearn_rbf._data import Array, Rows
-from sklearn_rbf._network.head import Head
-from sklearn_rbf._network.input_map import InputMap
-from sklearn_rbf._network.layer import HiddenLayer
-from sklearn_rbf._network.single import SingleNetwork
-from sklearn_rbf._network.tail import Tail
-from sklearn_rbf._output.calibration import fit_sharpness, soft_targets
-from sklearn_rbf._tuning.job import Fit, Job, is_auto
+from sklearn_rbf._hidden.lengths import extent, spacing
+from sklearn_rbf._network import Head, HiddenLayer, InputMap, SingleNetwork, Tail
+from sklearn_rbf._output.holdout import LeftOut
+from sklearn_rbf._tuning import budget
+from sklearn_rbf._tuning.job import Fit, Job
 from sklearn_rbf._tuning.map_choice import candidate_maps
-from sklearn_rbf._tuning.search import Trial, best_trial, search_scale
+from sklearn_rbf._tuning.request import Request
+from sklearn_rbf._tuning.search import Trial, best_trial, search_maps
+from sklearn_rbf._tuning.validation import HeldOut
 
 # Leave-one-out predicts this many rows, each from this many others: 80 MB of distances.
 _QUERIES, _REFERENCES = 1000, 20_000
@@ -31,71 +30,67 @@ _QUERIES, _REFERENCES = 1000, 20_000
 _BLOCK = 2**16
 # exp(-60) adds nothing beside the nearest row's 1, and single precision slows down below it.
 _FADED = 60.0
-# Rows whose neighbours are looked at for a typical distance.
-_PROBED = 32
 # Of the gap between rows: a unit this narrow is down to exp(-144) at its neighbour.
 _NEAREST_ONLY = 1 / 12
 # What is added to a class's share before its logarithm; the first serves the search for a spread.
 _FLOORS = (1e-3, 1e-1, 1e-2, 1e-4, 1e-6)
 
 
-def train_kernel_average(
-    rows: Rows, job: Job, *, kernel: Kernel, metric: Any, spread: Any, as_shares: bool
-) -> Fit:
+def fit_kernel_average(rows: Rows, request: Request, job: Job, *, as_shares: bool = False) -> Fit:
     """With `as_shares` the outputs are class shares: judged by their logarithms, and calibrated."""
-    maps, head = candidate_maps(rows, job, metric), None
-    input_map, floor = maps[0], _FLOORS[0] if as_shares else None
-    if len(rows) == 1:
-        spread = 1.0 if is_auto(spread) else spread
-        head = Head(1.0, np.zeros(rows.Y.shape[1]), _FLOORS[-1]) if as_shares else None
-    elif is_auto(spread) or len(maps) > 1 or as_shares:
+    kernel = request.kernel
+    if not kernel.formula.decays:
+        fading = ", ".join(repr(name) for name, profile in PROFILES.items() if profile.decays)
+        raise ValueError(
+            f"The {kernel.name!r} kernel grows with distance, but an average must count near rows "
+            f"the most. Use one of {fading}."
+        )
+    maps, validation = (
+        candidate_maps(rows, job, request.metric),
+        job.validation(rows.head(_QUERIES)),
+    )
+    others = lru_cache(1)(partial(_Others, rows, kernel))
+
+    def attempt(input_map: InputMap, scale: float) -> Trial[tuple[InputMap, float]]:
+        own = others(input_map)
+        spread = request.length or max(scale * own.reach * own.shrink, own.least)
+        held = validation.held_out(own.left_out(spread))
+        linked = _log_shares(held, _FLOORS[0]) if as_shares else held.outputs
+        return Trial(job.loss(held.rows, linked), (input_map, spread))
+
+    def held_out() -> HeldOut:
+        return validation.held_out(others(input_map).left_out(spread))
+
+    input_map, spread = maps[0], request.length or 1.0
+    if len(rows) > 1 and (request.length is None or len(maps) > 1):
         with serial_blas():
-            trials = (
-                _tuned(rows, job, kernel, own, spread, floor) for own in job.steps(maps, "Tuning")
+            best = search_maps(
+                attempt, maps, job, 0.5, is_free=not request.length, margin=budget.SLIGHT / 2
             )
-            input_map, spread, held_out = best_trial(trials).detail
-        head = _calibrated(rows.head(len(held_out)), job, held_out) if as_shares else None
-    layer = HiddenLayer(input_map, kernel, rows.X, float(spread), mass=rows.weight)
+        input_map, spread = best.detail
+    layer = HiddenLayer(input_map, kernel, rows.X, spread, mass=rows.weight)
     network = SingleNetwork(layer, rows.Y, Tail.constant(False), np.zeros((0, rows.Y.shape[1])))
-    return Fit(network, {"spread": float(spread)}, head=head)
+    head = _calibrated(held_out(), job) if as_shares else None
+    return Fit(network, {"spread": spread}, held_out, head=head)
 
 
 def least_spread(X: Array, input_map: InputMap, kernel: Kernel) -> float:
     """The spread below which the average is just the nearest row's output."""
-    Z = input_map(X[:_REFERENCES])
-    return _NEAREST_ONLY * _distance_to_neighbour(Z, kernel, rank=1) if len(Z) > 1 else 0.0
-
-
-def _tuned(
-    rows: Rows, job: Job, kernel: Kernel, input_map: InputMap, spread: Any, floor: float | None
-) -> Trial[tuple[InputMap, float, Array]]:
-    """The best spread for a map, if it is "auto", and the leave-one-out outputs at that spread."""
-    others = _Others(rows.head(_REFERENCES), kernel, input_map)
-    # The best spread shrinks with the number of rows at this rate (Silverman's rule).
-    shrink = (len(others.rows) / len(rows)) ** (1 / (others.n_dimensions + 4))
-
-    least = least_spread(rows.X, input_map, kernel) if is_auto(spread) else 0.0
-
-    def attempt(spread: float) -> Trial[tuple[InputMap, float, Array]]:
-        spread = max(spread, least)
-        outputs = others.averages(spread / shrink)
-        linked = outputs if floor is None else np.log(outputs + floor)
-        return Trial(job.loss(others.queries, linked), (input_map, spread, outputs))
-
-    if not is_auto(spread):
-        return attempt(spread)
-    return search_scale(attempt, shrink * others.reach / 2)
+    return _NEAREST_ONLY * spacing(input_map(X[:_REFERENCES]), kernel.formula.norm)
 
 
 class _Others:
     """The distances from the first rows to all the others, worked out once for every spread."""
 
     def __init__(self, rows: Rows, kernel: Kernel, input_map: InputMap) -> None:
+        n_rows, rows = len(rows), rows.head(_REFERENCES)
         self.rows, self.queries, Z = rows, rows.head(_QUERIES), input_map(rows.X)
-        self.n_dimensions, self._formula = Z.shape[1], kernel.formula
+        self._formula, self.least = kernel.formula, least_spread(rows.X, input_map, kernel)
+        # The best spread shrinks with the number of rows at this rate (Silverman's rule).
+        self.shrink = (len(rows) / n_rows) ** (1 / (Z.shape[1] + 4))
         # Midway, on a log scale, between reaching one neighbour and all: where the search starts.
-        reach = _distance_to_neighbour(Z, kernel, rank=int(np.sqrt(len(Z)) / 2) + 1)
-        self.reach = reach or float(np.abs(Z).max()) or 1.0
+        reach = spacing(Z, kernel.formula.norm, rank=int(np.sqrt(len(Z)) / 2) + 1)
+        self.reach = reach or extent(Z)
         self._units = Units(kernel, Z / self.reach, 1.0)
         # An exponential is normalised in log space, where single precision is enough.
         precision = np.float32 if kernel.formula.exponential else np.float64
@@ -105,9 +100,9 @@ class _Others:
         self._q = np.empty((len(self.queries), len(rows)), precision)
         self._nearest = np.concatenate(thread_map(self._measure, self._blocks(16 * _BLOCK)))
 
-    def averages(self, spread: float) -> Array:
+    def left_out(self, spread: float) -> LeftOut:
         """Each query's average over the other rows; its nearest one's output if none reaches it."""
-        factor = float(np.clip(self.reach / spread, 1e-6, 1e6)) ** self._formula.norm
+        factor = float(np.clip(self.reach * self.shrink / spread, 1e-6, 1e6)) ** self._formula.norm
 
         def sums(block: slice) -> Array:
             q = self._q[block] * factor
@@ -122,10 +117,11 @@ class _Others:
         reached = totals[:, -1:] > 1e-250
         averages = mean + scale * totals[:, :-1] / np.where(reached, totals[:, -1:], 1.0)
         averages = np.clip(averages, self.rows.Y.min(axis=0), self.rows.Y.max(axis=0))
-        return np.where(reached, averages, self.rows.Y[self._nearest])
+        averages = np.where(reached, averages, self.rows.Y[self._nearest])
+        return LeftOut(self.queries.Y - averages, np.zeros(len(averages)))
 
     def _measure(self, block: slice) -> Array:
-        q = self._units.scaled_distances(self._units.centers[block])
+        q = self._units.geometry.distances(self._units.centers[block])
         np.fill_diagonal(q[:, block.start :], np.inf)
         nearest = q.argmin(axis=1)
         if self._formula.exponential:
@@ -138,16 +134,14 @@ class _Others:
         return row_blocks(len(self.queries), size // len(self.rows))
 
 
-def _distance_to_neighbour(Z: Array, kernel: Kernel, rank: int) -> float:
-    """The typical distance from a row to its neighbour of this rank, or 0 if rows coincide."""
-    q = Units(kernel, Z, 1.0).scaled_distances(Z[:_PROBED])
-    typical = np.median(np.partition(q, rank, axis=1)[:, rank])
-    return float(typical ** (1 / kernel.formula.norm))
+def _log_shares(held: HeldOut, floor: float) -> Array:
+    return np.log(held.outputs.clip(0) + floor)
 
 
-def _calibrated(rows: Rows, job: Job, held_out: Array) -> Head:
+def _calibrated(held: HeldOut, job: Job) -> Head:
     """The head has no bias, so the label stays that of the largest summed activation."""
-    floor = best_trial(Trial(job.loss(rows, np.log(held_out + own)), own) for own in _FLOORS).detail
-    share = rows.weight / rows.weight.sum()
-    sharpness = fit_sharpness(np.log(held_out + floor), soft_targets(rows), share)[0]
-    return Head(sharpness, np.zeros(rows.Y.shape[1]), floor)
+    rows = held.rows
+    floor = best_trial(Trial(job.loss(rows, _log_shares(held, own)), own) for own in _FLOORS).detail
+    return Head(
+        job.loss.output_scale(rows, _log_shares(held, floor)), np.zeros(rows.Y.shape[1]), floor
+    )

@@ -1,18 +1,15 @@
 """Boxes that tile a region, and smooth weights over them that sum to one."""
 
-from __future__ import annotations
-
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
-from sklearn_rbf._data import Array
+from sklearn_rbf._data import Array, WithoutCaches
 
 
 @dataclass(frozen=True, eq=False)
-class Cells:
+class Cells(WithoutCaches):
     """A binary tree of boxes, each (2, n_dimensions): a low corner and a high one.
 
     The leaves, in their order here, are the patches. A leaf's bump is one inside its box, and falls
@@ -31,9 +28,6 @@ class Cells:
         is_tree &= bool((self.child[parents] > parents).all())
         if not is_tree or self.boxes.shape != (2 * len(parents) + 1, *self.core.shape):
             raise ValueError("The cells do not form a tree.")
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {field.name: getattr(self, field.name) for field in fields(self)}  # not the caches
 
     @cached_property
     def leaves(self) -> Array:

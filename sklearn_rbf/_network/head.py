@@ -1,7 +1,5 @@
 """A network whose outputs score classes."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,7 +7,7 @@ import numpy as np
 from scipy.special import softmax
 
 from sklearn_rbf._data import Array
-from sklearn_rbf._network.network import RBFNetwork
+from sklearn_rbf._network.network import RBFNetwork, WrappingNetwork
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,34 +32,26 @@ class Head:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class ClassifierNetwork(RBFNetwork):
+class ClassifierNetwork(WrappingNetwork):
     """`predict` gives labels, and `gradient` is that of `decision_function`.
 
     Its outputs are logits. Two classes have one, that of the second against the first.
     """
 
-    scores: RBFNetwork
+    inner: RBFNetwork  # gives the scores
     head: Head
     classes: Array
-
-    @property
-    def n_features(self) -> int:
-        return self.scores.n_features
 
     @property
     def n_outputs(self) -> int:
         return 1 if len(self.classes) == 2 else len(self.classes)
 
-    @property
-    def _row_width(self) -> int:
-        return self.scores._row_width
-
     def outputs(self, X: Array) -> Array:
-        return self._contrast(self.head.logits(self.scores.outputs(X)))
+        return self._contrast(self.head.logits(self.inner.outputs(X)))
 
     def jacobians(self, X: Array) -> Array:
-        slopes = self.head.slopes(self.scores.outputs(X))
-        return self._contrast(self.scores.jacobians(X) * slopes[:, :, None])
+        slopes = self.head.slopes(self.inner.outputs(X))
+        return self._contrast(self.inner.jacobians(X) * slopes[:, :, None])
 
     def decision_function(self, X: Any) -> Array:
         """Logits, as (n_samples,) for two classes and (n_samples, n_classes) for more."""

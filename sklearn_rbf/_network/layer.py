@@ -1,17 +1,14 @@
 """The hidden layer: units behind an input map, plain or normalised."""
 
-from __future__ import annotations
-
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
 from sklearn_rbf._compute.kernel import Kernel
 from sklearn_rbf._compute.threads import row_blocks
 from sklearn_rbf._compute.units import Units
-from sklearn_rbf._data import Array
+from sklearn_rbf._data import Array, WithoutCaches
 from sklearn_rbf._network.input_map import InputMap
 
 # Below this total, some activations that matter may have underflowed.
@@ -20,7 +17,7 @@ _RESCUE_BLOCK = 2**18
 
 
 @dataclass(frozen=True, eq=False)
-class HiddenLayer:
+class HiddenLayer(WithoutCaches):
     """Units with `centers` in the user's coordinates and `spreads` in the mapped ones.
 
     With `mass`, units are normalised: unit j gives `mass[j] * h[j] / sum(mass * h)`.
@@ -35,9 +32,6 @@ class HiddenLayer:
 
     def __len__(self) -> int:
         return len(self.centers)
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {field.name: getattr(self, field.name) for field in fields(self)}  # not the cache
 
     @cached_property
     def units(self) -> Units:
@@ -69,7 +63,7 @@ class HiddenLayer:
         for far in self._vanished(total):
             slopes = self._far_shares(Z[far])[1]
             force = slopes[:, None] * (weights.T - average[far, :, None])
-            gradient[far] = self.units.chain_to_points(Z[far], force)
+            gradient[far] = self.units.geometry.chain(Z[far], force)
         return gradient
 
     @cached_property
@@ -95,7 +89,7 @@ class HiddenLayer:
 
     def _far_shares(self, Z: Array) -> tuple[Array, Array]:
         """Normalised activations and slopes where all plain activations vanish."""
-        q = self.units.scaled_distances(Z)
+        q = self.units.geometry.distances(Z)
         q -= q.min(axis=1, keepdims=True)
         if self.kernel.formula.exponential:  # the shift cancels: this is the log-space quotient
             values, slopes = self.units.value_at(q), self.units.slope_at(q)

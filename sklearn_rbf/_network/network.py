@@ -1,7 +1,5 @@
 """What every network offers its user."""
 
-from __future__ import annotations
-
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -15,6 +13,7 @@ from sklearn.utils.validation import validate_data
 
 from sklearn_rbf._compute.threads import row_blocks
 from sklearn_rbf._data import Array
+from sklearn_rbf._network.layer import HiddenLayer
 
 # Numbers in a block of queries: 8 MB, of which a few copies are alive at a time.
 _QUERY_BLOCK = 2**20
@@ -45,12 +44,17 @@ class RBFNetwork(ABC):
     owner: str = "RBFNetwork"
 
     @property
-    @abstractmethod
-    def n_features(self) -> int: ...
+    def n_features(self) -> int:
+        return self.main_layer.centers.shape[1]
 
     @property
     @abstractmethod
     def n_outputs(self) -> int: ...
+
+    @property
+    @abstractmethod
+    def main_layer(self) -> HiddenLayer:
+        """The layer that carries most of the network, in the coordinates of its checked rows."""
 
     @abstractmethod
     def outputs(self, X: Array) -> Array:
@@ -76,8 +80,14 @@ class RBFNetwork(ABC):
         return _in_blocks(self.outputs, X, self._row_width + self.n_outputs)
 
     def check_rows(self, X: Any) -> Array:
-        """X as finite numbers, after scikit-learn's checks of its columns."""
-        return check_rows(X, self.n_features, self.feature_names, self.owner)
+        """X as finite numbers of its own type, after scikit-learn's checks of its columns."""
+        if self.feature_names is None and is_clean(X) and X.shape[1:] == (self.n_features,):
+            return X
+        columns = _stand_in(self.owner)()
+        columns.n_features_in_ = self.n_features
+        if self.feature_names is not None:
+            columns.feature_names_in_ = np.array(self.feature_names, dtype=object)
+        return validate_data(columns, X, reset=False, dtype=_KEPT_TYPES)
 
     @property
     def _row_width(self) -> int:
@@ -88,15 +98,22 @@ class RBFNetwork(ABC):
         return f"<{type(self).__name__}: {self.n_features} features, {self.n_outputs} outputs>"
 
 
-def check_rows(X: Any, n_features: int, names: tuple[str, ...] | None, owner: str) -> Array:
-    """Validate queries as an estimator called `owner` would, keeping their numeric type."""
-    if names is None and is_clean(X) and X.shape[1:] == (n_features,):
-        return X
-    columns = _stand_in(owner)()
-    columns.n_features_in_ = n_features
-    if names is not None:
-        columns.feature_names_in_ = np.array(names, dtype=object)
-    return validate_data(columns, X, reset=False, dtype=_KEPT_TYPES)
+class WrappingNetwork(RBFNetwork):
+    """A network that is as large as the `inner` one, unless it says otherwise."""
+
+    inner: RBFNetwork
+
+    @property
+    def n_outputs(self) -> int:
+        return self.inner.n_outputs
+
+    @property
+    def main_layer(self) -> HiddenLayer:
+        return self.inner.main_layer
+
+    @property
+    def _row_width(self) -> int:
+        return self.inner._row_width
 
 
 def is_clean(values: Any) -> bool:

@@ -1,16 +1,13 @@
 """Local networks blended by a partition of unity."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
 from sklearn_rbf._compute.threads import row_blocks, thread_map
-from sklearn_rbf._data import Array
+from sklearn_rbf._data import Array, WithoutCaches
 from sklearn_rbf._network.cells import Cells
 from sklearn_rbf._network.layer import HiddenLayer
 from sklearn_rbf._network.network import RBFNetwork
@@ -22,7 +19,7 @@ _BLOCK = 2**18
 
 
 @dataclass(frozen=True, eq=False)
-class PatchUnits:
+class PatchUnits(WithoutCaches):
     """Patch p has units at `sites[members[p]]`, and a tail in `(z - shifts[p]) / radii[p]`.
 
     Sites are in mapped coordinates. The kernel and spread are those of a `layer` that is passed in.
@@ -95,9 +92,6 @@ class PatchUnits:
         """Copies, if the record was loaded as a read-only memory map."""
         return _plain(self.sites, float), _plain(self.members, np.int32)
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {field.name: getattr(self, field.name) for field in fields(self)}  # not the cache
-
 
 @dataclass(frozen=True, eq=False, repr=False)
 class PatchNetwork(RBFNetwork):
@@ -117,8 +111,8 @@ class PatchNetwork(RBFNetwork):
             raise ValueError("Each cell needs one patch.")
 
     @property
-    def n_features(self) -> int:
-        return self.coarse.n_features
+    def main_layer(self) -> HiddenLayer:
+        return self.coarse.layer
 
     @property
     def n_outputs(self) -> int:

@@ -20,8 +20,8 @@ class SingleNetwork(RBFNetwork):
     tail_weights: Array  # (n_terms, n_outputs)
 
     @property
-    def n_features(self) -> int:
-        return self.layer.centers.shape[1]
+    def main_layer(self) -> HiddenLayer:
+        return self.layer
 
     @property
     def n_outputs(self) -> int:

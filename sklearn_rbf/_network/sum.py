@@ -1,13 +1,12 @@
 """A weighted sum of networks, as made by blending and transfer."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
-from functools import reduce
+from functools import cached_property, reduce
 
 import numpy as np
 
 from sklearn_rbf._data import Array
+from sklearn_rbf._network.layer import HiddenLayer
 from sklearn_rbf._network.network import RBFNetwork
 
 
@@ -16,9 +15,10 @@ class SumNetwork(RBFNetwork):
     members: tuple[RBFNetwork, ...]
     shares: Array  # (n_members, n_outputs)
 
-    @property
-    def n_features(self) -> int:
-        return self.members[0].n_features
+    @cached_property
+    def main_layer(self) -> HiddenLayer:
+        layers = [member.main_layer for member in self.members]
+        return layers[(np.abs(self.shares).mean(axis=1) * list(map(len, layers))).argmax()]
 
     @property
     def n_outputs(self) -> int:

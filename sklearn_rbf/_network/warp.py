@@ -1,7 +1,5 @@
 """A smooth increasing curve for each feature."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

@@ -1,13 +1,11 @@
 """The classifier head, fitted to out-of-sample scores."""
 
-from __future__ import annotations
-
 import numpy as np
 from scipy.optimize import minimize
 from scipy.special import log_softmax
 
 from sklearn_rbf._data import Array, Rows
-from sklearn_rbf._network.head import Head
+from sklearn_rbf._network import Head
 
 # Spread of the prior on each class's bias, in logits. Biases mostly repeat what the scores know.
 _BIAS_PRIOR = 1.0
@@ -43,30 +41,30 @@ def fit_sharpness(scores: Array, targets: Array, share: Array) -> tuple[float, A
     return float(sharpness), log_softmax(sharpness * scores, axis=1)
 
 
-def fit_head(rows: Rows, held_out: Array, floor: float | None = None) -> Head:
+def fit_head(rows: Rows, held_out: Array) -> Head:
     """The head with the least weighted log loss on scores that did not see their own row."""
     n_classes = rows.Y.shape[1]
     known = np.flatnonzero(np.isfinite(held_out).all(axis=1))
     if len(known) < 2:
-        return Head(1.0, np.zeros(n_classes), floor)
+        return Head(1.0, np.zeros(n_classes))
     rows = rows.take(known)
-    scores = Head(1.0, np.zeros(n_classes), floor).logits(held_out[known])
+    scores = held_out[known]
     targets, share = soft_targets(rows), rows.weight / rows.weight.sum()
     start = fit_sharpness(scores, targets, share)[0]
     if start * _size(scores) < 2 * _LEAST_SHARPNESS:  # no skill: only class sizes are known
-        return Head(start, np.log(share @ targets), floor)
-    pull = 1 / (len(rows) * _BIAS_PRIOR**2)
+        return Head(start, np.log(share @ targets))
+    precision = 1 / (len(rows) * _BIAS_PRIOR**2)
 
     def loss(point: Array) -> tuple[float, Array]:
         bias = point[1:]
         logs = log_softmax(point[0] * start * scores + bias, axis=1)
         excess = (np.exp(logs) - targets) * share[:, None]
-        value = -share @ (targets * logs).sum(axis=1) + pull * bias @ bias / 2
-        return value, np.r_[start * (excess * scores).sum(), excess.sum(axis=0) + pull * bias]
+        value = -share @ (targets * logs).sum(axis=1) + precision * bias @ bias / 2
+        return value, np.r_[start * (excess * scores).sum(), excess.sum(axis=0) + precision * bias]
 
     bounds = [(0.5, 2.0)] + [(None, None)] * n_classes
     best = minimize(loss, np.r_[1.0, np.zeros(n_classes)], jac=True, bounds=bounds).x
-    return Head(float(best[0] * start), best[1:], floor)
+    return Head(float(best[0] * start), best[1:])
 
 
 def _size(scores: Array) -> float:

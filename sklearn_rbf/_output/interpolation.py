@@ -6,22 +6,27 @@ memory of `H`, so a fit costs one matrix and one Cholesky. Matrices are kept as 
 order, which LAPACK sees as upper ones.
 """
 
-from __future__ import annotations
-
 import numpy as np
 
-from sklearn_rbf._compute.cholesky import Progress, factor_in_place, inverse_diagonal
-from sklearn_rbf._compute.lapack import blas, lapack
+from sklearn_rbf._compute.cholesky import factor_in_place, inverse_diagonal
+from sklearn_rbf._compute.lapack import (
+    add_gram,
+    add_symmetrised,
+    factor_pivoted,
+    invert_factored,
+    solve_factored,
+    solve_triangle,
+    times_symmetric,
+)
+from sklearn_rbf._compute.threads import Progress
 from sklearn_rbf._compute.units import Units
 from sklearn_rbf._data import Array
+from sklearn_rbf._output.holdout import precisions_of
 
 # Monomials that the points cannot tell apart to this precision are left out.
 _TAIL_RANK = 1e-9
-# A row that the tail fits to within this has no leave-one-out prediction.
-_FULL_LEVERAGE = 1 - 1e-9
 # Noise beyond this multiple of the kernel would swamp other rows when the tail is projected out.
 _BALANCED = 100.0
-_PIVOT_PANEL = 64
 
 
 class InterpolationSystem:
@@ -51,12 +56,8 @@ class InterpolationSystem:
             A *= self._balance.T
         self._basis, self._to_tail = _orthonormal(tail_matrix * self._balance)
         self._image = self._project_out_tail()
-        self._pivots = np.empty(n, np.intc) if pivoted else None
-        if self._pivots is None:
-            self.ok = factor_in_place(A, progress)
-        else:
-            work = np.empty(n * _PIVOT_PANEL)
-            self.ok = lapack("dsytrf", "U", n, A, n, self._pivots, work, len(work)) == 0
+        self._pivots = factor_pivoted(A.T) if pivoted else None
+        self.ok = self._pivots is not None if pivoted else factor_in_place(A, progress)
 
     @property
     def freedom(self) -> int:
@@ -71,24 +72,15 @@ class InterpolationSystem:
         return weights * self._balance, tail_weights
 
     def precisions(self, progress: Progress = iter) -> Array:
-        """The diagonal of the map from y to weights; NaN for rows that the tail alone fits.
-
-        A weight over its precision is the row's leave-one-out residual (Rippa), and one over the
-        precision is that residual's kriging variance.
-        """
+        """The diagonal of the map from y to weights, as `precisions_of` gives it."""
         if self._pivots is None:
             diagonal = inverse_diagonal(self._factor, progress)
         else:
-            n, inverse = len(self._factor), self._factor.copy()
-            lapack("dsytri", "U", n, inverse, n, self._pivots, np.empty(n))
+            inverse = self._factor.copy()
+            invert_factored(inverse.T, self._pivots)
             diagonal = inverse.diagonal()
         precisions = (diagonal - self._leverage / self._size) * self._balance[:, 0] ** 2
-        return np.where(self.predictable, precisions, np.nan)
-
-    @property
-    def predictable(self) -> Array:
-        """Which rows have a leave-one-out prediction."""
-        return self._leverage < _FULL_LEVERAGE
+        return precisions_of(precisions, self._leverage)
 
     def log_determinant(self) -> float:
         """Of the Cholesky-factored matrix on the tail's complement, as in restricted likelihood."""
@@ -97,18 +89,16 @@ class InterpolationSystem:
         tail = np.log(np.linalg.norm(self._to_tail, axis=0)).sum()
         return float(2 * (sizes - tail) - rank * np.log(self._size))
 
-    def into_inverse(self) -> Array:
-        """The whole map from y to weights, made in the memory of the Cholesky factor."""
+    def into_inverse(self) -> tuple[Array, Array]:
+        """The whole map from y to weights, made in the factor's memory, and its precisions."""
         n, inverse = len(self._factor), self._factor
         del self._factor
-        lapack("dpotri", "U", n, inverse, n)
-        rank = self._basis.shape[1]
-        if rank:
-            blas("dsyrk", "U", "T", n, rank, -1 / self._size, self._basis, rank, 1.0, inverse, n)
+        invert_factored(inverse.T)
+        add_gram(inverse.T, self._basis.T, -1 / self._size)
         np.copyto(inverse, inverse.T, where=~np.tri(n, dtype=bool))
         if self._balance.min() < 1:
             inverse *= self._balance * self._balance.T
-        return inverse
+        return inverse, precisions_of(inverse.diagonal(), self._leverage)
 
     def variances(self, Z: Array, tail_matrix: Array) -> Array:
         """The kriging variance of the noise-free function at each point."""
@@ -122,8 +112,7 @@ class InterpolationSystem:
         H -= (H @ self._basis) @ self._basis.T
         if self._pivots is not None:
             return np.abs(variance - np.einsum("ij,ji->i", H, self._solve(H.T)))
-        n = len(self._factor)
-        blas("dtrsm", "L", "U", "T", "N", n, len(H), 1.0, self._factor, n, H, n)
+        solve_triangle(self._factor.T, H.T, transposed=True)
         return np.maximum(variance - np.einsum("ij,ij->i", H, H), 0)
 
     @property
@@ -133,12 +122,9 @@ class InterpolationSystem:
     def _project_out_tail(self) -> Array:
         """Replace `A` by `N A N + size Q Q'`, in one symmetric update. Returns `A Q`."""
         Q, A = self._basis, self._factor
-        n, rank = Q.shape
-        image = np.zeros((n, rank))
-        if rank:
-            blas("dsymm", "R", "U", rank, n, 1.0, A, n, Q, rank, 0.0, image, rank)
-            half = image - Q @ (Q.T @ image + self._size * np.eye(rank)) / 2
-            blas("dsyr2k", "U", "T", n, rank, -1.0, Q, rank, half, rank, 1.0, A, n)
+        image = times_symmetric(Q.T, A.T).T
+        half = image - Q @ (Q.T @ image + self._size * np.eye(Q.shape[1])) / 2
+        add_symmetrised(A.T, Q.T, half.T, -1)
         return image
 
     def _project(self, values: Array) -> Array:
@@ -146,11 +132,7 @@ class InterpolationSystem:
 
     def _solve(self, values: Array) -> Array:
         result = np.array(values, order="F")
-        n, count = result.shape
-        if self._pivots is None:
-            lapack("dpotrs", "U", n, count, self._factor, n, result, n)
-        else:
-            lapack("dsytrs", "U", n, count, self._factor, n, self._pivots, result, n)
+        solve_factored(self._factor.T, self._pivots, result)
         return result
 
 

@@ -4,8 +4,6 @@ Within a run of samples, each one's error depends linearly on the errors before 
 small triangular system gives exactly the sample-by-sample result, at the speed of matrix products.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,10 +11,8 @@ from scipy.linalg.blas import dtrsm
 
 from sklearn_rbf._compute.threads import row_blocks
 from sklearn_rbf._data import Array, Rows
-from sklearn_rbf._network.layer import HiddenLayer
-from sklearn_rbf._network.single import SingleNetwork
-from sklearn_rbf._network.tail import Tail
-from sklearn_rbf._output.design import design_blocks
+from sklearn_rbf._network import HiddenLayer, SingleNetwork, Tail
+from sklearn_rbf._output.ridge.equations import design_blocks
 
 # Longer runs spend more on their own products than they save in calls.
 _RUN = 64

@@ -4,20 +4,15 @@ The weights minimise the weighted sum of log losses plus `alpha / 2 * ||w||**2`.
 coordinates that make the least-squares problem round, since overlapping units make a long valley.
 """
 
-from __future__ import annotations
-
 import numpy as np
 from scipy.optimize import minimize
 from scipy.special import log_softmax
 
 from sklearn_rbf._compute.threads import serial_blas
 from sklearn_rbf._data import Array, Rows
-from sklearn_rbf._network.layer import HiddenLayer
-from sklearn_rbf._network.single import SingleNetwork
-from sklearn_rbf._network.tail import Tail
+from sklearn_rbf._network import HiddenLayer, SingleNetwork, Tail
 from sklearn_rbf._output.calibration import soft_targets
-from sklearn_rbf._output.design import design_blocks
-from sklearn_rbf._output.ridge.equations import gather_equations
+from sklearn_rbf._output.ridge.equations import design_blocks, gather_equations
 from sklearn_rbf._output.triangles import divide_rows, solve_upper, with_rows
 
 # A typical p (1 - p) times the number of classes, once most rows are classified well.
@@ -43,13 +38,13 @@ class SoftmaxUnits:
 
     def fit(self, alpha: float, max_iter: int) -> tuple[SingleNetwork, list[float]]:
         """The network of logits, and the penalised mean loss after each step."""
-        pull = alpha / self._total * self._penalised
-        damping = np.diag(np.sqrt(pull + _LEAST_ALPHA * (self._root**2).sum() + 1e-200))
+        penalty = alpha / self._total * self._penalised
+        damping = np.diag(np.sqrt(penalty + _LEAST_ALPHA * (self._root**2).sum() + 1e-200))
         root = with_rows(self._root, damping, triangular=True)
         shape, curve = (len(root), self._targets.shape[1]), []
 
         def objective(point: Array) -> tuple[float, Array]:
-            loss, gradient = self._loss(solve_upper(root, point.reshape(shape)), pull[:, None])
+            loss, gradient = self._loss(solve_upper(root, point.reshape(shape)), penalty[:, None])
             return loss, divide_rows(gradient.T, root).T.ravel()
 
         with serial_blas():  # the optimiser's BLAS and NumPy's would fight over the cores
@@ -65,8 +60,8 @@ class SoftmaxUnits:
         network = SingleNetwork(self._layer, weights.copy(), self._tail, bias.copy())
         return network, curve or [float(result.fun)]
 
-    def _loss(self, weights: Array, pull: Array) -> tuple[float, Array]:
-        gradient = pull * weights
+    def _loss(self, weights: Array, penalty: Array) -> tuple[float, Array]:
+        gradient = penalty * weights
         loss = float((gradient * weights).sum() / 2)
         for index, A in self._blocks():
             logs, targets = log_softmax(A @ weights, axis=1), self._targets[index]

@@ -1,16 +1,23 @@
-"""Neighbourhoods of rows, on which a full network can be validated cheaply.
+"""Where among the rows a unit on every sample is validated.
 
 A block keeps the density of the whole data, which a random subsample does not, so the spread and
-the penalty that suit the blocks also suit the whole.
+the penalty that suit the blocks also suit the whole. But on survey lines every left-out row has
+neighbours far closer than a typical query has, so those are thinned first.
 """
 
-from __future__ import annotations
-
 import numpy as np
+from scipy.spatial import KDTree
 
 from sklearn_rbf._data import Array
+from sklearn_rbf._hidden.lengths import spacing
 
 _DIRECTION_SAMPLE = 256
+# Queries are imagined part-way between near neighbours in a sample this small, which spans the
+# gaps between lines but seldom those between clusters.
+_SAMPLE, _NEIGHBOURS, _PART_WAY = 48, 6, 0.382
+# Even random points have gaps of about 1.5 spacings; this many mean lines.
+_UNEVEN = 4.0
+_LEAST_ROWS = 100
 
 
 def local_blocks(Z: Array, size: int, max_rows: int) -> list[Array]:
@@ -42,3 +49,19 @@ def _split(Z: Array, index: Array, n_leaves: int, n_wanted: int) -> list[Array]:
     return _split(Z, index[is_low], n_low, wanted_low) + _split(
         Z, index[~is_low], n_leaves - n_low, n_wanted - wanted_low
     )
+
+
+def rows_that_cover(points: Array) -> int:
+    """How many of the shuffled points are about as far from each other as queries are from all."""
+    count = len(points)
+    if count < 2 * _LEAST_ROWS:
+        return count
+    sample = points[:_SAMPLE]
+    near = KDTree(sample).query(sample, _NEIGHBOURS + 1)[1][:, 1:]
+    queries = sample[:, None] + _PART_WAY * (sample[near] - sample[:, None])
+    tree = KDTree(points, leafsize=256, balanced_tree=False, compact_nodes=False)
+    gap = np.quantile(tree.query(queries)[0], 0.7)
+    if gap >= _UNEVEN * spacing(points):
+        while count >= 2 * _LEAST_ROWS and 2 * spacing(points[:count]) < gap:
+            count //= 2
+    return count

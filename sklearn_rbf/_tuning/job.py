@@ -1,17 +1,17 @@
 """What a training routine is given, and what it returns."""
 
-from __future__ import annotations
-
-from collections.abc import Iterable
-from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+from typing import Any, Self, TypedDict, TypeVar
 
 import numpy as np
 
-from sklearn_rbf._data import Array
-from sklearn_rbf._network.head import Head
-from sklearn_rbf._network.network import RBFNetwork
+from sklearn_rbf._compute.kernel import Kernel
+from sklearn_rbf._data import Array, Rows
+from sklearn_rbf._network import Head, RBFNetwork
 from sklearn_rbf._tuning.losses import Loss
+from sklearn_rbf._tuning.request import Metric
+from sklearn_rbf._tuning.validation import HeldOut, Validation
 
 Step = TypeVar("Step")
 
@@ -23,6 +23,14 @@ class Job:
     loss: Loss
     seed: int = 0
     verbose: bool = False
+
+    def validation(self, rows: Rows) -> Validation:
+        return Validation(rows, self.loss)
+
+    @property
+    def quiet(self) -> Self:
+        """For trial fits."""
+        return replace(self, verbose=False)
 
     def rng(self, purpose: str) -> np.random.Generator:
         """A fresh stream for each purpose, so that a skipped search does not change later draws."""
@@ -37,18 +45,36 @@ class Job:
         return tqdm(steps, desc=label)
 
 
+class Chosen(TypedDict, total=False):
+    """What a method chose or found. The shell shows each entry as an attribute, with a `_`."""
+
+    kernel: str | Kernel
+    metric: Metric
+    spread: float | Array | str
+    overlap: float | Array | str
+    alpha: float
+    degree: int
+    solver: str
+    n_centers: int
+    fuzziness: float
+    learning_rate: float
+    n_iter: int
+    loss_curve: Array | list[float]
+    members: list[str]
+    shares: Array
+    rho: float | Array
+    gain: float | Array
+    C: float | Array
+    epsilon: float | Array
+    n_outliers: int | Array
+
+
 @dataclass(frozen=True, eq=False)
 class Fit:
-    """A trained network. The shell shows each entry of `chosen` as an attribute, with a `_`."""
+    """What every method returns."""
 
     network: RBFNetwork
-    chosen: dict[str, Any] = field(default_factory=dict)
-    # Out-of-sample outputs for the first `len(held_out)` prepared rows; NaN where there is none.
-    held_out: Array | None = None
-    # Set where the outputs are not least-squares scores, so that the usual calibration is wrong.
-    head: Head | None = None
-
-
-def is_auto(value: object) -> bool:
-    """Whether a parameter, which may be an array, is "auto"."""
-    return isinstance(value, str) and value == "auto"
+    chosen: Chosen
+    held_out: Callable[[], HeldOut]  # worked out only when it is asked for
+    state: Any = None  # what the estimator keeps, for error bars or for further batches
+    head: Head | None = None  # where the usual calibration would be wrong for these outputs

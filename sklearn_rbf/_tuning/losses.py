@@ -1,7 +1,5 @@
 """How out-of-sample outputs are judged: all that a classifier changes in training."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 
 import numpy as np
@@ -26,7 +24,7 @@ class Loss(ABC):
         """Each row's loss, and its derivative with respect to that row's outputs."""
 
     @abstractmethod
-    def surprise(self, mean_loss: float) -> tuple[float, float]:
+    def nats(self, mean_loss: float) -> tuple[float, float]:
         """The negative log-likelihood a row that a mean loss stands for, and its derivative."""
 
     def information(self, mean_loss: float) -> float:
@@ -50,7 +48,7 @@ class SquaredLoss(Loss):
         error = (outputs - rows.Y) / scale
         return (error**2).mean(axis=1), error * (2 / len(scale) / scale)
 
-    def surprise(self, mean_loss: float) -> tuple[float, float]:
+    def nats(self, mean_loss: float) -> tuple[float, float]:
         return 0.5 * float(np.log(mean_loss + _EXACT)), 0.5 / (mean_loss + _EXACT)
 
     def output_units(self, rows: Rows) -> tuple[Array, Array]:
@@ -65,7 +63,7 @@ class LogLoss(Loss):
         sharpness, logs = fit_sharpness(outputs, targets, rows.weight / rows.weight.sum())
         return -(targets * logs).sum(axis=1), sharpness * (np.exp(logs) - targets)
 
-    def surprise(self, mean_loss: float) -> tuple[float, float]:
+    def nats(self, mean_loss: float) -> tuple[float, float]:
         return mean_loss, 1.0
 
     def output_scale(self, rows: Rows, outputs: Array) -> float:

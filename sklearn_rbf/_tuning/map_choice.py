@@ -1,35 +1,32 @@
 """Input maps for methods that cannot learn their own."""
 
-from __future__ import annotations
-
-from dataclasses import replace
-from typing import Any
-
+from sklearn_rbf._compute.kernel import Kernel
 from sklearn_rbf._compute.threads import serial_blas
 from sklearn_rbf._data import Rows
-from sklearn_rbf._network.input_map import InputMap
-from sklearn_rbf._tuning.job import Job, is_auto
-from sklearn_rbf._tuning.kernel_search.stages import Search, Wishes
-from sklearn_rbf._tuning.metric.fixed_maps import fixed_map, standardized_map
+from sklearn_rbf._network import InputMap
+from sklearn_rbf._tuning import budget
+from sklearn_rbf._tuning.job import Job
+from sklearn_rbf._tuning.kernel_search.stages import KernelSearch
+from sklearn_rbf._tuning.metric.fixed_maps import centred, fixed_map, standardized_map
+from sklearn_rbf._tuning.request import Metric, Request
 
-# A network of few units resolves no finer detail than a full network on this many rows.
-_SAMPLE = 1200
 _EFFORT = 0.3  # blocks of about 250 rows
 
 
-def candidate_maps(rows: Rows, job: Job, metric: Any) -> list[InputMap]:
+def candidate_maps(rows: Rows, job: Job, metric: Metric) -> list[InputMap]:
     """The maps that `metric` allows, simplest first: one, unless it is "auto".
 
     A map is learned by a small Matern network, which suits rough and smooth targets alike.
     """
     if (given := fixed_map(rows, metric)) is not None:
         return [given]
+    request = Request(
+        kernel=Kernel("matern32"), chooses_kernel=False, metric=metric, effort=_EFFORT
+    )
     with serial_blas():
-        search = Search(rows.head(_SAMPLE), job, Wishes("matern32", metric), _EFFORT)
+        search = KernelSearch(rows.head(budget.MAP_ROWS), request, job)
         best = search.run()
-    learned = search.setting(best).input_map
-    if learned.warp is None:  # as it would be if passed back through `metric`
-        learned = replace(learned, offset=rows.x_moments[0])
-    if is_auto(metric) and not best.map.is_uniform:
+    learned = centred(search.setting(best).input_map, rows)
+    if metric is None and not best.map.is_uniform:
         return [standardized_map(rows), learned]
     return [learned]

@@ -1,95 +1,99 @@
-"""Ridge weights for a given hidden layer, with alpha chosen by leave-one-out."""
+"""Ridge weights for a given hidden layer, and the choice of their penalty."""
 
-from __future__ import annotations
-
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from functools import cache, partial
 
 import numpy as np
 
 from sklearn_rbf._data import Rows
-from sklearn_rbf._network.layer import HiddenLayer
-from sklearn_rbf._network.tail import Tail
-from sklearn_rbf._output.ridge.equations import Equations, gather_equations
+from sklearn_rbf._network import HiddenLayer, Tail
+from sklearn_rbf._output.ridge.equations import Gatherer
 from sklearn_rbf._output.ridge.path import RidgePath
-from sklearn_rbf._output.ridge.problem import RidgeProblem
-from sklearn_rbf._tuning.job import Fit, Job, is_auto
-from sklearn_rbf._tuning.sampled_rows import equations_source
-from sklearn_rbf._tuning.search import Trial, best_on_path
+from sklearn_rbf._output.ridge.problem import RidgeProblem, RidgeSolution
+from sklearn_rbf._output.ridge.smoothness import Penalty
+from sklearn_rbf._tuning import budget
+from sklearn_rbf._tuning.job import Fit, Job
+from sklearn_rbf._tuning.search import Trial, best_trial, search_scale
 
-# This many rows rank candidates, and calibrate a classifier, about as well as all of them.
-SCORED_ROWS = 8000
 # Held-out outputs of a whole path: 64 MB.
 _PATH_NUMBERS = 2**23
 # Every so many alphas are tried first, then those around the best.
 _STRIDE = 3
-# A loss above this share of the mean's is no better than the mean.
-_NO_SKILL = 0.99
+# With more units than this, a few solves cost less than the decomposition for all alphas.
+_PATH_UNITS = 600
+# The error is flat near the best alpha, so steps this large find it.
+_ALPHA_STEP = 5.0
 
 
-@dataclass(frozen=True, eq=False)
-class RidgeFit(Fit):
-    equations: Equations | None = None  # for adding rows later
+class RidgeFitter:
+    """The weights of a layer on some rows, or on all that they are a sample of."""
 
+    def __init__(
+        self, rows: Rows, job: Job, layer: HiddenLayer, tail: Tail, penalty: Penalty | None = None
+    ) -> None:
+        self._rows, self._job, self._parts = rows, job, (layer, tail, penalty)
+        self._gatherer = Gatherer(rows, layer, tail, partial(job.steps, label="equations"))
 
-def fit_ridge(
-    rows: Rows,
-    job: Job,
-    layer: HiddenLayer,
-    tail: Tail,
-    alpha: float | str = "auto",
-    *,
-    held_out: bool = True,
-) -> RidgeFit:
-    """The network for `alpha`, which it shows; the same one whether alpha was chosen or given."""
-    equations = equations_source(rows, job, layer, tail)
+    def fit(self, alpha: float | None = None) -> Fit:
+        """The same network whether alpha was chosen or given. Its state is its equations."""
+        alpha = self.choose_alpha() if alpha is None else alpha
+        solution = self.solve(alpha)
+        validation = self._job.validation(self._rows.head(budget.SCORED_ROWS))
+        return Fit(
+            solution.network,
+            {"alpha": float(alpha)},
+            lambda: validation.held_out(solution.left_out(validation.rows)),
+            solution.problem.equations,
+        )
 
-    def problem(damping: float) -> RidgeProblem:
-        return RidgeProblem(equations(damping), layer, tail)
+    def solve(self, alpha: float) -> RidgeSolution:
+        return self._problem(alpha).solve(alpha)
 
-    chosen = choose_alpha(rows, job, problem) if is_auto(alpha) else float(alpha)
-    solution = problem(chosen).solve(chosen)
-    outputs = solution.held_out(rows.head(SCORED_ROWS)) if held_out else None
-    return RidgeFit(solution.network, {"alpha": chosen}, outputs, None, solution.problem.equations)
+    def trial(self, alpha: float | None = None) -> Trial[float]:
+        """The layer's held-out loss and the alpha that gives it, quickly, for use in a search."""
+        if alpha is None:
+            return self._best_on(RidgePath(self._problem(np.inf)))
+        return self._scored(self._problem(alpha), budget.SCORED_ROWS, alpha)
 
+    def choose_alpha(self, hint: float = 0.0) -> float:
+        """The best alpha, even one so small that only data without noise want it."""
+        problem = self._problem(np.inf)
+        if hint and len(problem.layer) > _PATH_UNITS:
+            attempt = cache(partial(self._scored, problem, budget.TRIAL_ROWS))
+            best = search_scale(attempt, hint, step=_ALPHA_STEP)
+            # Far too small an alpha changes nothing, so the walk cannot see which way is down.
+            if best.scale <= hint and attempt(_ALPHA_STEP**4 * hint).beats(best):
+                best = search_scale(attempt, _ALPHA_STEP**4 * hint, step=_ALPHA_STEP)
+            return best.scale
+        best = self._best_on(path := RidgePath(problem))
+        if path.is_floor(best.detail):
+            return self._best_on(RidgePath(self._problem(0.0), precise=True)).detail
+        # On a few rows, as in XOR, no row may predict another, yet an exact fit shows no noise.
+        no_skill = Trial(self._job.loss(self._rows, self._rows.Y * np.nan), 0.0)
+        return (
+            0.0 if problem.is_exact and not best.beats(no_skill, budget.WORTH_IT) else best.detail
+        )
 
-def try_ridge(
-    rows: Rows, job: Job, layer: HiddenLayer, tail: Tail, alpha: float | str = "auto"
-) -> Trial[float]:
-    """A layer's leave-one-out loss and the alpha that gives it, quickly, for use in a search."""
-    damping = np.inf if is_auto(alpha) else float(alpha)
-    problem = RidgeProblem(gather_equations(rows, layer, tail, damping=damping), layer, tail)
-    if is_auto(alpha):
-        return best_alpha(rows, job, RidgePath(problem))
-    scored = rows.head(SCORED_ROWS)
-    return Trial(job.loss(scored, problem.solve(damping).held_out(scored)), damping)
+    def _problem(self, alpha: float) -> RidgeProblem:
+        """Accurate enough for this alpha; infinity asks for the fast way."""
+        layer, tail, penalty = self._parts
+        if self._rows.population:
+            return RidgeProblem(self._rows.population.equations(layer, tail), *self._parts)
+        damping = penalty.damping(alpha) if penalty and 0 < alpha < np.inf else alpha
+        return RidgeProblem(self._gatherer.equations(damping), *self._parts)
 
+    def _scored(self, problem: RidgeProblem, n_rows: int, alpha: float) -> Trial[float]:
+        rows = self._rows.head(n_rows)
+        return Trial(self._job.validation(rows).score(problem.solve(alpha).left_out(rows)), alpha)
 
-def choose_alpha(rows: Rows, job: Job, problem: Callable[[float], RidgeProblem]) -> float:
-    """The best alpha, even one so small that only data without noise want it.
+    def _best_on(self, path: RidgePath) -> Trial[float]:
+        alphas = path.alphas
+        n_rows = _PATH_NUMBERS // (len(alphas) * self._rows.Y.shape[1]) + 1
+        validation = self._job.validation(self._rows.head(min(budget.SCORED_ROWS, n_rows)))
+        left = path.left_out(validation.rows, alphas)
 
-    `problem` makes the problem for a least penalty, as `Gatherer.equations` does.
-    """
-    path = RidgePath(problem(np.inf))
-    best = best_alpha(rows, job, path)
-    if path.is_floor(best.detail):
-        return best_alpha(rows, job, RidgePath(problem(0.0), precise=True)).detail
-    # On a few rows, as in XOR, no row may predict another, yet an exact fit shows no noise.
-    if path.problem.is_exact and best.loss >= _NO_SKILL * job.loss(rows, rows.Y * np.nan):
-        return 0.0
-    return best.detail
+        def best_of(places: range) -> Trial[int]:
+            return best_trial(Trial(validation.score(left[place]), place) for place in places)
 
-
-def best_alpha(rows: Rows, job: Job, path: RidgePath) -> Trial[float]:
-    alphas = path.alphas
-    scored = rows.head(min(SCORED_ROWS, _PATH_NUMBERS // (len(alphas) * rows.Y.shape[1]) + 1))
-    outputs = path.held_out(scored, alphas)
-
-    def best_of(places: Iterable[int]) -> Trial[int]:
-        listed = list(places)
-        best = best_on_path(scored, job.loss, (outputs[place] for place in listed))
-        return Trial(best.loss, listed[best.detail])
-
-    middle = best_of(range(0, len(alphas), _STRIDE)).detail
-    best = best_of(range(max(middle - _STRIDE + 1, 0), min(middle + _STRIDE, len(alphas))))
-    return Trial(best.loss, float(alphas[best.detail]))
+        middle = best_of(range(0, len(alphas), _STRIDE)).detail
+        best = best_of(range(max(middle - _STRIDE + 1, 0), min(middle + _STRIDE, len(alphas))))
+        return Trial(best.loss, float(alphas[best.detail]))

@@ -1,20 +1,19 @@
-"""The search that every automatic spread, overlap and penalty goes through."""
-
-from __future__ import annotations
+"""The walk that every automatic map, spread, overlap and penalty of few units goes through."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
-from typing import Generic, TypeVar
+from dataclasses import dataclass, replace
+from functools import cache, partial, reduce
+from typing import Generic, Self, TypeVar
 
 import numpy as np
 
-from sklearn_rbf._data import Array, Rows
-from sklearn_rbf._tuning.losses import Loss
+from sklearn_rbf._network import InputMap
+from sklearn_rbf._tuning import budget
+from sklearn_rbf._tuning.job import Job
 
 Detail = TypeVar("Detail")
 
-# Losses closer than this are tied, and the earlier candidate wins, so rounding decides nothing.
-_TIE = 1e-6
+# Losses below this are all rounding.
 _PERFECT = 1e-20
 
 
@@ -24,24 +23,45 @@ class Trial(Generic[Detail]):
 
     loss: float
     detail: Detail
+    scale: float = 1.0  # where a search found it
 
-    def beats(self, other: Trial[Detail], margin: float = _TIE) -> bool:
+    def beats(self, other: Self, margin: float = budget.TIE) -> bool:
         return self.loss + _PERFECT < other.loss * (1 - margin)
 
 
-def best_trial(trials: Iterable[Trial[Detail]], margin: float = _TIE) -> Trial[Detail]:
+def best_trial(trials: Iterable[Trial[Detail]], margin: float = budget.TIE) -> Trial[Detail]:
     """The best trial; a later one must win by the relative `margin`. List the safest first."""
-    remaining = iter(trials)
-    best = next(remaining)
-    for trial in remaining:
-        if trial.beats(best, margin):
-            best = trial
+    return reduce(lambda best, trial: trial if trial.beats(best, margin) else best, trials)
+
+
+def search_maps(
+    attempt: Callable[[InputMap, float], Trial[Detail]],
+    maps: list[InputMap],
+    job: Job,
+    start: float,
+    *,
+    is_free: bool,
+    margin: float = budget.CHANCE,
+    bounds: tuple[float, float] = (0, np.inf),
+) -> Trial[Detail]:
+    """The best of the maps, which are listed simplest first, and the best scale if that is free.
+
+    The scale is relative to the mapped data, so one map's best is a good start for the next.
+    """
+    attempt = cache(attempt)
+
+    def walk(input_map: InputMap, start: float) -> Trial[Detail]:
+        own, steps = partial(attempt, input_map), 8 * is_free
+        return search_scale(own, start, max_steps=steps, margin=margin, bounds=bounds)
+
+    best = None
+    for input_map in job.steps(maps[::-1], "Tuning"):
+        if best is None:
+            best = walk(input_map, start)
+        elif not best.beats(attempt(input_map, best.scale), 3 * budget.WORTH_IT):
+            best = best_trial([walk(input_map, best.scale), best], budget.WORTH_IT)
+    assert best is not None
     return best
-
-
-def best_on_path(rows: Rows, loss: Loss, path: Iterable[Array]) -> Trial[int]:
-    """The best place on a path of held-out outputs, such as one per alpha, smoothest first."""
-    return best_trial(Trial(loss(rows, outputs), place) for place, outputs in enumerate(path))
 
 
 def search_scale(
@@ -50,22 +70,29 @@ def search_scale(
     *,
     step: float = 2.0,
     max_steps: int = 8,
-    margin: float = 1e-3,
+    margin: float = budget.SLIGHT,
     refine: bool = True,
+    bounds: tuple[float, float] = (0, np.inf),
 ) -> Trial[Detail]:
     """Minimise over a positive scale: walk by factors of `step`, then try the parabola's vertex.
 
     The walk stops once a step gains less than the relative `margin`; without `refine`, so does
     the search.
     """
-    best, place = attempt(start), 0
-    losses = {0: best.loss}
+    losses: dict[float, float] = {}
+
+    def at(place: float, best: Trial[Detail] | None = None) -> Trial[Detail]:
+        scale = min(max(start * step**place, bounds[0]), bounds[1])
+        trial = best if best and best.scale == scale else replace(attempt(scale), scale=scale)
+        losses[place] = trial.loss
+        return trial
+
+    best, place = at(0), 0
     for direction in (-1, 1):
         if not np.isfinite(best.loss):
             place = 0  # nothing worked on the first side
         while abs(place) < max_steps and place + direction not in losses:
-            trial = attempt(start * step ** (place + direction))
-            losses[place + direction] = trial.loss
+            trial = at(place + direction, best)
             # A failed start says nothing about the way down, so walk on through it.
             if not trial.beats(best, margin) and np.isfinite(best.loss):
                 break
@@ -79,4 +106,4 @@ def search_scale(
     vertex = place + np.clip((below - above) / (2 * curvature), -1, 1)
     # A rounded vertex does not carry the losses' rounding errors into the model.
     vertex = round(8 * vertex) / 8
-    return best if vertex in losses else best_trial([best, attempt(start * step**vertex)])
+    return best if vertex in losses else best_trial([best, at(vertex, best)])

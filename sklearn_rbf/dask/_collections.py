@@ -1,7 +1,5 @@
 """Dask arrays and data frames as aligned row blocks."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import dask.array as da

@@ -1,7 +1,5 @@
 """Lazy predictions."""
 
-from __future__ import annotations
-
 from copy import deepcopy
 from typing import Any
 

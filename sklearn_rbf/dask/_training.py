@@ -1,7 +1,5 @@
 """Fitting on a sample, with the weights from all the rows."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np
@@ -10,15 +8,13 @@ from sklearn.utils.validation import validate_data
 
 from sklearn_rbf._estimators.regularized import RegularizedRBF
 from sklearn_rbf._estimators.two_stage import KMeansRBFRegressor
-from sklearn_rbf._methods.two_stage.placement import center_sample_size
-from sklearn_rbf._tuning.job import Fit, Job, is_auto
+from sklearn_rbf._hidden.centers import center_sample_size
+from sklearn_rbf._tuning import budget
 from sklearn_rbf._tuning.losses import SquaredLoss
-from sklearn_rbf._tuning.sampled_rows import SAMPLED_ROWS, SampledRows
-from sklearn_rbf.dask._blocks import Blocks
+from sklearn_rbf._tuning.metric.fixed_maps import LEARNED_METRICS
+from sklearn_rbf._tuning.request import Request
 from sklearn_rbf.dask._collections import is_frame
-
-# `max_centers="auto"`: as many as a worker solves for in under a gigabyte.
-_AUTO_CENTERS = 2000
+from sklearn_rbf.dask._passes import Blocks
 
 
 def fit(estimator: Any, X: Any, y: Any, sample_weight: Any = None) -> Any:
@@ -55,13 +51,16 @@ def fit(estimator: Any, X: Any, y: Any, sample_weight: Any = None) -> Any:
         blocks = Blocks(X, y, sample_weight)
         columns = X._meta if is_frame(X) else np.empty((0, blocks.n_features))
         validate_data(model, columns, skip_check_array=True)
-        job = model._job(SquaredLoss())
-        size = _sample_size(model)
-        rows = blocks.sample(size, job.seed, as_local=_makes_choices(model))
-        trained = _train(model, rows, job, is_complete=len(rows) < size)
-        rows.gather.source = None  # the model must not hold the data's graph
-        model._warn_about_spread(trained.network, rows)
-        model._store(trained, flat_output=blocks.flat_output)
+        job, request = model._job(SquaredLoss()), Request.parse(**vars(model))
+        # More rows than any choice looks at.
+        size = 1 + max(
+            budget.SAMPLED_ROWS, center_sample_size(request.max_centers or request.n_centers or 0)
+        )
+        rows = blocks.sample(size, job.seed, as_local=_makes_choices(request))
+        trained = model._trained(rows, job)
+        if rows.population:
+            rows.population.source = None  # the model must not hold the data's graph
+        model._store(trained.network, trained.chosen, blocks.flat_output)
     return model
 
 
@@ -78,25 +77,7 @@ def _trainable_copy(estimator: Any) -> Any:
     return clone(estimator)
 
 
-def _train(model: Any, rows: SampledRows, job: Job, *, is_complete: bool) -> Fit:
-    if not isinstance(model, RegularizedRBF):
-        return model._train(rows, job)
-    given = model.max_centers
-    if is_auto(given) and not is_complete:  # any other solver would see the sample alone
-        model.max_centers = _AUTO_CENTERS
-    trained = model._train(rows, job)
-    model.max_centers = given
-    return trained
-
-
-def _sample_size(model: Any) -> int:
-    """More rows than any choice looks at."""
-    count = model.max_centers if isinstance(model, RegularizedRBF) else model.n_centers
-    return 1 + max(SAMPLED_ROWS, 0 if is_auto(count) else center_sample_size(int(count)))
-
-
-def _makes_choices(model: Any) -> bool:
-    given = (getattr(model, "centers", "auto"), model.spread, model.alpha)
-    metric = model._effective_metric()
-    is_learned = isinstance(metric, str) and metric not in ("euclidean", "standardized")
-    return is_learned or any(isinstance(value, str) for value in given)
+def _makes_choices(request: Request) -> bool:
+    is_learned = isinstance(request.metric, str) and request.metric in LEARNED_METRICS
+    given = request.centers, request.spread, request.alpha
+    return is_learned or any(isinstance(value, str | None) for value in given)

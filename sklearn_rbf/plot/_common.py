@@ -1,15 +1,12 @@
 """What the displays share."""
 
-from __future__ import annotations
-
 from typing import Any, Self
 
 import numpy as np
 
 from sklearn_rbf._data import Array
 from sklearn_rbf._estimators.source import network_of
-from sklearn_rbf._network.network import RBFNetwork
-from sklearn_rbf._network.preprocessed import PipelineNetwork
+from sklearn_rbf._network import PipelineNetwork, RBFNetwork
 
 # Column names and labels are drawn as they are, not read as mathematics or TeX.
 PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}

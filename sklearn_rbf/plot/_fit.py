@@ -1,7 +1,5 @@
 """A regressor of one feature: its curve, its units and its error band."""
 
-from __future__ import annotations
-
 import warnings
 from dataclasses import dataclass
 from inspect import signature
@@ -9,8 +7,7 @@ from typing import Any, Self
 
 from sklearn_rbf._data import Array
 from sklearn_rbf._estimators.source import flattened
-from sklearn_rbf._network.head import ClassifierNetwork
-from sklearn_rbf._network.parts import main_layer
+from sklearn_rbf._network import ClassifierNetwork
 from sklearn_rbf.plot._common import (
     MOST_UNITS,
     PLAIN,
@@ -108,7 +105,7 @@ class FitDisplay(Display):
         check_output(network, output)
         x = network.check_rows(X)[:, 0]
         grid = span(x, grid_resolution)[:, None]
-        layer = main_layer(network)
+        layer = network.main_layer
         has_shapes = units and len(layer) <= MOST_UNITS and layer.kernel.formula.decays
         return cls(
             grid=grid[:, 0],

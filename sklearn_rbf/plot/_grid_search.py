@@ -1,7 +1,5 @@
 """A search's scores over two parameters."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from numbers import Real
 from typing import Any, Self

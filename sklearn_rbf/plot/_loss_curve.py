@@ -1,7 +1,5 @@
 """A model's error as its training went on."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Any, Self
 

@@ -1,15 +1,12 @@
 """How much each feature counts in a model's metric."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 
 from sklearn_rbf._data import Array, moments
-from sklearn_rbf._network.layer import HiddenLayer
-from sklearn_rbf._network.parts import main_layer
+from sklearn_rbf._network import HiddenLayer
 from sklearn_rbf.plot._common import PLAIN, Display, drawable_network, feature_names
 
 
@@ -63,7 +60,7 @@ class RelevanceDisplay(Display):
             Passed to ``ax.barh``.
         """
         network = drawable_network(estimator)
-        layer = main_layer(network)
+        layer = network.main_layer
         points = layer.centers if X is None else network.check_rows(X)
         if len(points) < 2:
             raise ValueError("Relevance needs at least two rows to measure features by. Give X.")

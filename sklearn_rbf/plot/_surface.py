@@ -1,16 +1,12 @@
 """A model of two features: its surface or decision regions, with centres and spreads."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 
 from sklearn_rbf._data import Array
-from sklearn_rbf._network.head import ClassifierNetwork
-from sklearn_rbf._network.layer import HiddenLayer
-from sklearn_rbf._network.parts import main_layer
+from sklearn_rbf._network import ClassifierNetwork, HiddenLayer
 from sklearn_rbf.plot._common import (
     MOST_UNITS,
     PLAIN,
@@ -121,8 +117,8 @@ class SurfaceDisplay(Display):
         else:
             check_output(network, output)
             classes, response = None, values[:, output]
-        layer = main_layer(network)
-        has_outlines = spreads and len(layer) <= MOST_UNITS and not layer.kernel.formula.power
+        layer = network.main_layer
+        has_outlines = spreads and len(layer) <= MOST_UNITS and layer.kernel.formula.has_width
         return cls(
             x0=x0,
             x1=x1,

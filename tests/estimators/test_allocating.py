@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 from sklearn_rbf import ResourceAllocatingRBF
-from sklearn_rbf._methods.allocation.fading_sums import Memory
+from sklearn_rbf._methods.allocation.fading_sums import FadingSums
 from tests.helpers import QUERIES, U, rmse, surface
 
 STREAM = np.random.default_rng(4).random((2000, 2))
@@ -112,7 +112,7 @@ def test_passing_the_choices_back(kernel):
 
 def test_the_memory_is_exponentially_weighted_least_squares(rng):
     H, Y, weight = rng.random((40, 6)), rng.random((40, 2)), rng.uniform(1, 2, 40)
-    memory = Memory.empty(np.array([np.inf, 15.0]), 4, 2)
+    memory = FadingSums.empty(np.array([np.inf, 15.0]), 4, 2)
     for part in (slice(25), slice(25, 40)):
         memory = memory.with_rows(H[part, :4], Y[part], weight[part])
     memory = memory.with_columns(rng.random((4, 2)), H[:, :4], H[:, 4:], Y, weight)

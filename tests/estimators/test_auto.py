@@ -7,8 +7,9 @@ from sklearn.metrics import log_loss
 
 from sklearn_rbf import AutoRBFClassifier, AutoRBFRegressor
 from sklearn_rbf._data import Rows
-from sklearn_rbf._methods.shares import Member, blend
+from sklearn_rbf._methods.blend import Member, blend
 from sklearn_rbf._tuning.losses import SquaredLoss
+from sklearn_rbf._tuning.validation import HeldOut
 from tests.helpers import rmse
 
 
@@ -38,9 +39,11 @@ def test_the_classifier_is_calibrated_with_a_gradient_trained_member():
 def test_shares_approach_non_negative_least_squares(rng):
     n, y = 20_000, rng.normal(size=(20_000, 1))
     outputs = [y + noise * rng.normal(size=y.shape) for noise in (0.1, 0.15, 0.2)] + [-y]
-    members = [
-        Member(str(i), None, out[: n // 2 if i == 2 else n]) for i, out in enumerate(outputs)
-    ]
-    chosen = blend(Rows(y, y, np.ones(n), 0 * y), SquaredLoss(), members).chosen
+    rows = Rows.of(y, y, np.ones(n))
+    held = [HeldOut(rows, out, np.arange(n)) for out in outputs]
+    held[2] = held[2].within(np.arange(n // 2))
+    chosen = blend(
+        rows, SquaredLoss(), [Member(str(i), None, own) for i, own in enumerate(held)]
+    ).chosen
     assert chosen["members"] == ["0", "1", "2"]
     assert_allclose(chosen["shares"], nnls(np.hstack(outputs[:3]), y[:, 0])[0], atol=0.02)

@@ -41,6 +41,7 @@ def test_a_spread_tuned_on_a_sample_suits_all_the_rows(monkeypatch, rng):
     y = surface(X) + 0.3 * rng.normal(size=len(X))
     whole = GRNNRegressor(metric="euclidean").fit(X, y).spread_
     monkeypatch.setattr(kernel_average, "_REFERENCES", 400)
+    monkeypatch.setattr(kernel_average, "_QUERIES", 400)
     assert GRNNRegressor(metric="euclidean").fit(X, y).spread_ == pytest.approx(whole, rel=0.25)
 
 

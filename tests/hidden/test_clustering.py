@@ -7,7 +7,7 @@ from threadpoolctl import threadpool_limits
 
 from sklearn_rbf._hidden.fuzzy import fuzzy_c_means, fuzzy_step
 from sklearn_rbf._hidden.kmeans import kmeans
-from sklearn_rbf._hidden.spreads import rule_spreads
+from sklearn_rbf._hidden.lengths import rule_spreads
 
 GRID = np.indices((40, 40)).reshape(2, -1).T / 39
 

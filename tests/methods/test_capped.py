@@ -1,3 +1,4 @@
+from copy import copy
 from dataclasses import replace
 
 import numpy as np
@@ -11,15 +12,18 @@ from sklearn.linear_model import Ridge
 
 from sklearn_rbf import Kernel
 from sklearn_rbf._data import prepare_rows
-from sklearn_rbf._methods.exact import capped
-from sklearn_rbf._methods.exact.capped import capped_uncertainty, fit_capped
+from sklearn_rbf._methods.exact.capped import CappedSolver
 from sklearn_rbf._network.input_map import InputMap
 from sklearn_rbf._tuning.job import Job
 from sklearn_rbf._tuning.losses import SquaredLoss
-from sklearn_rbf._tuning.setting import Setting
+from sklearn_rbf._tuning.request import Setting
 from tests.helpers import QUERIES, rmse, surface
 
 JOB = Job(SquaredLoss())
+
+
+def fit_capped(rows, job, setting, count, tune_alpha=False):
+    return CappedSolver(rows, job, setting, count, tune_alpha)
 
 
 def make_rows(rng, count, noise=0.1):
@@ -47,7 +51,7 @@ def test_a_centre_on_every_row_is_scipys_smoother(rng, kernel, degree):
 
 def test_fewer_centres_minimise_the_smoothness_norm_and_leave_rows_out(rng):
     rows, setting = make_rows(rng, 400), make_setting("cubic", 1)
-    fit = fit_capped(rows, JOB, setting, 250, held_out=True)
+    fit = fit_capped(rows, JOB, setting, 250)
     layer, ones = fit.network.layer, np.ones((400, 1))
     allowed = null_space(np.hstack([ones[:250], layer.centers]).T)
     A = np.hstack([layer.activations(rows.X) @ allowed, ones, rows.X])
@@ -58,8 +62,8 @@ def test_fewer_centres_minimise_the_smoothness_norm_and_leave_rows_out(rng):
 
     assert_allclose(fit.network.evaluate(rows.X), outputs(rows.weight), atol=1e-6)
     refits = np.array([outputs(rows.weight * (np.arange(400) != i))[i] for i in range(3)])
-    assert_allclose(fit.held_out[:3], refits, atol=1e-6)
-    residuals = capped_uncertainty(rows, JOB, setting, fit.network).residuals
+    assert_allclose(fit.held_out().outputs[:3], refits, atol=1e-6)
+    residuals = copy(fit).left_out(3).residuals
     assert_allclose(residuals[:3], rows.Y[:3] - refits, atol=1e-6)
 
 
@@ -76,21 +80,20 @@ def test_variances_approach_a_gaussian_process(rng):
     queries = np.vstack([QUERIES, 3 * QUERIES])
     expected = oracle.fit(rows.X, rows.Y).predict(queries, return_std=True)[1]
     for count, tolerance in [(120, 1e-4), (70, 0.1)]:
-        network = fit_capped(rows, JOB, setting, count).network
-        variances = capped_uncertainty(rows, JOB, setting, network).variances(queries)
+        variances = fit_capped(rows, JOB, setting, count).variances(queries)
         assert_allclose(np.sqrt(variances), expected, rtol=tolerance)
 
 
 @pytest.mark.parametrize("path_units", [0, 600])
 @pytest.mark.parametrize("hint", [1e-5, 100.0])
 def test_a_tuned_alpha_mends_a_bad_hint_and_can_be_passed_back(rng, monkeypatch, hint, path_units):
-    monkeypatch.setattr(capped, "_PATH_UNITS", path_units)
+    monkeypatch.setattr("sklearn_rbf._tuning.ridge_fit._PATH_UNITS", path_units)
     rows, setting = make_rows(rng, 300, noise=0.3), make_setting("matern32", 0, hint)
     tuned = fit_capped(rows, JOB, setting, 80, tune_alpha=True)
     as_hinted = fit_capped(rows, JOB, setting, 80).network.evaluate(QUERIES)[:, 0]
     predicted = tuned.network.evaluate(QUERIES)[:, 0]
     assert rmse(predicted, surface(QUERIES)) < 0.7 * rmse(as_hinted, surface(QUERIES))
-    again = fit_capped(rows, JOB, replace(setting, alpha=tuned.chosen["alpha"]), 80).network
+    again = fit_capped(rows, JOB, replace(setting, alpha=tuned.setting.alpha), 80).network
     assert_allclose(again.evaluate(QUERIES)[:, 0], predicted, atol=1e-12)
 
 
@@ -106,6 +109,6 @@ def test_centres_gather_where_the_function_is_hard(rng):
 def test_fewer_centres_than_constraints_leave_the_tail(rng, count):
     rows, setting = make_rows(rng, 30, noise=0), make_setting("thin_plate_spline", 1)
     rows = replace(rows, Y=rows.X @ [[2.0], [-1.0]])
-    network = fit_capped(rows, JOB, setting, count, tune_alpha=True).network
-    assert_allclose(network.evaluate(QUERIES), QUERIES @ [[2.0], [-1.0]], atol=1e-9)
-    assert np.isfinite(capped_uncertainty(rows, JOB, setting, network).variances(QUERIES)).all()
+    fit = fit_capped(rows, JOB, setting, count, tune_alpha=True)
+    assert_allclose(fit.network.evaluate(QUERIES), QUERIES @ [[2.0], [-1.0]], atol=1e-9)
+    assert np.isfinite(fit.variances(QUERIES)).all()

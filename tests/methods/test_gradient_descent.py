@@ -10,12 +10,14 @@ from sklearn_rbf._data import prepare_rows
 from sklearn_rbf._methods.gradient import adam
 from sklearn_rbf._methods.gradient.committee import Committee, Parts
 from sklearn_rbf._methods.gradient.descent import Pool
-from sklearn_rbf._methods.gradient.inputs import FixedInputs, MapFamily
+from sklearn_rbf._methods.gradient.inputs import FixedInputs, LearnedInputs
 from sklearn_rbf._methods.gradient.learner import Learner, network_of
-from sklearn_rbf._methods.gradient.supervised import train_gradient
+from sklearn_rbf._methods.gradient.supervised import fit_gradient
 from sklearn_rbf._tuning.job import Job
 from sklearn_rbf._tuning.losses import LogLoss, SquaredLoss
 from sklearn_rbf._tuning.metric.fixed_maps import standardized_map
+from sklearn_rbf._tuning.metric.learned_map import flat
+from sklearn_rbf._tuning.request import Request
 from tests.helpers import finite_differences, rmse, surface
 
 JOB = Job(SquaredLoss())
@@ -57,15 +59,16 @@ def test_gradients_of_the_loss_equal_finite_differences(rng, name, n_outputs, lo
 
 @pytest.mark.parametrize("full", [False, True])
 def test_gradient_for_the_input_map_equals_finite_differences(rng, full):
-    inputs = MapFamily(random_rows(rng, 40), full=full, warped=True).inputs
+    inputs = LearnedInputs(random_rows(rng, 40), full=full, warped=True)
     committee, values = Committee(Kernel("gaussian"), 3, 1), random_parts(rng, 1).packed()
     point = inputs.adam.values + 0.2 * rng.standard_normal(inputs.adam.values.shape)
     curves, Y = inputs.curves.astype(float), rng.standard_normal((2, 20, 1))
 
     def run(point):
-        bent, Z = inputs.forward(point, curves)
+        shape = inputs.map_at(point)
+        Z = shape(curves)
         loss, _, d_points = committee.gradient(values, Z.reshape(2, 20, 3), Y, to_points=True)
-        return loss, inputs.gradient(point, curves, bent, d_points.reshape(40, 3))
+        return loss, flat(shape.gradients(curves, d_points.reshape(40, 3)), inputs.names)
 
     assert_allclose(run(point)[1], slopes_of(lambda p: run(p)[0], point), atol=1e-6)
 
@@ -73,10 +76,10 @@ def test_gradient_for_the_input_map_equals_finite_differences(rng, full):
 @pytest.mark.parametrize("warped", [False, True])
 def test_the_input_map_is_the_one_that_was_trained(rng, warped):
     rows = random_rows(rng, 50)
-    family = MapFamily(rows, full=True, warped=warped)
-    family.inputs.adam.average += 0.3 * rng.standard_normal(family.inputs.adam.average.shape)
-    mapped = family.input_map(np.ones(3))(rows.X)
-    assert_allclose(mapped - mapped.mean(axis=0), family.inputs.at(slice(None)), atol=1e-3)
+    inputs = LearnedInputs(rows, full=True, warped=warped)
+    inputs.adam.average += 0.3 * rng.standard_normal(inputs.adam.average.shape)
+    mapped = inputs.input_map()(rows.X)
+    assert_allclose(mapped - mapped.mean(axis=0), inputs.at(slice(None)), atol=1e-3)
 
 
 @pytest.mark.parametrize("name", ["gaussian", "laplacian", "cubic"])
@@ -112,8 +115,11 @@ def test_held_out_outputs_have_not_seen_their_rows(rng):
     X = rng.random((300, 2))
     rows = prepare_rows(X, surface(X)[:, None], np.ones(300), 0)[0]
     reversed_head = replace(rows, Y=np.vstack([rows.Y[:60][::-1], rows.Y[60:]]))
-    options = {"n_held_out": 60, "early_stopping": False, "max_iter": 60, "n_centers": 32}
-    first, second = (train_gradient(r, JOB, **options).held_out for r in (rows, reversed_head))
+    request = Request(early_stopping=False, max_iter=60, n_centers=32)
+    first, second = (
+        fit_gradient(r, request, JOB, n_held_out=60).held_out().outputs
+        for r in (rows, reversed_head)
+    )
     assert rmse(first, rows.Y[:60]) < 0.1
     assert_array_equal(first.round(9), second.round(9))
 
@@ -123,6 +129,6 @@ def test_effort_buys_steps_and_units(rng):
     rows = prepare_rows(X, (surface(3 * X) + rng.normal(0, 0.01, 1000))[:, None], np.ones(1000), 0)[
         0
     ]
-    low, high = (train_gradient(rows, JOB, effort=e, n_held_out=0) for e in (0.0005, 0.02))
+    low, high = (fit_gradient(rows, Request(effort=e), JOB, n_held_out=0) for e in (0.0005, 0.02))
     assert len(low.network.layer) < len(high.network.layer)
     assert high.chosen["loss_curve"][-1] < 0.5 * low.chosen["loss_curve"][-1]

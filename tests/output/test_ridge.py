@@ -88,10 +88,12 @@ def test_leave_one_out_equals_refits(rng, degree, smooth):
     networks = [problem_of(part, layer, tail, penalty).solve(0.02).network for part in others]
     refits = np.vstack([network.evaluate(x[None]) for network, x in zip(networks, rows.X)])
     problem = problem_of(rows, layer, tail, penalty)
-    assert_allclose(problem.solve(0.02).held_out(rows), refits, atol=1e-9)
+    assert_allclose(rows.Y - problem.solve(0.02).left_out(rows).residuals, refits, atol=1e-9)
     for precise in (False, True):
         path = RidgePath(problem, precise=precise)
-        assert_allclose(path.held_out(rows, np.array([1.0, 0.02]))[1], refits, atol=1e-8)
+        assert_allclose(
+            rows.Y - path.left_out(rows, np.array([1.0, 0.02]))[1].residuals, refits, atol=1e-8
+        )
 
 
 def test_a_tail_with_dependent_terms_is_solved(rng):

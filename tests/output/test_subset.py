@@ -66,10 +66,10 @@ def test_nested_fits_agree_with_refits(form):
     weights, bias = fits.weights()
     assert_allclose(weights.T, ridge(units).coef_)
     assert_allclose(bias, ridge(units).intercept_)
-    for size, outputs in zip([2, 5], fits.held_out([2, 5], 6)):
+    for size, left in zip([2, 5], fits.left_out([2, 5], 6)):
         first = units[:size]
         refits = [ridge(first, np.arange(len(U)) != i).predict(H[[i]][:, first]) for i in range(6)]
-        assert_allclose(outputs, np.vstack(refits))
+        assert_allclose(Y[:6] - left.residuals, np.vstack(refits))
 
 
 def test_products_from_many_blocks(monkeypatch):

@@ -6,6 +6,7 @@ from sklearn.datasets import make_friedman1
 from sklearn_rbf import Kernel, RBFInterpolator, RegularizedRBF
 from sklearn_rbf._data import Rows
 from sklearn_rbf._tuning.blocks import local_blocks
+from sklearn_rbf._tuning.job import Job
 from sklearn_rbf._tuning.kernel_search.block_score import BlockScorer
 from sklearn_rbf._tuning.losses import LogLoss, SquaredLoss
 from sklearn_rbf._tuning.metric.learned_map import LearnedMap
@@ -19,17 +20,19 @@ def test_gradients_of_the_score_equal_finite_differences(rng, loss, name):
     X = rng.normal(size=(50, 3))
     Y = np.eye(3)[(X + 0.5 * rng.normal(size=X.shape)).argmax(axis=1)]
     rows = Rows(X, Y, rng.uniform(0.5, 2, 50), np.zeros(Y.shape))
-    scorer = BlockScorer(rows, [slice(0, 22), slice(22, 50)], loss, 0.3, interpolates=False)
+    scorer = BlockScorer(rows, [slice(0, 22), slice(22, 50)], Job(loss), 0.3, interpolates=False)
     shape = LearnedMap(np.zeros(3))
     for group in ("scales", "ranking", "slopes", "mixing"):
         shape = shape.with_group(group, X)
     shape = shape.updated(**{k: rng.normal(0, 0.2, v.shape) for k, v in shape.groups.items()})
 
-    def objective(shape, alpha=0.1):
-        return scorer(Kernel(name), shape(X), alpha, 0).objective
+    curves = shape.curves(X)
 
-    score = scorer(Kernel(name), shape(X), 0.1, 0)
-    for group, gradient in shape.gradients(X, shape.basis.values(X), score.point_gradient).items():
+    def objective(shape, alpha=0.1):
+        return scorer(Kernel(name), shape(curves), alpha, 0).objective
+
+    score = scorer(Kernel(name), shape(curves), 0.1, 0)
+    for group, gradient in shape.gradients(curves, score.point_gradient).items():
         expected = finite_differences(
             lambda flat, g=group, s=gradient.shape: objective(
                 shape.updated(**{g: flat.reshape(s)})

@@ -8,12 +8,13 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.spatial.distance import cdist
 
 from sklearn_rbf._compute.kernel import Kernel
 from sklearn_rbf._compute.units import Units
 from sklearn_rbf._data import Array
-from sklearn_rbf._methods.allocation.fading_sums import Memory, penalised
+from sklearn_rbf._hidden.nearest import distances_between
+from sklearn_rbf._methods.allocation.fading_sums import FadingSums, penalised
+from sklearn_rbf._output.holdout import left_out_of_ridge
 
 # Errors are averaged over about this many rows, so a change of regime shows within them.
 _ERROR_HORIZON = 100
@@ -29,8 +30,6 @@ _GRACE = 150
 _NEW_SHARE, _LEAST_NEW = 0.25, 4
 # A row is badly predicted if its squared error is this share of the usual one: about half are.
 _MISS = 0.5
-# Bounds the error of a row that decides its own output.
-_LEAST_SLACK = 1e-3
 # Of each row: only keeps the mixes of flat units from being wild.
 _MIX_PENALTY = 1e-6
 # Distances this close to the threshold are not beyond it, whatever the rounding.
@@ -54,7 +53,7 @@ class Samples:
 @dataclass(frozen=True, eq=False)
 class Policy:
     kernel: Kernel
-    overlap: float
+    overlap: float | None  # None makes every spread the extent
     max_units: int
     extent: float  # the typical distance between two rows
 
@@ -68,7 +67,7 @@ class Growing:
     places: Array  # the centres, mapped
     spreads: Array
     births: Array
-    memory: Memory
+    memory: FadingSums
     weights: Array  # (n_horizons, 1 + n_units, n_outputs)
     errors: Array  # each horizon's recent squared error on rows left out
     n_rows: int = 0
@@ -76,11 +75,11 @@ class Growing:
     @classmethod
     def at(cls, policy: Policy, first: Samples, horizons: Array) -> Growing:
         """One unit, on the first sample, before any learning."""
-        memory = Memory.empty(horizons, 2, first.Y.shape[1])
-        spreads = np.array([policy.overlap * policy.extent if _is_local(policy) else policy.extent])
+        memory = FadingSums.empty(horizons, 2, first.Y.shape[1])
+        spreads = np.array([(policy.overlap or 1.0) * policy.extent])
         errors = np.ones(len(horizons))
         return cls(
-            policy, first.X[:1], first.Z[:1], spreads, np.zeros(1), memory, memory.pulls, errors
+            policy, first.X[:1], first.Z[:1], spreads, np.zeros(1), memory, memory.crossed, errors
         )
 
     @property
@@ -119,11 +118,9 @@ class Growing:
         scored = new.take(slice(-_ERROR_HORIZON, None))
         H = self.columns(scored.Z)
         weights, leverage = self.memory.solve(self.alpha, H, scored.weight)
-        misses = ((H @ weights - scored.Y) ** 2).mean(axis=2) / np.maximum(
-            1 - leverage, _LEAST_SLACK
-        ) ** 2
+        misses = (left_out_of_ridge(scored.Y - H @ weights, leverage).residuals ** 2).mean(axis=2)
         # No miss counts for much more than the mean's, so that one row does not decide the noise.
-        errors = np.minimum(misses, (1 + scored.Y**2).mean(axis=1)) @ scored.weight
+        errors = np.fmin(misses, (1 + scored.Y**2).mean(axis=1)) @ scored.weight
         rate = max(len(new) / self.n_rows, 1 - np.exp(-len(new) / _ERROR_HORIZON))
         errors = self.errors + rate * (errors / scored.weight.sum() - self.errors)
         return replace(self, weights=weights, errors=errors)
@@ -133,7 +130,7 @@ class Growing:
         if not novel:
             return self
         policy, places = self.policy, recent.Z[novel]
-        spreads = policy.overlap * gaps if _is_local(policy) else np.full(len(novel), policy.extent)
+        spreads = policy.overlap * gaps if policy.overlap else np.full(len(novel), policy.extent)
         units = Units(policy.kernel, places, spreads)
         new = units.activations(recent.Z)
         # The old centres stand for the places that the stream has been to before the recent rows.
@@ -154,8 +151,8 @@ class Growing:
 
         Far is farther than half the recent rows are, so the threshold shrinks as units fill in.
         """
-        metric = "euclidean" if self.policy.kernel.formula.norm == 2 else "cityblock"
-        distances = cdist(Z, self.places, metric).min(axis=1)
+        norm = self.policy.kernel.formula.norm
+        distances = distances_between(Z, self.places, norm).min(axis=1)
         threshold = _TIE * max(np.median(distances), 1e-6 * self.policy.extent)
         distances, novel, gaps = distances[missed], [], []
         for _ in range(max(_LEAST_NEW, int(_NEW_SHARE * self.policy.max_units))):
@@ -164,14 +161,14 @@ class Growing:
                 break
             novel.append(missed[far[0]])
             gaps.append(distances[far[0]])
-            distances = np.minimum(distances, cdist(Z[novel[-1:]], Z[missed], metric)[0])
+            distances = np.minimum(distances, distances_between(Z[novel[-1:]], Z[missed], norm)[0])
         return novel, np.array(gaps)
 
     def _pruned(self) -> Growing:
         """Remove, one at a time, units that explain no more than noise or whose room is needed."""
         memory, best = self.memory, self.best
         covariance = np.linalg.inv(penalised(memory.products[best], self.alpha))
-        weights = covariance @ memory.pulls[best]
+        weights = covariance @ memory.crossed[best]
         noise = _SIGNIFICANT * self.noise
         is_kept, is_young = np.ones(len(weights), dtype=bool), self.n_rows - self.births < _GRACE
         activity = self._activity()
@@ -205,8 +202,3 @@ class Growing:
             births=self.births[units],
             memory=self.memory.take(columns),
         )
-
-
-def _is_local(policy: Policy) -> bool:
-    """A kernel with no width gets the data's extent as its spread, to keep its values in range."""
-    return not policy.kernel.formula.power

@@ -1,65 +1,69 @@
 """A unit on every sample, by one dense factorisation."""
 
-from __future__ import annotations
-
-from functools import partial
+from contextlib import suppress
+from functools import cached_property, partial
 
 import numpy as np
 
 from sklearn_rbf._compute.memory import require_memory
-from sklearn_rbf._compute.threads import row_blocks
 from sklearn_rbf._data import Array, Rows
-from sklearn_rbf._network.single import SingleNetwork
-from sklearn_rbf._network.tail import Tail
+from sklearn_rbf._methods.exact.solver import (
+    ExactSolver,
+    Unsolvable,
+    kriging_variances,
+    require_exact,
+)
+from sklearn_rbf._network import SingleNetwork, Tail
+from sklearn_rbf._output.holdout import LeftOut, left_out_of_system
 from sklearn_rbf._output.interpolation import InterpolationSystem
-from sklearn_rbf._tuning.job import Fit, Job
-from sklearn_rbf._tuning.setting import Setting, Uncertainty, Unsolvable, require_exact
+from sklearn_rbf._tuning.job import Job
+from sklearn_rbf._tuning.request import Setting
 
-# Activations in a block of variances: 16 MB, yet enough rows for BLAS to run at speed.
-_VARIANCE_BLOCK = 2**21
 # With this much noise on every row, relative to the kernel, Cholesky cannot lose six digits.
 _WELL_CONDITIONED = 1e-7
 
 
-def require_matrix(n_rows: int) -> None:
-    require_memory(
-        8.0 * n_rows**2,
-        f"A direct solve on {n_rows:,} rows",
-        "Use solver='patches' in a few dimensions, or RegularizedRBF with max_centers.",
-    )
+class DirectSolver(ExactSolver):
+    name = "direct"
+
+    @staticmethod
+    def require_room(rows: Rows, n_centers: int) -> None:
+        require_memory(
+            8.0 * len(rows) ** 2,
+            f"A direct solve on {len(rows):,} rows",
+            "Use solver='patches' in a few dimensions, or RegularizedRBF with max_centers.",
+        )
+
+    def solve(self) -> SingleNetwork:
+        return self._solved[0]
+
+    def left_out(self, n_rows: int) -> LeftOut:
+        noise = self.setting.alpha / self.rows.weight
+        return left_out_of_system(self._solved[0].weights, self._precisions, noise)
+
+    def left_out_variances(self) -> Array:
+        return np.abs(1 / self._precisions)
+
+    def variances(self, X: Array) -> Array:
+        network, system = self._solved
+        return kriging_variances(system, network.layer, network.tail, X)
+
+    @cached_property
+    def _precisions(self) -> Array:
+        return self._solved[1].precisions(partial(self.job.steps, label="Leaving out"))
+
+    @cached_property
+    def _solved(self) -> tuple[SingleNetwork, InterpolationSystem]:
+        """Cholesky where it is accurate, and otherwise LDL'."""
+        self.require_room(self.rows, self.n_centers)
+        formula = self.setting.kernel.formula
+        if formula.definite and self.setting.degree >= formula.min_degree:
+            with suppress(Unsolvable):
+                return _solve(self.rows, self.job, self.setting, pivoted=False)
+        return _solve(self.rows, self.job, self.setting, pivoted=True)
 
 
-def fit_direct(rows: Rows, job: Job, setting: Setting) -> Fit:
-    return Fit(_solve(rows, job, setting)[0])
-
-
-def fit_direct_with_uncertainty(rows: Rows, job: Job, setting: Setting) -> tuple[Fit, Uncertainty]:
-    """Both from one factorisation."""
-    network, system = _solve(rows, job, setting)
-    precisions = system.precisions(partial(job.steps, label="Leaving out"))
-
-    def variances(X: Array) -> Array:
-        blocks = row_blocks(len(X), _VARIANCE_BLOCK // len(rows))
-        mapped = (setting.input_map(X[block]) for block in blocks)
-        return np.concatenate([system.variances(Z, network.tail.matrix(Z)) for Z in mapped])
-
-    residuals = network.weights / precisions[:, None]
-    return Fit(network), Uncertainty(residuals, np.abs(1 / precisions), variances)
-
-
-def _solve(rows: Rows, job: Job, setting: Setting) -> tuple[SingleNetwork, InterpolationSystem]:
-    """Cholesky where it is accurate, and otherwise LDL'."""
-    require_matrix(len(rows))
-    formula = setting.kernel.formula
-    if formula.definite and setting.degree >= formula.min_degree:
-        try:
-            return _solve_checked(rows, job, setting, pivoted=False)
-        except Unsolvable:
-            pass
-    return _solve_checked(rows, job, setting, pivoted=True)
-
-
-def _solve_checked(
+def _solve(
     rows: Rows, job: Job, setting: Setting, *, pivoted: bool
 ) -> tuple[SingleNetwork, InterpolationSystem]:
     layer = setting.layer(rows.X)

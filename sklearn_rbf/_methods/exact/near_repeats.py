@@ -1,7 +1,5 @@
 """Points so close that an interpolant must treat them as one."""
 
-from __future__ import annotations
-
 import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
@@ -29,7 +27,7 @@ def merge_near_repeats(rows: Rows) -> tuple[Rows, Array]:
         n_sites, site = connected_components(links, directed=False)
         # A few small groups far apart are clusters: nothing else gives a spacing to judge by.
         if n_sites > np.bincount(site).max():
-            return merge_rows(rows, site, np.unique(site, return_index=True)[1]), site
+            return merge_rows(rows, site), site
     return rows, np.arange(n)
 
 

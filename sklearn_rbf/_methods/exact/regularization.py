@@ -1,22 +1,26 @@
 """A unit on every sample: choose the solver, tune, and solve."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from typing import Any
+from copy import copy
+from dataclasses import replace
 
 import numpy as np
 
+from sklearn_rbf._compute.kernel import Kernel
 from sklearn_rbf._data import Rows
-from sklearn_rbf._methods.exact.capped import capped_uncertainty, fit_capped
-from sklearn_rbf._methods.exact.direct import fit_direct, fit_direct_with_uncertainty
-from sklearn_rbf._methods.exact.patches import fit_patches, patch_uncertainty
-from sklearn_rbf._methods.exact.solver_choice import Plan, plan_solve
-from sklearn_rbf._tuning.job import Fit, Job, is_auto
-from sklearn_rbf._tuning.kernel_search.stages import Wishes, tune
+from sklearn_rbf._hidden.lengths import extent
+from sklearn_rbf._methods.exact.capped import CappedSolver
+from sklearn_rbf._methods.exact.direct import DirectSolver
+from sklearn_rbf._methods.exact.patches import patch_solver
+from sklearn_rbf._methods.exact.patches.patch_solver import PatchSolver
+from sklearn_rbf._methods.exact.solver import ErrorBars, ExactSolver, Unsolvable
+from sklearn_rbf._methods.exact.solver_choice import choose_solver
+from sklearn_rbf._tuning import budget
+from sklearn_rbf._tuning.job import Chosen, Fit, Job
+from sklearn_rbf._tuning.kernel_search.stages import tune
+from sklearn_rbf._tuning.metric.fixed_maps import centred
+from sklearn_rbf._tuning.request import Request, Setting
 from sklearn_rbf._tuning.search import Trial, search_scale
-from sklearn_rbf._tuning.setting import Setting, Uncertainty, Unsolvable
 
 # With more centres than this, a full network on a like number of rows stands in for tuning.
 _FEW_CENTERS = 500
@@ -24,103 +28,71 @@ _FEW_CENTERS = 500
 _CLOSE_ENOUGH = 1e-4
 
 
-@dataclass(frozen=True, eq=False)
-class FullFit:
-    """A fit, and what it takes to work out its uncertainty later."""
-
-    fit: Fit
-    rows: Rows
-    job: Job
-    setting: Setting
-    method: str  # "direct", "patches" or "capped"
-
-    def uncertainty(self) -> Uncertainty:
-        if self.method == "direct":
-            return fit_direct_with_uncertainty(self.rows, self.job, self.setting)[1]
-        measure: Any = patch_uncertainty if self.method == "patches" else capped_uncertainty
-        return measure(self.rows, self.job, self.setting, self.fit.network)
+def fit_exact(rows: Rows, request: Request, job: Job, *, may_cap: bool = True) -> Fit:
+    """The fit's state is its `ErrorBars`."""
+    solver, n_centers = choose_solver(rows, request, may_cap=may_cap)
+    setting = tune(rows.head(max(2 * n_centers, _FEW_CENTERS)), request, job)
+    setting = replace(setting, input_map=centred(setting.input_map, rows))
+    if n_centers < min(len(rows), _FEW_CENTERS) and _may_change_spread(request, setting):
+        setting = _widen_for_few_centers(rows, request, job, setting, n_centers)
+    return solve_exact(rows, request, job, setting, solver, n_centers)
 
 
-def fit_full(
+def solve_exact(
     rows: Rows,
+    request: Request,
     job: Job,
-    wishes: Wishes,
-    *,
-    solver: str = "auto",
-    max_centers: int | str | None = None,
-    held_out: bool = False,
-) -> FullFit:
-    """`max_centers=None` forbids capping. With `held_out`, the fit has leave-one-out outputs."""
-    plan = plan_solve(rows, wishes, solver, max_centers, held_out=held_out)
-    n_centers = plan.n_centers
-    setting = tune(rows.head(max(2 * n_centers, _FEW_CENTERS)), job, wishes)
-    if setting.input_map.warp is None:  # as it would be if passed back through `metric`
-        setting = replace(setting, input_map=replace(setting.input_map, offset=rows.x_moments[0]))
-    if n_centers < min(len(rows), _FEW_CENTERS) and is_auto(wishes.spread):
-        setting = _widen_for_few_centers(rows, job, wishes, setting, n_centers)
-    return solve_full(rows, job, wishes, setting, plan)
-
-
-def solve_full(rows: Rows, job: Job, wishes: Wishes, setting: Setting, plan: Plan) -> FullFit:
+    setting: Setting,
+    kind: type[ExactSolver],
+    n_centers: int,
+) -> Fit:
     """Solve at the tuned setting, or at the nearest one that rounding allows."""
-    method = plan.method
-    for attempt in _safer_settings(rows, job, wishes, setting):
-        attempt = _in_range(rows, attempt)
+    chosen: Chosen = {"solver": kind.name}
+    if kind is PatchSolver:
+        chosen["n_centers"] = len(rows)
+        kind = kind if len(rows) > patch_solver.COARSE_UNITS else DirectSolver  # one patch
+    for attempt in _safer_settings(rows, request, job, setting):
         try:
-            fit = _solve(rows, job, attempt, plan, is_auto(wishes.alpha))
+            solver = kind(rows, job, _in_range(rows, attempt), n_centers, request.alpha is None)
         except Unsolvable as error:
             reason = str(error)
             continue
-        attempt = replace(attempt, alpha=fit.chosen.get("alpha", attempt.alpha))
-        chosen = fit.chosen | _shown(attempt) | {"solver": method.replace("capped", "direct")}
-        if method == "patches":
-            chosen["n_centers"] = len(rows)
-        return FullFit(replace(fit, chosen=chosen), rows, job, attempt, method)
-    raise ValueError(_too_flat(wishes, setting, reason))
+        chosen |= _shown(solver.setting)
+        return Fit(solver.network, chosen, solver.held_out, ErrorBars(copy(solver)))
+    raise ValueError(_too_flat(request, reason))
 
 
-def _solve(rows: Rows, job: Job, setting: Setting, plan: Plan, tune_alpha: bool) -> Fit:
-    method, n_centers, held_out = plan.method, plan.n_centers, plan.held_out
-    if method == "capped":
-        return fit_capped(rows, job, setting, n_centers, tune_alpha=tune_alpha, held_out=held_out)
-    if not held_out:
-        return (fit_direct if method == "direct" else fit_patches)(rows, job, setting)
-    if method == "direct":
-        fit, uncertainty = fit_direct_with_uncertainty(rows, job, setting)
-    else:
-        fit = fit_patches(rows, job, setting)
-        uncertainty = FullFit(fit, rows, job, setting, method).uncertainty()
-    return replace(fit, held_out=rows.Y - uncertainty.residuals)
+def _may_change_spread(request: Request, setting: Setting) -> bool:
+    return request.spread is None and setting.kernel.formula.has_width
 
 
 def _widen_for_few_centers(
-    rows: Rows, job: Job, wishes: Wishes, setting: Setting, n_centers: int
+    rows: Rows, request: Request, job: Job, setting: Setting, n_centers: int
 ) -> Setting:
     """Few units must reach further than a unit on every sample does."""
-    if setting.kernel.formula.power:
-        return setting
-    sample, plan = rows.head(max(2000, 8 * n_centers)), Plan("capped", n_centers, held_out=True)
+    sample = rows.head(max(budget.TRIAL_ROWS, 8 * n_centers))
 
     def attempt(spread: float) -> Trial[Setting]:
         wider = replace(setting, spread=spread)
-        held_out = _solve(sample, job, wider, plan, is_auto(wishes.alpha)).held_out
-        assert held_out is not None
-        return Trial(job.loss(sample.head(len(held_out)), held_out) + _CLOSE_ENOUGH, wider)
+        left = CappedSolver(sample, job, wider, n_centers, request.alpha is None).left_out(
+            len(sample)
+        )
+        return Trial(job.validation(sample).score(left) + _CLOSE_ENOUGH, wider)
 
-    return search_scale(attempt, setting.spread, max_steps=5, margin=0.01).detail
+    return search_scale(attempt, setting.spread, max_steps=5, margin=budget.WORTH_IT).detail
 
 
-def _safer_settings(rows: Rows, job: Job, wishes: Wishes, setting: Setting) -> Iterator[Setting]:
+def _safer_settings(rows: Rows, request: Request, job: Job, setting: Setting) -> Iterator[Setting]:
     """Blocks are better conditioned than the whole, so what was left free may have to give way."""
     yield setting
-    if is_auto(wishes.alpha):
+    if request.alpha is None:
         yield from (replace(setting, alpha=setting.alpha * factor) for factor in (30, 1e3, 1e6))
-    if is_auto(wishes.spread) and not setting.kernel.formula.power:
-        factors = (2, 4) if wishes.given_kernel is None else (2, 4, 8, 16, 64, 256, 4096)
+    if _may_change_spread(request, setting):
+        factors = (2, 4) if request.chooses_kernel else (2, 4, 8, 16, 64, 256, 4096)
         yield from (replace(setting, spread=setting.spread / factor) for factor in factors)
-    if wishes.given_kernel is None:
-        roughest = replace(wishes, kernel="matern12")
-        yield from _safer_settings(rows, job, roughest, tune(rows, job, roughest))
+    if request.chooses_kernel:
+        roughest = replace(request, kernel=Kernel("matern12"), chooses_kernel=False)
+        yield from _safer_settings(rows, roughest, job, tune(rows, roughest, job))
 
 
 def _in_range(rows: Rows, setting: Setting) -> Setting:
@@ -128,9 +100,9 @@ def _in_range(rows: Rows, setting: Setting) -> Setting:
     formula = setting.kernel.formula
     if not formula.power or setting.degree < formula.min_degree:
         return setting
-    Z = setting.input_map(rows.X[:1000])
+    size = extent(setting.input_map(rows.X[: budget.TRIAL_ROWS]))
     # A power of two, so that alpha goes to the user and back without rounding.
-    exponent = int(np.frexp(np.abs(Z - Z[0]).max())[1])
+    exponent = int(np.frexp(size)[1])
     mantissa, own_exponent = np.frexp(setting.spread)
     with np.errstate(over="ignore"):
         alpha = np.ldexp(
@@ -140,7 +112,7 @@ def _in_range(rows: Rows, setting: Setting) -> Setting:
     return replace(setting, spread=2.0**exponent, alpha=float(min(alpha, 1e100)))
 
 
-def _shown(setting: Setting) -> dict[str, Any]:
+def _shown(setting: Setting) -> Chosen:
     power = setting.kernel.formula.power
     with np.errstate(over="ignore"):
         alpha = np.ldexp(setting.alpha, power * (np.frexp(setting.spread)[1] - 1))
@@ -153,17 +125,17 @@ def _shown(setting: Setting) -> dict[str, Any]:
     }
 
 
-def _too_flat(wishes: Wishes, setting: Setting, reason: str) -> str:
-    name = setting.kernel.name
-    if wishes.given_kernel is None:
+def _too_flat(request: Request, reason: str) -> str:
+    name = request.kernel.name
+    if request.chooses_kernel:
         return (
             "Some points are too close together, against the extent of the data, for any kernel: "
             f"the fit {reason}. Use RegularizedRBF, or fit far-apart groups separately."
         )
-    if setting.kernel.formula.power or is_auto(wishes.spread):
+    if request.length is None:
         what, remedy = f"The {name!r} kernel", "kernel='auto'"
     else:
-        what = f"The {name!r} kernel with a spread of {setting.spread:.3g}"
+        what = f"The {name!r} kernel with a spread of {request.length:.3g}"
         remedy = "a smaller spread or spread='auto'"
     return (
         f"{what} is too flat for these points: the fit {reason}. Use {remedy}, or smooth the data "

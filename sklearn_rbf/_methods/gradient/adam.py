@@ -1,7 +1,5 @@
 """Adam (Kingma and Ba 2015), with a running average of the parameters."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from sklearn_rbf._data import Array

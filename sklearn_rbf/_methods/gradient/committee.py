@@ -4,8 +4,6 @@ Each member is trained to predict y alone, and their mean is the model. Unit j o
 `phi(sum_f exp(logs[f, j]) * |z[f] - centers[f, j]|**norm)`.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import reduce

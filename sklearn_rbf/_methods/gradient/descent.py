@@ -16,6 +16,7 @@ from sklearn_rbf._data import Array, Rows
 from sklearn_rbf._methods.gradient.adam import schedule
 from sklearn_rbf._methods.gradient.learner import Learner
 from sklearn_rbf._tuning.job import Job
+from sklearn_rbf._tuning.validation import HeldOut, Validation
 
 _FINISH = 0.25
 # Adam's first steps go by a poor estimate of the gradient's size.
@@ -26,17 +27,32 @@ _LEAST_ROUND, _MOST_ROUND = 10, 250
 # A later point is kept unless it is worse by more than the held-out loss's own noise, which is
 # about this over the root of the number of rows.
 _NOISE = 0.6
+# Fewer rows than this say nothing when held out, and leave too few to train on.
+_LEAST_ROWS = 6
+# The usual share; some thousands of rows judge a run as well as more would.
+_HELD_SHARE, _MOST_HELD = 0.15, 3000
+# Members hold out different rows until about this many judge the run.
+_WANTED_HELD = 300
+# Adam's step at the start, in deviations of a coordinate.
+_RATE = 0.03
+# More units gain little on real tables. Two, four or eight members share these in whole vectors.
+_UNITS = 960
+# Small samples want the mean of many narrow members, and large ones a few wide ones.
+_ROWS_PER_UNIT, _LEAST_WIDTH = 40, 16
+# Large samples are learned in this many passes; smaller ones need more.
+_EPOCHS, _STEPS, _MOST_EPOCHS = 50, 5000, 300
+# Beyond some 100,000 rows, the units limit the error rather than the steps.
+_MOST_STEPS = 40_000
 
 
 @dataclass(frozen=True)
 class Course:
-    """The members take turns to hold out one of the first `n_folds` stretches of `fold` rows."""
+    """The members take turns to hold out one of the `folds`."""
 
     n_steps: int
     batch_size: int
     rate: float
-    fold: int
-    n_folds: int
+    folds: list[Array]
     early_stopping: bool
 
 
@@ -47,17 +63,17 @@ class Descent:
         self._learner, self._rows, self._job, self._course = learner, rows, job, course
         self._label, self._rng = label, job.rng(label)
         self.losses = np.empty(0)
-        self.held_out: Array | None = None
+        self.held_out: HeldOut | None = None
 
     def run(self, *, finish_on_all: bool = True) -> None:
         course = self._course
-        if course.fold:
+        if course.folds:
             self._search()
         done = len(self.losses)
         stopped = done < self._search_steps
         left = round(done * _FINISH / (1 - _FINISH)) if stopped and done else course.n_steps - done
         rates = (1 - done / course.n_steps) * (1 - np.arange(left) / max(left, 1))
-        pools = self._pools(0 if finish_on_all else course.fold)
+        pools = self._pools([] if finish_on_all else course.folds)
         for steps in self._job.steps(row_blocks(left, _MOST_ROUND), self._label):
             self._advance(pools, rates[steps])
         if left and np.isfinite(self.losses[-1]):
@@ -71,11 +87,11 @@ class Descent:
     def _search(self) -> None:
         """Step without the held-out rows, and go back to the best point."""
         course, optimizers = self._course, self._learner.optimizers
-        held, pools = self._rows.head(course.fold * course.n_folds), self._pools(course.fold)
+        validation, pools = self._job.validation(self._rows), self._pools(course.folds)
         rates = 1 - np.arange(self._search_steps) / course.n_steps
         size = int(np.clip(len(rates) // _CHECKS, _LEAST_ROUND, 4 * _MOST_ROUND))
         least, kept, best = np.inf, 0, [adam.average.copy() for adam in optimizers]
-        self.held_out = np.full(held.Y.shape, np.nan)
+
         for steps in self._job.steps(row_blocks(len(rates), size), self._label):
             for part in row_blocks(steps.stop - steps.start, _MOST_ROUND):
                 self._advance(pools, rates[steps][part])
@@ -84,9 +100,10 @@ class Descent:
             outputs = self._held_outputs()
             if not np.isfinite(outputs).all():
                 break
-            loss = self._job.loss(held, outputs)
+            held = validation.of_folds(course.folds, outputs)
+            loss = self._job.loss(held.rows, held.outputs)
             if loss <= least * (1 + _NOISE / np.sqrt(len(held))):
-                least, kept, self.held_out = min(loss, least), steps.stop, outputs
+                least, kept, self.held_out = min(loss, least), steps.stop, held
                 best = [adam.average.copy() for adam in optimizers]
             elif steps.stop > 1.5 * kept + 0.1 * course.n_steps:
                 break
@@ -95,17 +112,19 @@ class Descent:
             adam.restart(values)
 
     def _held_outputs(self) -> Array:
-        fold, n_folds = self._course.fold, self._course.n_folds
-        folds = enumerate(row_blocks(fold * n_folds, fold))
+        folds = self._course.folds
         return np.vstack(
-            [self._learner.outputs(rows, slice(k, None, n_folds)) for k, rows in folds]
+            [
+                self._learner.outputs(fold, slice(k, None, len(folds)))
+                for k, fold in enumerate(folds)
+            ]
         )
 
-    def _pools(self, fold: int) -> list[Pool]:
+    def _pools(self, folds: list[Array]) -> list[Pool]:
         pools = []
         for member in range(self._learner.n_members):
-            weight, start = self._rows.weight.copy(), member % self._course.n_folds * fold
-            weight[start : start + fold] = 0
+            weight = self._rows.weight.copy()
+            weight[folds[member % len(folds)] if folds else []] = 0
             pools.append(Pool(weight, self._rng))
         return pools
 
@@ -142,3 +161,43 @@ class Pool:
             self._left = np.concatenate([self._left, shuffled], axis=None)
         drawn, self._left = self._left[:count], self._left[count:]
         return drawn
+
+
+def count_units(n_rows: int, effort: float) -> int:
+    """A multiple of eight where possible, so that it divides among any number of members."""
+    count = min(n_rows, np.sqrt(effort) * _UNITS)
+    return int(count // 8 * 8) or max(1, int(count))
+
+
+def count_members(n_rows: int, n_units: int) -> int:
+    """At least two where there are units enough: they run side by side."""
+    wanted = np.clip(n_units / max(n_rows / _ROWS_PER_UNIT, 1), 2, 8)
+    fitting = (k for k in (8, 4, 2) if k <= wanted and n_units % k == 0)
+    return next((k for k in fitting if n_units // k >= _LEAST_WIDTH), 1)
+
+
+def batch_size(n_rows: int) -> int:
+    return min(n_rows, 64 if n_rows < 16_000 else 128)
+
+
+def count_steps(n_rows: int, effort: float) -> int:
+    per_epoch = n_rows / batch_size(n_rows)
+    steps = np.clip(_EPOCHS * per_epoch, min(_STEPS, _MOST_EPOCHS * per_epoch), _MOST_STEPS)
+    return max(1, round(np.sqrt(effort) * steps))
+
+
+def plan_course(
+    validation: Validation,
+    n_members: int,
+    n_steps: int,
+    n_held_out: int | None,
+    early_stopping: bool,
+) -> Course:
+    n_rows, fold, n_folds = len(validation.rows), n_held_out, 1
+    if fold is None:
+        fold = min(round(_HELD_SHARE * n_rows), _MOST_HELD) if n_rows >= _LEAST_ROWS else 0
+        while fold and n_members % (2 * n_folds) == 0 and fold * n_folds < _WANTED_HELD:
+            n_folds *= 2
+        fold = min(fold, n_rows // n_folds)
+    folds = validation.folds(n_folds, fold) if (fold := min(fold, n_rows // 2)) else []
+    return Course(n_steps, batch_size(n_rows), _RATE, folds, early_stopping)

@@ -3,28 +3,29 @@
 Each mapped coordinate starts at unit variance, so that one rate suits the centres in all of them.
 """
 
-from __future__ import annotations
+from dataclasses import replace
 
 import numpy as np
 
 from sklearn_rbf._data import Array, Rows, moments
 from sklearn_rbf._methods.gradient.adam import Adam
-from sklearn_rbf._network.input_map import InputMap
-from sklearn_rbf._tuning.metric.warp_basis import WarpBasis
+from sklearn_rbf._network import InputMap
+from sklearn_rbf._tuning.metric.fixed_maps import standardized_map
+from sklearn_rbf._tuning.metric.learned_map import LearnedMap, rounded
 
 # Descent amplifies the last digit, which a change of units alters. This grid hides it, and is
 # finer than descent resolves.
-_GRID = 2.0**16
+_BITS = 16
 # Adam's rates. The matrix's goes with the root of the rows per feature, which can support it.
 _MATRIX_RATE, _SLOPE_RATE = 0.002, 0.25
 # A piece's slope stays within this of its start, in logs, so that the warp can be inverted.
 _SLOPE_BOUND = 6.0
-N_PIECES = 16
+PIECES = 16
 
 
 def single(values: Array) -> Array:
     """Standardised values in single precision, the same whatever units they came from."""
-    return np.ascontiguousarray(np.rint(values * _GRID) / _GRID, dtype=np.float32)
+    return np.ascontiguousarray(rounded(values, _BITS), dtype=np.float32)
 
 
 class FixedInputs:
@@ -36,7 +37,7 @@ class FixedInputs:
         self.scale = np.where(deviation > 0, deviation, deviation.max() or 1.0)
         self.Z = single((mapped - self.shift) / self.scale)
         # The log of each coordinate's length in the map, against the longest.
-        relative = np.maximum(deviation / self.scale.max(), 1 / _GRID)
+        relative = np.maximum(deviation / self.scale.max(), 2.0**-_BITS)
         self.sizes = single(np.log(relative))
         self.input_map = input_map
         self.projector = _projector(input_map, self.scale)
@@ -46,81 +47,49 @@ class FixedInputs:
 
 
 class LearnedInputs:
-    """`Z` is `(curves @ exp(log_slopes)) @ matrix`, where both factors are parameters."""
+    """`Z` is a `LearnedMap` of the standardised rows, whose parameters `adam` moves."""
 
     projector = None
 
-    def __init__(self, curves: Array, *, full: bool) -> None:
-        """`curves` is (n_rows, n_features, n_pieces), and sums to unit variance over the pieces."""
-        n_rows, d, n_pieces = curves.shape
-        self.curves = single(curves)
-        varies = self.curves.any(axis=(0, 2))
-        self.sizes = np.where(varies, 0, -np.log(_GRID)).astype(np.float32)
-        self._full = full
-        matrix = np.eye(d).ravel() if full else np.empty(0)
-        counts = [matrix.size, d * n_pieces]
-        self.adam = Adam(
-            np.r_[matrix, np.zeros(d * n_pieces)].astype(np.float32),
-            np.repeat([_MATRIX_RATE * np.sqrt(n_rows / d), _SLOPE_RATE], counts),
-            np.repeat([np.inf, _SLOPE_BOUND], counts),
-        )
+    def __init__(self, rows: Rows, *, full: bool, warped: bool) -> None:
+        self._frame = standardized_map(rows)
+        points, varies = rounded(self._frame(rows.X)), self._frame.linear > 0
+        self.names = ["slopes" if warped else "scales"] + ["mixing"] * full
+        shape = LearnedMap(np.zeros(len(varies)))
+        for name in self.names:
+            shape = shape.with_group(name, points, PIECES)
+        # Halfway, in logs, between the feature itself and its ranks: long tails start tame.
+        shape, curves = shape.updated(ranking=np.array([0.5])), shape.curves(points)
+        curves = curves - np.tensordot(rows.weight / rows.weight.sum(), curves, axes=1)
+        deviation = moments(shape(curves), rows.weight)[1]
+        self._start = replace(shape, base=rounded(-np.log(np.where(deviation > 0, deviation, 1.0))))
+        self.curves = curves.astype(np.float32)
+        self.sizes = np.where(varies, 0, -_BITS * np.log(2)).astype(np.float32)
         # A constant feature stays out of the other coordinates, and they out of its own.
-        self._free = np.outer(varies, varies) if full else None
+        mixing = (
+            _MATRIX_RATE
+            * np.sqrt(len(rows) / len(varies))
+            * np.outer(varies, varies)[: len(varies) * full]
+        )
+        n_slopes = shape.groups[self.names[0]].size
+        self.adam = Adam(
+            np.zeros(n_slopes + mixing.size, np.float32),
+            np.r_[np.full(n_slopes, _SLOPE_RATE), mixing.ravel()],
+            np.repeat([_SLOPE_BOUND, np.inf], [n_slopes, mixing.size]),
+        )
 
-    def parts(self, values: Array) -> tuple[Array | None, Array]:
-        """The matrix, if there is one, and the slopes."""
-        d, n_pieces = self.curves.shape[1:]
-        slopes = np.exp(values[-d * n_pieces :]).reshape(d, n_pieces)
-        return (values[: d * d].reshape(d, d) if self._full else None), slopes
+    def map_at(self, values: Array) -> LearnedMap:
+        return self._start.with_flat(self.names, values)
 
     def at(self, index: Array | slice) -> Array:
         """The rows under the averaged parameters."""
-        return self.forward(self.adam.average, self.curves[index])[1]
+        return self.map_at(self.adam.average)(self.curves[index])
 
-    def forward(self, values: Array, curves: Array) -> tuple[Array, Array]:
-        """The warped points, and the mapped ones."""
-        matrix, slopes = self.parts(values)
-        bent = np.einsum("ifp,fp->if", curves, slopes)
-        return bent, bent if matrix is None else bent @ matrix
-
-    def gradient(self, values: Array, curves: Array, bent: Array, d_points: Array) -> Array:
-        matrix, slopes = self.parts(values)
-        d_bent = d_points if matrix is None else d_points @ matrix.T
-        d_slopes = (d_bent.T[:, None] @ curves.transpose(1, 0, 2))[:, 0] * slopes
-        if matrix is None:
-            return d_slopes.ravel()
-        return np.concatenate([bent.T @ d_points * self._free, d_slopes], axis=None)
+    def input_map(self) -> InputMap:
+        return self.map_at(self.adam.average.astype(float)).after(self._frame, 1.0)
 
 
 Inputs = FixedInputs | LearnedInputs
-
-
-class MapFamily:
-    """The input maps that `LearnedInputs` ranges over, and the way back from its parameters."""
-
-    def __init__(self, rows: Rows, *, full: bool, warped: bool) -> None:
-        self._offset, deviation = rows.x_moments
-        centred = (rows.X - self._offset) * (deviation > 0)
-        self._basis = WarpBasis.at_quantiles(centred, N_PIECES) if warped else None
-        if self._basis is None:
-            curves, self._slopes = centred[:, :, None], np.ones((len(deviation), 1))
-        else:
-            # Halfway, in logs, between the feature itself and its ranks: long tails start tame.
-            widths = np.diff(self._basis.edges)
-            self._slopes = np.sqrt(widths.max(axis=1, keepdims=True) / widths)
-            curves = self._basis.values(centred) * self._slopes
-        curves -= np.tensordot(rows.weight / rows.weight.sum(), curves, axes=1)
-        deviation = moments(curves.sum(axis=2), rows.weight)[1] * (deviation > 0)
-        self._scale = np.divide(1, deviation, out=np.zeros(len(deviation)), where=deviation > 0)
-        self.inputs = LearnedInputs(curves * self._scale[:, None], full=full)
-
-    def input_map(self, lengths: Array) -> InputMap:
-        """The trained map, with each coordinate multiplied by its entry of `lengths`."""
-        matrix, slopes = self.inputs.parts(self.inputs.adam.average.astype(float))
-        warp = None if self._basis is None else self._basis.warp(self._slopes * slopes)
-        scale = self._scale * slopes[:, 0] if warp is None else self._scale
-        linear = scale if matrix is None else scale[:, None] * matrix
-        return InputMap(self._offset, linear * lengths, warp)
 
 
 def _projector(input_map: InputMap, scale: Array) -> Array | None:

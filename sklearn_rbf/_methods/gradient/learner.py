@@ -1,7 +1,5 @@
 """A committee in training: where it starts, how it steps, and the network that it stands for."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from typing import Any
 
@@ -13,10 +11,9 @@ from sklearn_rbf._data import Array
 from sklearn_rbf._methods.gradient.adam import CONSTANTS, Adam
 from sklearn_rbf._methods.gradient.committee import Committee, Parts
 from sklearn_rbf._methods.gradient.inputs import FixedInputs, Inputs, LearnedInputs, single
-from sklearn_rbf._network.layer import HiddenLayer
-from sklearn_rbf._network.single import SingleNetwork
-from sklearn_rbf._network.tail import Tail
+from sklearn_rbf._network import HiddenLayer, SingleNetwork, Tail
 from sklearn_rbf._tuning.losses import LogLoss, Loss
+from sklearn_rbf._tuning.metric.learned_map import flat
 
 # Adam's rates, relative to the schedule's. Stretches move furthest: they pick a unit's features.
 _CENTER_RATE, _LOG_RATE = 1.0, 8.0
@@ -60,7 +57,7 @@ class Learner:
     def parts(self) -> Parts:
         return self.committee.parts(self.adam.average)
 
-    def outputs(self, index: slice, members: slice) -> Array:
+    def outputs(self, index: Array, members: slice) -> Array:
         """The mean output of some members, under the averaged parameters."""
         values = self.adam.average[members]
         return self.committee.outputs(values, self.inputs.at(index)).mean(axis=0, dtype=float)
@@ -72,9 +69,8 @@ class Learner:
         # Errors of random sign make the loss's slopes a fair sample of all outputs' own.
         Y = outputs + rng.choice(np.array([-1, 1], np.float32), outputs.shape)
         points = np.broadcast_to(Z, (len(values), *Z.shape))
-        slopes = replace(self.committee, logits=False).gradient(values, points, Y, to_points=True)[
-            2
-        ]
+        committee = replace(self.committee, logits=False)
+        slopes = committee.gradient(values, points, Y, to_points=True)[2]
         assert slopes is not None
         return np.sqrt(np.mean(slopes.astype(float) ** 2, axis=(0, 1)))
 
@@ -97,14 +93,14 @@ class Learner:
         if isinstance(inputs, FixedInputs):
             loss, gradient, _ = self.committee.gradient(values, inputs.Z[batch], Y)
         else:
-            curves = inputs.curves[batch.ravel()]
-            bent, Z = inputs.forward(inputs.adam.values, curves)
+            curves, shape = inputs.curves[batch.ravel()], inputs.map_at(inputs.adam.values)
+            Z = shape(curves)
             loss, gradient, d_points = self.committee.gradient(
                 values, Z.reshape(*batch.shape, -1), Y, to_points=True
             )
             assert d_points is not None
-            d_map = inputs.gradient(inputs.adam.values, curves, bent, d_points.reshape(Z.shape))
-            inputs.adam.step(d_map, rate, blend)
+            d_map = shape.gradients(curves, d_points.reshape(Z.shape))
+            inputs.adam.step(flat(d_map, inputs.names), rate, blend)
         self.adam.step(gradient, rate, blend)
         if inputs.projector is not None:
             for centers in (self.committee.parts(values).centers, self.parts.centers):

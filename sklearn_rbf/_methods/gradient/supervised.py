@@ -4,27 +4,26 @@ The pilot trains the map together with a small network's centres, spreads and we
 starts afresh behind that map, which makes its steps cheaper, and the model a function of the map.
 """
 
-from __future__ import annotations
-
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
-from sklearn_rbf._compute.kernel import Kernel, as_kernel
+from sklearn_rbf._compute.kernel import Kernel
 from sklearn_rbf._compute.memory import require_memory
 from sklearn_rbf._compute.threads import serial_blas
 from sklearn_rbf._data import Array, Rows
 from sklearn_rbf._hidden.kmeans import kmeans
-from sklearn_rbf._methods.gradient import course as plan
-from sklearn_rbf._methods.gradient.descent import Course, Descent, Pool
-from sklearn_rbf._methods.gradient.inputs import (
-    N_PIECES,
-    FixedInputs,
-    Inputs,
-    MapFamily,
-    single,
+from sklearn_rbf._methods.gradient.descent import (
+    Course,
+    Descent,
+    Pool,
+    batch_size,
+    count_members,
+    count_steps,
+    count_units,
+    plan_course,
 )
+from sklearn_rbf._methods.gradient.inputs import PIECES, FixedInputs, Inputs, LearnedInputs, single
 from sklearn_rbf._methods.gradient.learner import (
     FEW_UNITS,
     Learner,
@@ -32,12 +31,14 @@ from sklearn_rbf._methods.gradient.learner import (
     network_of,
     parts_of,
 )
-from sklearn_rbf._network.input_map import InputMap
-from sklearn_rbf._network.single import SingleNetwork
-from sklearn_rbf._tuning.job import Fit, Job, is_auto
+from sklearn_rbf._network import InputMap, SingleNetwork
+from sklearn_rbf._tuning import budget
+from sklearn_rbf._tuning.job import Fit, Job
 from sklearn_rbf._tuning.losses import SquaredLoss
 from sklearn_rbf._tuning.metric.fixed_maps import fixed_map
-from sklearn_rbf._tuning.ridge_fit import SCORED_ROWS, fit_ridge
+from sklearn_rbf._tuning.request import Request
+from sklearn_rbf._tuning.ridge_fit import RidgeFitter
+from sklearn_rbf._tuning.validation import HeldOut
 
 # The map has few parameters: a small network and a sample of the rows are enough to find it.
 _PILOT_UNITS, _PILOT_ROWS, _PILOT_HELD = 256, 16_000, 1000
@@ -59,32 +60,28 @@ _CHEAP_REFIT = 1e7
 _CLEARLY = 0.8
 
 
-def train_gradient(
+def fit_gradient(
     rows: Rows,
+    request: Request,
     job: Job,
     *,
-    kernel: str | Kernel = "auto",
-    metric: Any = "auto",
-    n_centers: int | str = "auto",
-    max_iter: int | str = "auto",
-    early_stopping: bool = True,
     n_held_out: int | None = None,
-    effort: float = 1.0,
     start: SingleNetwork | None = None,
 ) -> Fit:
     """Train by descent, from nothing or on from the network `start`.
 
-    Time is about proportional to `effort`, which scales the automatic units and steps alike. With
-    `n_held_out`, `Fit.held_out` covers that many first rows (at most half of all), and comes from a
-    network and a map that were not trained on them; the returned network has been. Under log loss
-    the outputs are logits.
+    Time is about proportional to the effort, which scales the automatic units and steps alike.
+    The held-out outputs come from a network and a map that were not trained on their rows; the
+    returned network has been. Under log loss the outputs are logits.
     """
-    n = len(rows)
-    n_units = plan.count_units(n, effort) if is_auto(n_centers) else min(int(n_centers), n)
-    n_members = plan.count_members(n, n_units) if start is None else 1
-    per_epoch = n / plan.batch_size(n)
-    n_steps = plan.count_steps(n, effort) if is_auto(max_iter) else int(int(max_iter) * per_epoch)
-    course = plan.plan_course(n, n_members, n_steps, n_held_out, early_stopping)
+    n, per_epoch = len(rows), len(rows) / batch_size(len(rows))
+    n_units = min(request.n_centers or count_units(n, request.effort), n)
+    n_members = count_members(n, n_units) if start is None else 1
+    n_steps = (
+        int(request.max_iter * per_epoch) if request.max_iter else count_steps(n, request.effort)
+    )
+    validation = job.validation(rows)
+    course = plan_course(validation, n_members, n_steps, n_held_out, request.early_stopping)
     _require_memory(rows, n_units)
     least_squares, given = isinstance(job.loss, SquaredLoss), rows
     mean, scale = rows.y_moments if least_squares else (np.zeros(1), np.ones(1))
@@ -92,8 +89,8 @@ def train_gradient(
     # Products this small gain nothing from BLAS's threads; a diverging run is caught by its loss.
     with serial_blas(), np.errstate(all="ignore"):
         if start is None:
-            kernel = as_kernel(kernel)
-            input_map = fixed_map(rows, metric) or _learn_map(rows, job, kernel, metric, course)
+            kernel = request.kernel
+            input_map = fixed_map(rows, request.metric) or _learn_map(rows, request, job, course)
             inputs = FixedInputs(rows, input_map)
             learner = _fresh_learner(rows, job, kernel, inputs, n_members, n_units // n_members)
         else:
@@ -106,42 +103,49 @@ def train_gradient(
     if least_squares:
         network = _refitted(rows, job, network, descent.losses)
     curve = _by_epoch(descent.losses, per_epoch)
-    held_out = None if descent.held_out is None else mean + scale * descent.held_out
+
     network = network.rescaled(mean, scale)
     if start is not None and least_squares:  # descent can undo a refit, and not win it back
-        network = min(network, start, key=lambda n: _error(given.head(SCORED_ROWS), n))
+        network = min(network, start, key=lambda n: _error(given.head(budget.SCORED_ROWS), n))
+
+    def held_out() -> HeldOut:
+        if descent.held_out is None:  # too few rows to hold any out
+            return validation.of_folds([np.arange(n)], network.evaluate(rows.X))
+        held = descent.held_out
+        own = replace(held.rows, Y=mean + scale * held.rows.Y)
+        return HeldOut(own, mean + scale * held.outputs, held.index)
+
     return Fit(network, {"loss_curve": curve, "n_iter": len(curve)}, held_out)
 
 
-def _learn_map(rows: Rows, job: Job, kernel: Kernel, metric: str, course: Course) -> InputMap:
-    d, warped = rows.X.shape[1], metric in ("auto", "warped")
-    full = metric == "full" or (warped and d <= _MOST_FULL)
-    n_held = min(course.fold, _PILOT_HELD)
-    n_trained = max(min(_PILOT_ROWS, _PILOT_NUMBERS // (d * N_PIECES)), _PILOT_HELD)
-    rows = rows.take(np.r_[:n_held, course.fold : min(course.fold + n_trained, len(rows))])
-    family = MapFamily(rows, full=full, warped=warped)
-    learner = _fresh_learner(rows, job, kernel, family.inputs, 1, min(_PILOT_UNITS, len(rows)))
+def _learn_map(rows: Rows, request: Request, job: Job, course: Course) -> InputMap:
+    d, warped = rows.X.shape[1], request.metric in (None, "warped")
+    full = request.metric == "full" or (warped and d <= _MOST_FULL)
+    fold = course.folds[0] if course.folds else np.arange(0)
+    n_trained = max(min(_PILOT_ROWS, _PILOT_NUMBERS // (d * PIECES)), _PILOT_HELD)
+    held, trained = fold[:_PILOT_HELD], np.delete(np.arange(len(rows)), fold)[:n_trained]
+    rows = rows.take(np.r_[held, trained])
+    inputs = LearnedInputs(rows, full=full, warped=warped)
+    learner = _fresh_learner(rows, job, request.kernel, inputs, 1, min(_PILOT_UNITS, len(rows)))
     n_steps = min(int(_PILOT_SHARE * course.n_steps) + 1, _PILOT_STEPS)
     size = min(len(rows), _PILOT_BATCH)
-    course = replace(course, n_steps=n_steps, batch_size=size, fold=n_held, n_folds=1)
+    course = replace(
+        course, n_steps=n_steps, batch_size=size, folds=[np.arange(len(held))][: len(held)]
+    )
     _descend(learner, rows, job, course, "input map", finish_on_all=False)
     # What the units' own spreads have learned about the coordinates belongs in the map too.
     slopes = learner.sensitivities(slice(_PILOT_HELD), job.rng("sensitivities"))
-    shares = slopes / slopes.max() if slopes.max() > 0 else np.ones(d)
-    return family.input_map(np.maximum(shares**_FADING, _FAINTEST))
+    shares, learned = slopes / slopes.max() if slopes.max() > 0 else np.ones(d), inputs.input_map()
+    return replace(learned, linear=learned.linear * np.maximum(shares**_FADING, _FAINTEST))
 
 
 def _fresh_learner(
-    rows: Rows,
-    job: Job,
-    kernel: Kernel,
-    inputs: Inputs,
-    n_members: int,
-    width: int,
+    rows: Rows, job: Job, kernel: Kernel, inputs: Inputs, n_members: int, width: int
 ) -> Learner:
     """Centres start on random rows, which makes members differ more than k-means would."""
     rng = job.rng("start")
     centers = inputs.at(Pool(rows.weight, rng).draw(n_members * width))
+
     if len(centers) < FEW_UNITS:  # none to spare: they go where y is furthest from its mean
         sample = rows.head(_PILOT_HELD)
         need = sample.weight / sample.weight.max() * (single(sample.Y) ** 2 + _GRAIN).sum(axis=1)
@@ -170,13 +174,13 @@ def _refitted(rows: Rows, job: Job, network: SingleNetwork, losses: Array) -> Si
     cheap = len(rows) * len(layer) ** 2 < _CHEAP_REFIT
     if layer.kernel.formula.decays and not cheap and losses[-20:].mean() > _NEARLY_EXACT:
         return network
-    loss, scored = job.loss, rows.head(SCORED_ROWS)
-    residuals = replace(rows, Y=rows.Y - network.evaluate(rows.X))
-    fit = fit_ridge(residuals, job, layer, network.tail)
-    change, outputs = fit.network, scored.Y - residuals.Y[: len(scored)]
+    fitter = RidgeFitter(
+        replace(rows, Y=rows.Y - network.evaluate(rows.X)), job, layer, network.tail
+    )
+    fit = fitter.fit()
+    change, held = fit.network, fit.held_out()
     assert isinstance(change, SingleNetwork)
-    assert fit.held_out is not None
-    if loss(scored, outputs + fit.held_out) >= _CLEARLY * loss(scored, outputs):
+    if job.loss(held.rows, held.outputs) >= _CLEARLY * job.loss(held.rows, 0 * held.rows.Y):
         return network
     bias = network.tail_weights + change.tail_weights
     return replace(network, weights=network.weights + change.weights, tail_weights=bias)

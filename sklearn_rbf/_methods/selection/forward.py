@@ -1,25 +1,21 @@
 """Forward selection by orthogonal least squares (Chen, Cowan and Grant 1991), and MATLAB's rule."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import cache
 from itertools import islice
 
 import numpy as np
 
-from sklearn_rbf._data import Array
-from sklearn_rbf._methods.selection.pool import Task
+from sklearn_rbf._methods.selection.pool import Selection
 from sklearn_rbf._output.subset.basis import Basis
 from sklearn_rbf._output.subset.candidates import Candidates
 from sklearn_rbf._output.subset.nested import NestedFits
+from sklearn_rbf._tuning import budget
 from sklearn_rbf._tuning.losses import Loss
 from sklearn_rbf._tuning.search import Trial, best_trial
 
 # A picked unit's centre is fitted as well as its weight, so it counts as two parameters.
 PICKED = 1.0
-# Leave-one-out on this many rows is as good as on all.
-VALIDATION_ROWS = 10_000
 # Of y's variance: a smaller gain is rounding.
 NO_GAIN = 1e-26
 # The path is judged in stages, each this much longer than the last.
@@ -28,8 +24,6 @@ _FIRST_STAGE, _STAGE_GROWTH = 32, 1.6
 _LOOK_AHEAD, _LOOK_AHEAD_UNITS = 1.8, 10
 # Sizes closer than this ratio differ by less than the noise of validation.
 _SIZE_STEP = 1.1
-# A larger network must lower the loss by this share.
-_WORTH_IT = 2e-3
 
 
 @dataclass(frozen=True)
@@ -55,7 +49,7 @@ class Stop:
 
 
 def select_forward(
-    task: Task, candidates: Candidates, penalty: float, stop: Stop, loss: Loss
+    task: Selection, candidates: Candidates, penalty: float, stop: Stop
 ) -> list[int]:
     """The chosen candidates, in the order in which they were added."""
     limit = min(stop.max_units, len(candidates))
@@ -66,7 +60,7 @@ def select_forward(
         grew = all(add_best(basis) for _ in islice(steps, wanted - len(basis)))
         units, is_last = basis.chosen or [0], not grew or len(basis) == limit
         if stop.validated:
-            size = best_size(task, NestedFits(candidates, units, penalty), loss).detail
+            size = best_size(task, NestedFits(candidates, units, penalty), task.job.loss).detail
             if is_last or len(units) >= _LOOK_AHEAD * size + _LOOK_AHEAD_UNITS:
                 return units[:size]
         elif stop.goal is not None:
@@ -86,17 +80,15 @@ def add_best(basis: Basis) -> bool:
     return gain > NO_GAIN
 
 
-def best_size(task: Task, fits: NestedFits, loss: Loss, step: float = _SIZE_STEP) -> Trial[int]:
+def best_size(
+    task: Selection, fits: NestedFits, loss: Loss, step: float = _SIZE_STEP
+) -> Trial[int]:
     """The number of units with the least leave-one-out loss."""
-    rows, sizes = task.rows.head(VALIDATION_ROWS), _sizes(len(fits), step)
-    path = map(task.validated_outputs, fits.held_out(sizes, len(rows), PICKED))
-    return best_trial((Trial(loss(rows, own), size) for own, size in zip(path, sizes)), _WORTH_IT)
-
-
-def held_out(task: Task, fits: NestedFits, optimism: float) -> Array:
-    """Leave-one-out outputs of the whole network, for the first rows."""
-    n_rows = min(len(task.rows), VALIDATION_ROWS)
-    return task.validated_outputs(next(fits.held_out([len(fits)], n_rows, optimism)))
+    sizes = _sizes(len(fits), step)
+    path = zip(task.held_out(fits, PICKED, sizes), sizes)
+    return best_trial(
+        (Trial(loss(own.rows, own.outputs), size) for own, size in path), budget.SLIGHT
+    )
 
 
 @cache

@@ -2,25 +2,24 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
 
 import numpy as np
 
-from sklearn_rbf._compute.kernel import Kernel
 from sklearn_rbf._compute.memory import require_memory
 from sklearn_rbf._data import Array, Rows
-from sklearn_rbf._network.input_map import InputMap
-from sklearn_rbf._network.layer import HiddenLayer
-from sklearn_rbf._network.network import RBFNetwork
-from sklearn_rbf._network.single import SingleNetwork
-from sklearn_rbf._network.tail import Tail
+from sklearn_rbf._network import HiddenLayer, InputMap, RBFNetwork, SingleNetwork, Tail
+from sklearn_rbf._output.holdout import LeftOut
 from sklearn_rbf._output.subset.candidates import Candidates, Problem
 from sklearn_rbf._output.subset.columns import Columns
 from sklearn_rbf._output.subset.nested import NestedFits
 from sklearn_rbf._output.subset.products import RESOLUTION, Products
+from sklearn_rbf._tuning import budget
 from sklearn_rbf._tuning.job import Job
-from sklearn_rbf._tuning.ridge_fit import fit_ridge
+from sklearn_rbf._tuning.ridge_fit import RidgeFitter
+from sklearn_rbf._tuning.validation import HeldOut, Validation
 
 # The largest candidate matrix that is held whole is this many squared: 288 MB.
 WHOLE_MATRIX = 6000
@@ -30,12 +29,12 @@ _PROBE = 64
 
 
 @dataclass(frozen=True, eq=False)
-class Task:
+class Selection:
     """Rows whose targets are `(Y - shift) / scale`."""
 
     rows: Rows
     job: Job
-    kernel: Kernel
+
     shift: Array
     scale: Array
     workload: float = 0
@@ -49,19 +48,9 @@ class Task:
         """The error among repeated rows, which no network removes."""
         return float((self.rows.scatter / self.scale**2).sum() / self.total_weight)
 
-    def sample(self, n_rows: int, workload: float) -> Task:
+    def sample(self, n_rows: int, workload: float) -> Selection:
         """A quiet task on a sample, for trials that make `workload` activations in all."""
-        job = replace(self.job, verbose=False)
-        return replace(self, rows=self.rows.head(n_rows), job=job, workload=workload)
-
-    def layer(self, input_map: InputMap, spread: float, n_candidates: int) -> HiddenLayer:
-        return HiddenLayer(input_map, self.kernel, self.rows.X[:n_candidates], spread)
-
-    def mapped(self, input_map: InputMap) -> Array:
-        """The rows under a map, kept since they are costly in many dimensions."""
-        if input_map not in self._mapped:
-            self._mapped[input_map] = input_map(self.rows.X)
-        return self._mapped[input_map]
+        return replace(self, rows=self.rows.head(n_rows), job=self.job.quiet, workload=workload)
 
     def fit_all(self, layer: HiddenLayer, alpha: float) -> NestedFits:
         """The fits of the layer's units, in their order."""
@@ -83,14 +72,28 @@ class Task:
         )
         return Products.of(problem, lambda blocks: self.job.steps(blocks, "Candidates"))
 
-    def validated_outputs(self, targets: Array) -> Array:
-        """Held-out targets in y's units, clipped so that no row of high leverage dominates."""
-        low, high = self._bounds
-        return np.minimum(np.maximum(self.shift + self.scale * targets, low), high)
+    def held_out(
+        self, fits: NestedFits, optimism: float, sizes: Sequence[int] = ()
+    ) -> Iterator[HeldOut]:
+        """For each size, or the whole. Clipped, so that no row of high leverage dominates."""
+        validation, (low, high) = self._validation, self._bounds
+        Y = validation.rows.Y
+        for left in fits.left_out(sizes or [len(fits)], len(Y), optimism):
+            residuals = np.minimum(np.maximum(self.scale * left.residuals, Y - high), Y - low)
+            yield validation.held_out(LeftOut(residuals, left.leverage))
+
+    def score(self, fits: NestedFits, optimism: float, size: int = 0) -> float:
+        held = next(self.held_out(fits, optimism, [size or len(fits)]))
+        return self.job.loss(held.rows, held.outputs)
 
     @cached_property
-    def _mapped(self) -> dict[InputMap, Array]:
-        return {}
+    def _validation(self) -> Validation:
+        return self.job.validation(self.rows.head(budget.SCORED_ROWS))
+
+    @cached_property
+    def mapped(self) -> Callable[[InputMap], Array]:
+        """The rows under a map, kept since they are costly in many dimensions."""
+        return cache(lambda input_map, X=self.rows.X: input_map(X))
 
     @cached_property
     def _bounds(self) -> tuple[Array, Array]:
@@ -101,7 +104,7 @@ class Task:
         layer = fits.layer
         if not fits.candidates.resolves(fits.penalty):
             alpha = fits.penalty * self.total_weight
-            return fit_ridge(self.rows, self.job, layer, Tail.constant(), alpha=alpha).network
+            return RidgeFitter(self.rows, self.job, layer, Tail.constant()).solve(alpha).network
         weights, bias = fits.weights()
         network = SingleNetwork(layer, np.ascontiguousarray(weights), Tail.constant(), bias[None])
         return network.rescaled(self.shift, self.scale)

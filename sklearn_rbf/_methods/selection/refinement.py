@@ -1,7 +1,5 @@
 """Swap and drop steps, which undo the early picks that later ones made redundant."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable
 
 from sklearn_rbf._methods.selection.forward import NO_GAIN, add_best
@@ -19,7 +17,7 @@ _LEAST_GAIN = 1e-3
 _OVERSHOOTS = (1.25, 2.0, 1.25, 1.5, 1.25, 1.25)
 # A round costs the square of the size, and gains least in large networks: units times rounds.
 _EFFORT = 600
-# Shrinking goes a little beyond the slack, since the next round wins some of the error back.
+# Shrinking goes a little beyond the headroom, since the next round wins some of the error back.
 _BOLD_STEP = 0.97
 # A round can end worse than it began, so shrinking gives up only after this many in a row.
 _SHRINKING_TRIES = 3
@@ -34,7 +32,7 @@ def refine(candidates: Candidates, units: list[int], penalty: float, job: Job) -
     if len(basis) < size or size == len(candidates):
         return units
     for overshoot in job.steps(overshoots, "Refining"):
-        shake(basis, overshoot, best.loss)
+        grow_and_prune(basis, overshoot, best.loss)
         best = best_trial([best, _judged(candidates, basis.chosen, penalty)])
     if set(basis.chosen) != set(best.detail):
         basis = basis_of(candidates, best.detail, penalty, size)
@@ -45,16 +43,19 @@ def refine(candidates: Candidates, units: list[int], penalty: float, job: Job) -
 
 
 def fewest_units(
-    candidates: Candidates, units: list[int], penalty: float, slack: Callable[[NestedFits], float]
+    candidates: Candidates,
+    units: list[int],
+    penalty: float,
+    headroom: Callable[[NestedFits], float],
 ) -> int:
-    """How far swaps and drops can shrink `units` while their `slack` of error is not negative."""
+    """How far swaps and drops can shrink `units` while they have `headroom` for error."""
     fewest, overshoots = len(units), _overshoots(len(units))[:_SHRINKING_TRIES]
     basis = basis_of(candidates, units, penalty, int(max(overshoots) * fewest) + 1)
     error = NestedFits(candidates, units, penalty).penalised_error
     while fewest > 1 and basis.chosen:
         for overshoot in overshoots:
-            shake(basis, overshoot, error)
-            if (spare := slack(NestedFits(candidates, basis.chosen, penalty))) >= 0:
+            grow_and_prune(basis, overshoot, error)
+            if (spare := headroom(NestedFits(candidates, basis.chosen, penalty))) >= 0:
                 break
         else:
             return fewest
@@ -62,7 +63,7 @@ def fewest_units(
         while len(basis) > 1 and (weakest := basis.weakest())[1] <= spare:
             basis.drop(weakest[0])
             spare -= weakest[1]
-        if slack(NestedFits(candidates, basis.chosen, penalty)) >= 0:
+        if headroom(NestedFits(candidates, basis.chosen, penalty)) >= 0:
             fewest = len(basis)
         resize(basis, max(1, min(len(basis) - 1, int(_BOLD_STEP * len(basis)))))
     return fewest
@@ -107,7 +108,7 @@ def basis_of(candidates: Candidates, units: list[int], penalty: float, capacity:
     return basis
 
 
-def shake(basis: Basis, overshoot: float, error: float) -> None:
+def grow_and_prune(basis: Basis, overshoot: float, error: float) -> None:
     """Grow, drop back to the same size, and swap."""
     size = len(basis)
     resize(basis, int(overshoot * size) + 1)

@@ -1,114 +1,85 @@
 """The input map, spread and penalty for selection, by trial selections on a sample."""
 
-from __future__ import annotations
-
-from dataclasses import dataclass, replace
-from functools import cache
-from typing import Any
+from dataclasses import replace
 
 from sklearn_rbf._compute.threads import serial_blas
-from sklearn_rbf._hidden.extent import typical_distance
+from sklearn_rbf._hidden.lengths import extent
 from sklearn_rbf._methods.selection.forward import PICKED, Stop, best_size
-from sklearn_rbf._methods.selection.pool import Task
-from sklearn_rbf._methods.selection.refinement import resize, shake
-from sklearn_rbf._network.input_map import InputMap
+from sklearn_rbf._methods.selection.pool import Selection
+from sklearn_rbf._methods.selection.refinement import resize
+from sklearn_rbf._network import InputMap
 from sklearn_rbf._output.subset.candidates import Candidates
 from sklearn_rbf._output.subset.nested import NestedFits
-from sklearn_rbf._tuning.job import is_auto
+from sklearn_rbf._tuning import budget
 from sklearn_rbf._tuning.losses import SquaredLoss
 from sklearn_rbf._tuning.map_choice import candidate_maps
-from sklearn_rbf._tuning.search import Trial, best_trial, search_scale
+from sklearn_rbf._tuning.request import Request, Setting
+from sklearn_rbf._tuning.search import Trial, search_maps, search_scale
 
 # A trial of this size takes some tens of milliseconds, and ranks choices as the whole would.
-_ROWS, _CANDIDATES, _UNITS = 2000, 500, 250
-# Trials of up to this many units are cheap enough to include one round of refinement.
-_REFINED_UNITS, _OVERSHOOT = 120, 1.5
+_CANDIDATES, _UNITS = 500, 250
 _TYPICAL_TRIALS = 8
 _SIZE_STEP, _SPARE_UNITS = 1.4, 12
 # Penalties are searched as multiples of a candidate's variance. Products resolve the least.
-_FIRST_PENALTY, _PENALTY_STEP, _LEAST_PENALTY, _MOST_PENALTY = 1e-6, 30.0, 3e-11, 1.0
+_FIRST_PENALTY, _PENALTY_STEP, _PENALTIES = 1e-6, 30.0, (3e-11, 1.0)
 # Small weights extrapolate more safely, so a tenth of the penalty must gain 0.7% of the loss.
 _CAUTION = 3e-3
-# Greedy paths make losses jump by about this much, so a smaller gain is no reason to go on.
-_NOISE = 5e-3
 # Ranks any trial that misses the goal behind all that meet it.
 _MISSED = 1e6
 
 
-@dataclass(frozen=True, eq=False)
-class Choice:
-    input_map: InputMap
-    spread: float
-    alpha: float
-
-    def shown(self, task: Task) -> dict[str, Any]:
-        return {"spread": "auto" if task.kernel.formula.power else self.spread, "alpha": self.alpha}
-
-
-def choose(
-    task: Task, stop: Stop, *, metric: Any, spread: Any, alpha: Any, refined: bool
-) -> Choice:
-    """Resolve whichever of the three are "auto", for units that will be `refined` or not."""
-    maps = candidate_maps(task.rows, task.job, metric)
-    sample = task.sample(_ROWS, _TYPICAL_TRIALS * min(len(task.rows), _ROWS) * _CANDIDATES / 2)
-    is_given = not is_auto(spread) and not task.kernel.formula.power
-    starts = [
-        float(spread) if is_given else typical_distance(sample.rows, own, task.kernel)
-        for own in maps
-    ]
-    is_searched = not is_given and not task.kernel.formula.power
-    if len(maps) == 1 and not is_searched and not is_auto(alpha):
-        return Choice(maps[0], starts[0], float(alpha))
-    attempt = cache(_Trials(sample, stop, alpha, refined).attempt)
+def choose_setting(task: Selection, request: Request, stop: Stop) -> Setting:
+    """Whichever of the three the request leaves open."""
+    maps, n_rows = candidate_maps(task.rows, task.job, request.metric), budget.TRIAL_ROWS
+    sample = task.sample(n_rows, _TYPICAL_TRIALS * min(len(task.rows), n_rows) * _CANDIDATES / 2)
+    trials, is_free = _Trials(sample, request, stop), request.spread is None
+    if len(maps) == 1 and not is_free and request.alpha is not None:
+        return trials.setting(maps[0], 1.0)
     with serial_blas():  # the products are small, and threads would only wait for each other
-        best = best_trial(map(attempt, task.job.steps(maps, "Tuning"), starts), _NOISE).detail
-        if not is_searched:
-            return best
-        return search_scale(
-            lambda spread: attempt(best.input_map, spread), best.spread, margin=_NOISE
-        ).detail
+        return search_maps(trials.attempt, maps, task.job, 1.0, is_free=is_free).detail
 
 
 class _Trials:
     """Scores a map and a spread at their best penalty, which is sought near the last one found."""
 
-    def __init__(self, sample: Task, stop: Stop, alpha: Any, refined: bool) -> None:
-        self.sample, self.alpha, self.last_penalty = sample, alpha, _FIRST_PENALTY
+    def __init__(self, sample: Selection, request: Request, stop: Stop) -> None:
+        self.sample, self.request, self.last_penalty = sample, request, _FIRST_PENALTY
         # Similar settings want similar sizes, so a trial goes only so far beyond the last one's.
         self.reach = _UNITS
-        self.is_refined = refined and stop.max_units <= _REFINED_UNITS
+
         validated = stop.validated or stop.max_units > _UNITS
         self.stop = replace(stop, max_units=min(stop.max_units, _UNITS), validated=validated)
 
-    def attempt(self, input_map: InputMap, spread: float) -> Trial[Choice]:
-        layer, weight = self.sample.layer(input_map, spread, _CANDIDATES), self.sample.total_weight
-        if not is_auto(self.alpha):
-            penalty = self.alpha / weight
-            loss = self._loss(self.sample.candidates(layer, penalty), penalty)
-            return Trial(loss, Choice(input_map, spread, float(self.alpha)))
+    def setting(self, input_map: InputMap, scale: float) -> Setting:
+        request, weight = self.request, self.sample.rows.weight
+        size = extent(self.sample.mapped(input_map), request.kernel.formula.norm, weight)
+        return Setting(
+            input_map, request.kernel, request.length or scale * size, request.alpha or 0.0
+        )
+
+    def attempt(self, input_map: InputMap, scale: float) -> Trial[Setting]:
+        setting, weight = self.setting(input_map, scale), self.sample.total_weight
+        layer = setting.layer(self.sample.rows.X[:_CANDIDATES])
+        if self.request.alpha is not None:
+            penalty = setting.alpha / weight
+            return Trial(self._loss(self.sample.candidates(layer, penalty), penalty), setting)
         candidates = self.sample.candidates(layer)
         variance = float(candidates.norms.mean()) or 1.0
-
-        @cache
-        def score(relative: float) -> Trial[float]:
-            loss = self._loss(candidates, relative * variance)
-            return Trial(loss * relative**-_CAUTION, relative)
-
         best = search_scale(
-            lambda relative: score(min(max(relative, _LEAST_PENALTY), _MOST_PENALTY)),
+            lambda share: Trial(self._loss(candidates, share * variance) * share**-_CAUTION, None),
             self.last_penalty,
             step=_PENALTY_STEP,
             refine=False,
-            margin=_NOISE,
+            margin=budget.CHANCE,
+            bounds=_PENALTIES,
         )
-        self.last_penalty = best.detail
-        return Trial(best.loss, Choice(input_map, spread, best.detail * variance * weight))
+        self.last_penalty = best.scale
+        return Trial(best.loss, replace(setting, alpha=best.scale * variance * weight))
 
     def _loss(self, candidates: Candidates, penalty: float) -> float:
         sample, stop = self.sample, self.stop
         limit = min(stop.max_units, len(candidates), self.reach)
-        room = int(_OVERSHOOT * limit) + 1 if self.is_refined else limit
-        basis = candidates.basis(penalty, room, bias=not stop.like_newrb)
+        basis = candidates.basis(penalty, limit, bias=not stop.like_newrb)
         resize(basis, limit)
         fits = NestedFits(candidates, basis.chosen or [0], penalty)
         size = stop.size_for_goal(fits)
@@ -118,9 +89,5 @@ class _Trials:
             best = best_size(sample, fits, SquaredLoss(), step=_SIZE_STEP)
             size = best.detail
             self.reach = size * 2 + _SPARE_UNITS
-        if self.is_refined and len(basis) == stop.max_units and size in (None, len(basis)):
-            # Where units are scarce, swaps do most for the flat ones that forward steps misplace.
-            shake(basis, _OVERSHOOT, fits.penalised_error)
-            fits = NestedFits(candidates, basis.chosen, penalty)
-        outputs = next(fits.held_out([size or len(fits)], len(sample.rows), PICKED))
-        return sample.job.loss(sample.rows, sample.validated_outputs(outputs))
+
+        return sample.score(fits, PICKED, size or 0)

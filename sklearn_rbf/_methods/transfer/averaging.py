@@ -4,16 +4,14 @@ Its evidence has a closed form. With few rows the best point of a grid is mostly
 the signal-to-noise ratio and the kind of unit are averaged by their posterior chances.
 """
 
-from __future__ import annotations
-
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from functools import cache
 
 import numpy as np
 from scipy.special import softmax
 
 from sklearn_rbf._data import Array
-from sklearn_rbf._methods.transfer.families import Basis, Family
+from sklearn_rbf._methods.transfer.families import Family, Features
 from sklearn_rbf._output.robust.evidence import RATIOS, Belief, Spectrum
 from sklearn_rbf._tuning.search import Trial, best_trial, search_scale
 
@@ -33,7 +31,7 @@ _NEGLIGIBLE = 1e-7
 
 
 @dataclass(frozen=True, eq=False)
-class Task:
+class Observed:
     """Rows to tune on, with `y` and the source's `f` of size one, and any given values."""
 
     X: Array
@@ -60,25 +58,28 @@ class Task:
 
 
 @dataclass(frozen=True, eq=False)
-class Choice:
+class Correction:
     """The programme for one output. Each basis's features are multiplied by its strength."""
 
     gain: float
     C: float
     epsilon: float
     overlap: float
-    bases: dict[Basis, float]
+    _: KW_ONLY
+    bases: dict[Features, float]
 
 
 @dataclass(frozen=True, eq=False)
-class _Candidate:
-    basis: Basis
+class _Hypothesis:
+    basis: Features
     overlap: float
     spectrum: Spectrum
     log_prior: float
 
 
-def tune(task: Task, families: list[Family], max_layers: int) -> tuple[Choice, Array, Array]:
+def average_choices(
+    task: Observed, families: list[Family], max_layers: int
+) -> tuple[Correction, Array, Array]:
     """The choice, with its leave-one-out predictions of y and their relative variances."""
     candidates = [_likeliest_overlap(task, family) for family in families]
     gain = task.gain
@@ -98,31 +99,31 @@ def tune(task: Task, families: list[Family], max_layers: int) -> tuple[Choice, A
     strengths = {basis: np.sqrt(variance / largest) for basis, variance in variances.items()}
     # The first family is the one that `overlap` speaks of, unless it was left out.
     overlap = candidates[used.min()].overlap
-    choice = Choice(gain, _SLOPE * largest * noise, _TUBE * noise, overlap, strengths)
+    choice = Correction(gain, _SLOPE * largest * noise, _TUBE * noise, overlap, bases=strengths)
     K = np.sum([v * basis.kernel_matrix(task.X) for basis, v in variances.items()], axis=0)
     predicted, doubt = task.spectrum(K).left_out(task.y - gain * task.f)
     return choice, predicted + gain * task.f, doubt + 1 / task.weight
 
 
 def _weigh(
-    task: Task, candidates: list[_Candidate], gain: float | None
+    task: Observed, candidates: list[_Hypothesis], gain: float | None
 ) -> tuple[list[Belief], Array]:
     beliefs = [task.believe(candidate.spectrum, gain) for candidate in candidates]
     return beliefs, softmax([b.log_evidence + c.log_prior for b, c in zip(beliefs, candidates)])
 
 
-def _likeliest_overlap(task: Task, family: Family) -> _Candidate:
+def _likeliest_overlap(task: Observed, family: Family) -> _Hypothesis:
     @cache
-    def attempt(overlap: float) -> Trial[_Candidate]:
+    def attempt(overlap: float) -> Trial[_Hypothesis]:
         basis = family.at(overlap)
         spectrum = task.spectrum(basis.kernel_matrix(task.X))
         log_prior = family.log_prior - ((np.log2(overlap / family.usual) / _OCTAVES) ** 2) / 2
         log_posterior = task.believe(spectrum, task.gain).log_evidence + log_prior
         # On the scale of a squared error, which the search's margins are made for.
         loss = np.exp(np.clip(-2 * log_posterior / spectrum.freedom, -300, 300))
-        return Trial(float(loss), _Candidate(basis, overlap, spectrum, log_prior))
+        return Trial(float(loss), _Hypothesis(basis, overlap, spectrum, log_prior))
 
-    if task.overlap is not None or family.layer.kernel.formula.power:
+    if task.overlap is not None or not family.layer.kernel.formula.has_width:
         return attempt(task.overlap or 1.0).detail
     ladder = family.usual / _COARSE_STEP ** np.arange(_MOST_COARSE_STEPS)
     ladder = ladder[(ladder >= family.narrowest) | (ladder == family.usual)]

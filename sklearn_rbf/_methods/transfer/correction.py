@@ -1,27 +1,24 @@
 """Solving each output's programme, and putting the network together."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from sklearn_rbf._compute.memory import require_memory
-from sklearn_rbf._data import Array
-from sklearn_rbf._methods.transfer.families import Basis
-from sklearn_rbf._methods.transfer.planner import Given, Plan, Planner
-from sklearn_rbf._network.bounded import BoundedNetwork
-from sklearn_rbf._network.network import RBFNetwork
-from sklearn_rbf._network.single import SingleNetwork
-from sklearn_rbf._network.sum import SumNetwork
-from sklearn_rbf._network.tail import Tail
+from sklearn_rbf._data import Array, Rows
+from sklearn_rbf._methods.transfer.families import Features
+from sklearn_rbf._methods.transfer.planner import Plan, Planner
+from sklearn_rbf._network import BoundedNetwork, RBFNetwork, SingleNetwork, SumNetwork, Tail
+from sklearn_rbf._output.holdout import LeftOut
 from sklearn_rbf._output.robust.epsilon_insensitive import Programme, solve, solve_with_cvxpy
 from sklearn_rbf._output.robust.interior_point import solve_by_interior_point
-from sklearn_rbf._tuning.job import Fit, is_auto
+from sklearn_rbf._tuning.job import Chosen, Fit, Job
+from sklearn_rbf._tuning.request import Request
+from sklearn_rbf._tuning.validation import HeldOut
 
-SOLVERS = {"cvxpy": solve_with_cvxpy, "interior_point": solve_by_interior_point}
+PROGRAMME_SOLVERS = {"cvxpy": solve_with_cvxpy, "interior_point": solve_by_interior_point}
 
 # cvxpy takes up to about a second for this many entries, and grows faster than they do.
 _CVXPY_ENTRIES = 400 * 400
@@ -29,20 +26,21 @@ _CVXPY_ENTRIES = 400 * 400
 _BYTES = {"cvxpy": 300, "interior_point": 8}
 
 
-def fit_transfer(planner: Planner, given: list[Given], solver: str) -> Fit:
-    """The network with a correction for each output, whose parameters are `given` in order."""
-    outputs = planner.job.steps(range(len(given)), "Tuning")
-    plans = [planner.plan(output, given[output]) for output in outputs]
-    n_rows = len(planner.rows)
+def fit_transfer(rows: Rows, request: Request, job: Job, source: RBFNetwork | None) -> Fit:
+    """The network with a correction for each output."""
+    request, n_outputs = replace(request, rho=0.0) if source is None else request, rows.Y.shape[1]
+    given = [_for_output(request, output, n_outputs) for output in range(n_outputs)]
+    planner, n_rows, solver = Planner(rows, request, job, source), len(rows), request.solver
+    plans = [planner.plan(output, own) for output, own in enumerate(job.steps(given, "Tuning"))]
     n_units = max(sum(map(len, plan.choice.bases)) for plan in plans)
-    if is_auto(solver):
+    if solver is None:
         solver = "cvxpy" if n_rows * min(n_units, n_rows) <= _CVXPY_ENTRIES else "interior_point"
     require_memory(
         n_rows * (_BYTES[solver] * min(n_units, n_rows) + 8 * n_units),
         f"The programme for {n_rows:,} rows and {n_units:,} units",
         "Use solver='interior_point', fewer units, or a sample of the rows.",
     )
-    weights: dict[Basis, Array] = {}
+    weights: dict[Features, Array] = {}
     biases = np.zeros(len(plans))
     for output, plan in enumerate(plans):
         own, biases[output] = _solved(planner, output, plan, solver)
@@ -52,15 +50,33 @@ def fit_transfer(planner: Planner, given: list[Given], solver: str) -> Fit:
         SingleNetwork(basis.layer, values, Tail.constant(False), np.empty((0, len(plans))))
         for basis, values in weights.items()
     ]
-    if planner.fit_intercept:
+    if planner.request.fit_intercept:
         layers[0] = replace(layers[0], tail=Tail.constant(), tail_weights=biases[None])
-    chosen = _shown(plans) | {"solver": solver}
-    return Fit(_assembled(planner.source, plans, layers), chosen)
+    network, sample = _assembled(source, plans, layers), planner.sample
+
+    def held_out() -> HeldOut:
+        unknown = np.full(len(sample), np.nan)
+        outputs = np.column_stack([unknown if p.predicted is None else p.predicted for p in plans])
+        return job.validation(sample).held_out(LeftOut(sample.Y - outputs, np.zeros(len(sample))))
+
+    return Fit(network, _shown(plans) | {"solver": solver}, held_out)
+
+
+def _for_output(request: Request, output: int, n_outputs: int) -> Request:
+    own: dict[str, Any] = {}
+    for name in ("rho", "C", "epsilon", "overlap"):
+        if np.shape(value := getattr(request, name)) not in ((), (n_outputs,)):
+            raise ValueError(
+                f"{name} has shape {np.shape(value)}, but y has {n_outputs} output(s). Give one "
+                "number, or one for each output."
+            )
+        own[name] = value if value is None else float(np.full(n_outputs, value)[output])
+    return replace(request, **own)
 
 
 def _solved(
     planner: Planner, output: int, plan: Plan, solver: str
-) -> tuple[dict[Basis, Array], float]:
+) -> tuple[dict[Features, Array], float]:
     """The weights of each basis's units, and the bias."""
     rows, choice = planner.rows, plan.choice
     kept = np.delete(np.arange(len(rows)), list(plan.rejected))
@@ -70,10 +86,12 @@ def _solved(
         basis.features(rows.X[kept], out=columns)
         columns *= strength
     y, cost = planner.unexplained(output, plan)[kept], choice.C * rows.weight[kept]
-    programme = Programme(G, y, cost, choice.epsilon, planner.fit_intercept)
-    solution = solve(programme, SOLVERS[solver], partial(planner.job.steps, label="Solving"))
+    programme = Programme(G, y, cost, choice.epsilon, planner.request.fit_intercept)
+    solution = solve(
+        programme, PROGRAMME_SOLVERS[solver], partial(planner.job.steps, label="Solving")
+    )
     if solution is None:
-        (other,) = SOLVERS.keys() - {solver}
+        (other,) = PROGRAMME_SOLVERS.keys() - {solver}
         raise ValueError(
             f"The {solver} solver did not converge with C={choice.C:.3g} and "
             f"epsilon={choice.epsilon:.3g}. Use a smaller C, or solver={other!r}."
@@ -95,7 +113,7 @@ def _assembled(
     return members[0] if len(members) == 1 else SumNetwork(tuple(members), shares)
 
 
-def _shown(plans: list[Plan]) -> dict[str, Any]:
+def _shown(plans: list[Plan]) -> Chosen:
     """One value where all outputs agree, and otherwise one for each."""
     columns: dict[str, list[float]] = {
         "rho": [min(plan.choice.gain, 1.0) for plan in plans],
@@ -105,7 +123,7 @@ def _shown(plans: list[Plan]) -> dict[str, Any]:
         "overlap": [plan.choice.overlap for plan in plans],
         "n_outliers": [len(plan.rejected) for plan in plans],
     }
-    return {
-        name: values[0] if len(set(values)) == 1 else np.array(values)
-        for name, values in columns.items()
-    }
+    return cast(
+        Chosen,
+        {name: own[0] if len(set(own)) == 1 else np.array(own) for name, own in columns.items()},
+    )

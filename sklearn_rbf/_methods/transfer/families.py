@@ -10,31 +10,24 @@ import numpy as np
 from sklearn_rbf._compute.kernel import Kernel
 from sklearn_rbf._compute.threads import row_blocks
 from sklearn_rbf._data import Array, Rows
+from sklearn_rbf._hidden.centers import center_sample_size, place_centers
 from sklearn_rbf._hidden.fuzzy import fuzzy_c_means
 from sklearn_rbf._hidden.kmeans import spread_out, untied
-from sklearn_rbf._hidden.nearest import distinct_centers
-from sklearn_rbf._hidden.spreads import rule_spreads
-from sklearn_rbf._network.input_map import InputMap
-from sklearn_rbf._network.layer import HiddenLayer
-from sklearn_rbf._network.network import RBFNetwork
-from sklearn_rbf._network.parts import main_layer
-from sklearn_rbf._network.preprocessed import ScaledNetwork
-from sklearn_rbf._network.single import SingleNetwork
+from sklearn_rbf._hidden.lengths import extent, rule_spreads
+from sklearn_rbf._network import HiddenLayer, InputMap, RBFNetwork, ScaledNetwork, SingleNetwork
 from sklearn_rbf._tuning.job import Job
 
 # Up to this many units are reused as they are. Of more, a spread-out subset does as well.
 _SMALL_SOURCE, _SUBSET = 1024, 256
 # Gaussians this many gaps wide overlap enough to be smooth, and still differ.
 _GAPS_A_SPREAD = 2.0
-# Rows a centre that clustering needs; more move the centres very little.
-_ROWS_A_CENTER = 25
 # Directions that the units span more weakly than this are rounding.
 _SPANNED = 1e-11
 _BLOCK = 2**21
 
 
 @dataclass(frozen=True, eq=False)
-class Basis:
+class Features:
     """Units as the programme's features.
 
     Plain features are the activations, so that the penalty is the weights' own norm. `smooth` ones
@@ -80,26 +73,26 @@ class Family:
     narrowest: float = 0.25
     smooth: bool = False
     log_prior: float = 0.0
-    _bases: dict[float, Basis] = field(default_factory=dict, init=False, repr=False)
+    _bases: dict[float, Features] = field(default_factory=dict, init=False, repr=False)
 
     def with_kernel(self, kernel: Kernel) -> Family:
         return replace(self, layer=replace(self.layer, kernel=kernel))
 
-    def at(self, overlap: float) -> Basis:
+    def at(self, overlap: float) -> Features:
         """The same object for the same overlap, so that outputs can share a layer."""
         layer = replace(self.layer, spreads=self.layer.spreads * overlap)
-        return self._bases.setdefault(overlap, Basis(layer, self.smooth))
+        return self._bases.setdefault(overlap, Features(layer, self.smooth))
 
 
 def source_units(source: RBFNetwork, job: Job) -> Family | None:
     """The source's own units if it is a small plain network; otherwise Gaussians on its centres."""
-    layer = main_layer(source)
+    layer = source.main_layer
     if not len(layer):
         return None
     while isinstance(source, ScaledNetwork):
         source = source.inner
     is_plain = isinstance(source, SingleNetwork) and layer.mass is None
-    if is_plain and len(layer) <= _SMALL_SOURCE and not layer.kernel.formula.power:
+    if is_plain and len(layer) <= _SMALL_SOURCE and layer.kernel.formula.has_width:
         return Family(layer)
     Z, ones, chosen = layer.units.centers, np.ones(len(layer)), np.arange(len(layer))
     if len(layer) > _SUBSET:
@@ -116,18 +109,18 @@ def target_units(
     rows: Rows, job: Job, input_map: InputMap, kernel: Kernel, n_centers: int, *, smooth: bool
 ) -> Family:
     """Units from fuzzy c-means, as wide as their clusters; on the rows if there are that many."""
-    rows = rows.head(_ROWS_A_CENTER * n_centers)
+
+    def cluster(sample: Rows, Z: Array, count: int) -> Array:
+        return fuzzy_c_means(Z, sample.weight, count, job.rng("centres"))
+
+    centers = place_centers(rows, input_map, n_centers, cluster)
+    rows = rows.head(center_sample_size(n_centers))
     Z, norm = input_map(rows.X), kernel.formula.norm
-    if len(rows) <= n_centers:
-        centers = rows.X[distinct_centers(Z)]
-    else:
-        centers = input_map.inverse(fuzzy_c_means(Z, rows.weight, n_centers, job.rng("centres")))
     spreads = rule_spreads("cluster", input_map(centers), Z, rows.weight, norm)
     typical = float(np.median(spreads))
-    # About the distance between two rows taken at random.
-    extent = np.linalg.norm(np.sqrt(2) * Z.std(axis=0), norm)
+
     layer = HiddenLayer(input_map, kernel, centers, typical if smooth else spreads)
-    return Family(layer, max(float(extent / typical), 1.0), 2.0, smooth)
+    return Family(layer, max(extent(Z, norm) / typical, 1.0), 2.0, smooth)
 
 
 def _activations(layer: HiddenLayer, X: Array) -> Array:

@@ -1,14 +1,12 @@
 """Guards against grossly wrong rows, and against a source that runs wild off its own data."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np
 from scipy.spatial.distance import cdist
 
 from sklearn_rbf._data import Array, moments
-from sklearn_rbf._network.bounded import level_off
+from sklearn_rbf._network import level_off
 
 # A row is wrong if it misses by this many robust deviations of the errors,
 _DEVIATIONS = 4.0
@@ -70,13 +68,12 @@ def plausible_rows(
         return kept
     # Wrong rows on one side shift every prediction alike.
     error = np.abs(error - np.median(error))
-    surprise = error / np.sqrt(variance)
+    excess = error / np.sqrt(variance)
     wrong = (
-        surprise
-        > (_SUSPICIOUS if first_look else _DEVIATIONS) * np.median(surprise) / _NORMAL_MEDIAN
+        excess > (_SUSPICIOUS if first_look else _DEVIATIONS) * np.median(excess) / _NORMAL_MEDIAN
     )
     wrong &= error > _GROSS * y[~wrong].std()
-    wrong &= surprise > np.quantile(surprise, 1 - _MOST_WRONG)
+    wrong &= excess > np.quantile(excess, 1 - _MOST_WRONG)
     wrong[wrong] = ~_is_vouched_for(Z, y - np.median(y), np.flatnonzero(wrong))
     return ~wrong
 

@@ -1,7 +1,5 @@
 """Resolving every "auto" for one output."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -9,16 +7,14 @@ import numpy as np
 
 from sklearn_rbf._compute.kernel import Kernel
 from sklearn_rbf._data import Array, Rows, prepare_rows
-from sklearn_rbf._methods.transfer.averaging import Choice, Task, tune
+from sklearn_rbf._methods.transfer.averaging import Correction, Observed, average_choices
 from sklearn_rbf._methods.transfer.families import Family, source_units, target_units
 from sklearn_rbf._methods.transfer.guards import Bounds, plausible_rows, source_bounds
-from sklearn_rbf._network.bounded import level_off
-from sklearn_rbf._network.input_map import InputMap
-from sklearn_rbf._network.network import RBFNetwork
-from sklearn_rbf._network.parts import main_layer
-from sklearn_rbf._tuning.job import Job, is_auto
+from sklearn_rbf._network import InputMap, RBFNetwork, level_off
+from sklearn_rbf._tuning.job import Job
 from sklearn_rbf._tuning.map_choice import candidate_maps
 from sklearn_rbf._tuning.metric.fixed_maps import standardized_map
+from sklearn_rbf._tuning.request import Request
 
 # Each trial decomposes a matrix of this size. More rows hardly change the choices.
 TUNING_ROWS = 400
@@ -37,56 +33,31 @@ _ROUGH, _SMOOTH = Kernel("matern32"), Kernel("gaussian")
 
 
 @dataclass(frozen=True, eq=False)
-class Given:
-    """One output's parameters; None stands for "auto"."""
-
-    rho: float | None
-    C: float | None
-    epsilon: float | None
-    overlap: float | None
-
-    @property
-    def is_free(self) -> bool:
-        """C and overlap only have a meaning for the plain units, so either one holds us to them."""
-        return self.C is None and self.overlap is None
-
-
-@dataclass(frozen=True, eq=False)
 class Plan:
-    choice: Choice
+    choice: Correction
     bounds: Bounds | None = None
     rejected: tuple[int, ...] = ()  # indices of rows that the programme leaves out
+    predicted: Array | None = None  # held-out outputs at the tuning rows, under squared loss
 
 
 class Planner:
     """Holds what the outputs share: the source's outputs, and the units that need no y."""
 
-    def __init__(
-        self,
-        rows: Rows,
-        job: Job,
-        source: RBFNetwork | None,
-        *,
-        kernel: Kernel | None,
-        metric: Any,
-        n_centers: int | None,
-        fit_intercept: bool,
-    ) -> None:
-        self.rows, self.job, self.source = rows, job, source
-        self.kernel, self.metric, self.n_centers = kernel, metric, n_centers
-        self.fit_intercept = fit_intercept
+    def __init__(self, rows: Rows, request: Request, job: Job, source: RBFNetwork | None) -> None:
+        self.rows, self.request, self.job, self.source = rows, request, job, source
         self.sample = rows.head(TUNING_ROWS)
         self.source_outputs = np.zeros(rows.Y.shape) if source is None else source.evaluate(rows.X)
         self._plain = None if source is None else source_units(source, job)
 
-    def plan(self, output: int, given: Given) -> Plan:
-        if not given.is_free and self._plain is None:
+    def plan(self, output: int, given: Request) -> Plan:
+        """`given` holds this output's own numbers."""
+        if not _is_free(given) and self._plain is None:
             self._plain = self._plain_target_units()
         plain = [] if self._plain is None else [self._plain]
-        if None not in vars(given).values():
-            rho, C, epsilon, overlap = vars(given).values()
-            return Plan(Choice(rho, C, epsilon, overlap, {plain[0].at(overlap): 1.0}))
-        if not given.is_free:
+        numbers: list[Any] = [given.rho, given.C, given.epsilon, given.overlap]
+        if None not in numbers:
+            return Plan(Correction(*numbers, bases={plain[0].at(numbers[-1]): 1.0}))
+        if not _is_free(given):
             return replace(self._screened(output, given, plain), rejected=())
         # Metric learning uses squared loss, so the wrong rows have to go first.
         first = self._screened(output, given, [self._added(standardized_map(self.sample))])
@@ -102,7 +73,7 @@ class Planner:
     def _screened(
         self,
         output: int,
-        given: Given,
+        given: Request,
         families: list[Family],
         rejected: tuple[int, ...] | None = None,
     ) -> Plan:
@@ -110,19 +81,19 @@ class Planner:
         Z = families[-1].layer.input_map(self.sample.X)
         kept = ~np.isin(np.arange(len(Z)), rejected or ())
         for look in range(_MOST_ROUNDS if rejected is None else _ROUNDS_OF_APPEAL):
-            plan, predicted, variance = self._tuned(output, given, families, kept)
+            plan, variance = self._tuned(output, given, families, kept)
             before, first_look = kept, rejected is None and not look
             left = self.unexplained(output, plan)[: len(Z)]
-            error = self.sample.Y[:, output] - predicted
+            error = self.sample.Y[:, output] - plan.predicted
             kept = plausible_rows(Z, left, error, variance, kept, first_look=first_look)
             if (kept == before).all():
                 break
         return plan
 
     def _tuned(
-        self, output: int, given: Given, families: list[Family], kept: Array
-    ) -> tuple[Plan, Array, Array]:
-        """The plan for the kept rows, with its leave-one-out predictions and their variances."""
+        self, output: int, given: Request, families: list[Family], kept: Array
+    ) -> tuple[Plan, Array]:
+        """The plan for the kept rows, and the variances of its held-out outputs."""
         y, f = self.sample.Y[:, output], self.source_outputs[: len(kept), output]
         bounds = None
         if given.rho is None:
@@ -130,32 +101,37 @@ class Planner:
                 self._at_home(output), f[kept], y[kept], self.sample.weight[kept]
             )
             f = level_off(f, *bounds)
-        level = np.median(y[kept]) * self.fit_intercept
+        level = np.median(y[kept]) * self.request.fit_intercept
         scale = float(np.abs(y[kept] - level).max() or abs(level) or 1.0)
         unit = self.sample.weight.mean()
-        task = Task(
+        task = Observed(
             X=self.sample.X,
             y=np.where(kept, y - level, 0.0) / scale,
             f=(f / scale).clip(-_LARGEST, _LARGEST),
             weight=self.sample.weight / unit,
             kept=kept,
-            fit_intercept=self.fit_intercept,
+            fit_intercept=self.request.fit_intercept,
             gain=given.rho,
-            max_gain=np.inf if given.is_free else 1.0,
+            max_gain=np.inf if _is_free(given) else 1.0,
             C=None if given.C is None else given.C * unit / scale,
             overlap=given.overlap,
         )
         # Without a source the result is one plain layer, and with many rows one is all that fits.
         mixes = self.source is not None and len(self.rows) <= TUNING_ROWS
-        choice, predicted, variance = tune(task, families, len(families) if mixes else 1)
+        choice, predicted, variance = average_choices(task, families, len(families) if mixes else 1)
         C = choice.C * scale / unit if given.C is None else given.C
         epsilon = choice.epsilon * scale if given.epsilon is None else given.epsilon
-        plan = Plan(replace(choice, C=C, epsilon=epsilon), bounds, tuple(np.flatnonzero(~kept)))
-        return plan, level + scale * predicted, variance
+        plan = Plan(
+            replace(choice, C=C, epsilon=epsilon),
+            bounds,
+            tuple(np.flatnonzero(~kept)),
+            level + scale * predicted,
+        )
+        return plan, variance
 
     def _at_home(self, output: int) -> Array:
         assert self.source is not None
-        centers = main_layer(self.source).centers[:_HOME_CENTERS]
+        centers = self.source.main_layer.centers[:_HOME_CENTERS]
         return self.source.evaluate(centers)[:, output] if len(centers) else np.empty(0)
 
     def _target_maps(self, output: int, first: Plan) -> list[InputMap]:
@@ -163,26 +139,33 @@ class Planner:
         left, weight = self.unexplained(output, first), self.rows.weight.copy()
         weight[list(first.rejected)] = 0
         rows = prepare_rows(self.rows.X, left[:, None], weight, self.job.seed)[0]
-        return candidate_maps(rows, self.job, self.metric)
+        return candidate_maps(rows, self.job, self.request.metric)
 
     def _free_families(self, target_maps: list[InputMap]) -> list[Family]:
         """Units among the target's rows, under the source's map and under each of the target's."""
         simplest, *learned = target_maps
-        maps = [simplest] if self.source is None else [main_layer(self.source).input_map, simplest]
+        maps = [simplest] if self.source is None else [self.source.main_layer.input_map, simplest]
         handicap = _NATS_A_FEATURE * self.rows.X.shape[1]
         families = [self._added(input_map) for input_map in maps]
         families += [replace(self._added(input_map), log_prior=-handicap) for input_map in learned]
-        if self.kernel is None:
+        if self.request.chooses_kernel:
             families += [family.with_kernel(_SMOOTH) for family in families]
         return families
 
     def _added(self, input_map: InputMap) -> Family:
-        kernel, count = self.kernel or _ROUGH, self.n_centers or TUNING_ROWS
+        kernel = _ROUGH if self.request.chooses_kernel else self.request.kernel
+        count = self.request.n_centers or TUNING_ROWS
         return target_units(self.rows, self.job, input_map, kernel, count, smooth=True)
 
     def _plain_target_units(self) -> Family:
-        count = self.n_centers or min(int(3 * np.sqrt(len(self.rows))), TUNING_ROWS)
-        metric = "standardized" if is_auto(self.metric) else self.metric
+        count = self.request.n_centers or min(int(3 * np.sqrt(len(self.rows))), TUNING_ROWS)
+        metric = "standardized" if self.request.metric is None else self.request.metric
         input_map = candidate_maps(self.rows, self.job, metric)[0]
-        kernel = self.kernel or _SMOOTH
-        return target_units(self.rows, self.job, input_map, kernel, count, smooth=False)
+        return target_units(
+            self.rows, self.job, input_map, self.request.kernel, count, smooth=False
+        )
+
+
+def _is_free(given: Request) -> bool:
+    """C and overlap only have a meaning for the plain units, so either one holds us to them."""
+    return given.C is None and given.overlap is None

@@ -1,172 +1,103 @@
 """The first stage of a two-stage network: centres by a rule, then spreads by a rule."""
 
-from __future__ import annotations
-
-from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
 
-from sklearn_rbf._compute.kernel import Kernel
 from sklearn_rbf._data import Array, Rows
+from sklearn_rbf._hidden.centers import (
+    center_sample_size,
+    grid_centers,
+    place_centers,
+    points_a_side,
+)
 from sklearn_rbf._hidden.competitive import competitive_learning
 from sklearn_rbf._hidden.fuzzy import auto_fuzziness, fuzzy_c_means
-from sklearn_rbf._hidden.grid import grid_centers, points_a_side
 from sklearn_rbf._hidden.kmeans import kmeans
-from sklearn_rbf._hidden.nearest import distinct_centers
-from sklearn_rbf._hidden.spreads import rule_spreads
-from sklearn_rbf._network.input_map import InputMap
-from sklearn_rbf._network.layer import HiddenLayer
-from sklearn_rbf._tuning.job import Job, is_auto
-from sklearn_rbf._tuning.sampled_rows import SAMPLED_ROWS
+from sklearn_rbf._hidden.lengths import extent, rule_spreads
+from sklearn_rbf._network import HiddenLayer, InputMap
+from sklearn_rbf._tuning import budget
+from sklearn_rbf._tuning.job import Chosen, Job
+from sklearn_rbf._tuning.request import EXTENT, Request
 
 CENTER_RULES = ("kmeans", "competitive", "fcm", "random", "grid")
 
-# Centres from this many rows each give the same error as centres from all of them.
-_ROWS_A_CENTER = 20
-_LEAST_SAMPLE = 4000
+
+def check_layer(rows: Rows, request: Request) -> None:
+    """Refuse at once what cannot be built on these rows."""
+    n_features, centers = rows.X.shape[1], request.centers
+    if not isinstance(centers, str) and centers.shape[1:] != (n_features,):
+        raise ValueError(
+            f"centers has shape {centers.shape}, but X has {n_features} features. "
+            f"Give an array of shape (n_centers, {n_features})."
+        )
+    if request.normalize and not request.kernel.formula.decays:
+        raise ValueError(
+            f"Normalised units must fade with distance, and {request.kernel.name!r} grows. Use "
+            "normalize=False, or a kernel such as 'gaussian'."
+        )
+    if center_rule(request) == "grid":
+        points_a_side(request.n_centers or 1, int(np.count_nonzero(rows.x_moments[1])))
 
 
-@dataclass(frozen=True, eq=False)
-class LayerSpec:
-    """A user's hidden-layer parameters; any but the kernel may be "auto"."""
-
-    kernel: Kernel
-    metric: Any = "auto"
-    n_centers: int | str = "auto"
-    centers: Any = "kmeans"
-    spread: Any = "auto"
-    overlap: float | str = "auto"
-    normalize: bool = False
-    fuzziness: float | str = "auto"
-
-    @property
-    def has_width(self) -> bool:
-        return not self.kernel.formula.power
-
-    @property
-    def given_count(self) -> int | None:
-        if not isinstance(self.centers, str):
-            return len(self.centers)
-        if not is_auto(self.n_centers):
-            return int(self.n_centers)
-        return len(self.spread) if np.ndim(self.spread) else None
-
-    @property
-    def given_overlap(self) -> float | None:
-        if not is_auto(self.overlap):
-            return float(self.overlap)
-        return None if self.has_width and isinstance(self.spread, str) else 1.0
-
-    def is_rule(self, name: str) -> bool:
-        return isinstance(self.centers, str) and self.centers == name
-
-    def check(self, rows: Rows) -> None:
-        """Refuse at once what cannot be built on these rows."""
-        n_features = rows.X.shape[1]
-        if not isinstance(self.centers, str) and np.shape(self.centers)[1:] != (n_features,):
-            raise ValueError(
-                f"centers has shape {np.shape(self.centers)}, but X has {n_features} features. "
-                f"Give an array of shape (n_centers, {n_features})."
-            )
-        if self.normalize and not self.kernel.formula.decays:
-            raise ValueError(
-                f"Normalised units must fade with distance, and {self.kernel.name!r} grows. Use "
-                "normalize=False, or a kernel such as 'gaussian'."
-            )
-        if self.is_rule("grid"):
-            points_a_side(self.given_count or 1, int(np.count_nonzero(rows.x_moments[1])))
-
-
-def center_sample_size(n_centers: int) -> int:
-    """How many of the shuffled rows the rules look at."""
-    return max(_LEAST_SAMPLE, _ROWS_A_CENTER * n_centers)
+def center_rule(request: Request) -> str | None:
+    return request.centers if isinstance(request.centers, str) else None
 
 
 class Placement:
     """About `count` centres behind an input map, ready to be given spreads."""
 
-    def __init__(self, rows: Rows, job: Job, spec: LayerSpec, input_map: InputMap, count: int):
-        self.spec, self.input_map = spec, input_map
-        self._spreads: dict[str, Array] = {}
-        if not isinstance(spec.centers, str):
-            self.centers = np.array(spec.centers, dtype=float, order="C")
+    def __init__(self, rows: Rows, request: Request, job: Job, input_map: InputMap, count: int):
+        self._request, self._input_map, rule = request, input_map, center_rule(request)
+        self._fuzziness = request.fuzziness or auto_fuzziness(input_map.linear.shape[-1])
+        methods: dict[str | None, Any] = {
+            "kmeans": kmeans,
+            "competitive": competitive_learning,
+            "fcm": partial(fuzzy_c_means, fuzziness=self._fuzziness),
+        }
+
+        def cluster(sample: Rows, Z: Array, count: int) -> Array:
+            return methods[rule](Z, sample.weight, count, job.rng("centers"))
+
+        if not isinstance(request.centers, str):
+            self.centers = request.centers
+        elif rule == "grid":
+            sample = rows.head(budget.SAMPLED_ROWS)
+            self.centers = grid_centers(sample.X, sample.x_moments[1] > 0, min(count, len(rows)))
         else:
-            # Merged centres are placed afresh, so that asking for their number gives these ones.
-            count = min(count, len(rows))
-            while len(centers := self._place(rows, job, count)) < count:
-                count = len(centers)
-            self.centers = centers
-        self._sample = rows.head(center_sample_size(len(self.centers)))
+            self.centers = place_centers(
+                rows, input_map, count, cluster if rule in methods else None
+            )
+        self._sample = rows.head(center_sample_size(len(self)))
+        self._by_rule = cache(self._rule_spreads)
 
     def __len__(self) -> int:
         return len(self.centers)
 
-    def layer(self, spread: Any, overlap: float) -> HiddenLayer:
-        spreads = self.spreads(spread) * overlap if self.spec.has_width else self._extent
-        mass = np.ones(len(self)) if self.spec.normalize else None
-        return HiddenLayer(self.input_map, self.spec.kernel, self.centers, spreads, mass)
-
-    def spreads(self, spread: Any) -> Array:
-        """One for each centre, before overlap, from a rule's name or from numbers."""
-        if isinstance(spread, str):
-            if spread not in self._spreads:
-                self._spreads[spread] = self._by_rule(spread, self.input_map(self.centers))
-            return self._spreads[spread]
-        if np.ndim(spread) and np.shape(spread) != (len(self),):
+    def layer(self, rule: str, width: float) -> tuple[HiddenLayer, Chosen]:
+        """Unless the user has said otherwise, units are typically `width` gaps wide, by `rule`."""
+        request = self._request
+        spread = rule if request.spread is None else request.spread
+        if isinstance(spread, np.ndarray) and spread.shape != (len(self),):
             raise ValueError(
-                f"spread has shape {np.shape(spread)}, but there are {len(self)} centres. Give "
+                f"spread has shape {spread.shape}, but there are {len(self)} centres. Give "
                 "one number, or one for each centre."
             )
-        return np.full(len(self), spread, dtype=float)
+        spreads = self._by_rule(spread) if isinstance(spread, str) else np.full(len(self), spread)
+        overlap = request.fixed_overlap or float(
+            width * np.median(self._by_rule("nearest")) / np.median(spreads)
+        )
+        chosen: Chosen = {"spread": spread, "overlap": overlap}
+        if center_rule(request) == "fcm":
+            chosen["fuzziness"] = self._fuzziness
+        mass = np.ones(len(self)) if request.normalize else None
+        return HiddenLayer(
+            self._input_map, request.kernel, self.centers, spreads * overlap, mass
+        ), chosen
 
-    def overlap_for(self, rule: str, width: float) -> float:
-        """The overlap that makes a typical unit `width` times the gap between centres."""
-        return float(width * np.median(self.spreads("nearest")) / np.median(self.spreads(rule)))
-
-    def shown(self, spread: Any, overlap: float) -> dict[str, Any]:
-        """The choices to show. A kernel with no width accepts only "auto" without a warning."""
-        spread = np.array(spread, dtype=float) if np.ndim(spread) else spread
-        shown = {"spread": spread, "overlap": overlap}
-        if not self.spec.has_width:
-            shown = dict.fromkeys(shown, "auto")
-        if self.spec.is_rule("fcm"):
-            shown["fuzziness"] = self._fuzziness(self._points)
-        return shown
-
-    def _place(self, rows: Rows, job: Job, count: int) -> Array:
-        rule, sample = self.spec.centers, rows.head(center_sample_size(count))
-        if rule == "grid":
-            sample = rows.head(SAMPLED_ROWS)
-            return grid_centers(sample.X, sample.x_moments[1] > 0, count)
-        if rule == "random" or count == len(rows):
-            centers = rows.X[:count]
-        else:
-            Z = self.input_map(sample.X)
-            cluster: Any = {
-                "kmeans": kmeans,
-                "competitive": competitive_learning,
-                "fcm": partial(fuzzy_c_means, fuzziness=self._fuzziness(Z)),
-            }[rule]
-            centers = self.input_map.inverse(cluster(Z, sample.weight, count, job.rng("centers")))
-        return centers[distinct_centers(self.input_map(centers))]
-
-    def _fuzziness(self, Z: Array) -> float:
-        given = self.spec.fuzziness
-        return auto_fuzziness(Z.shape[1]) if is_auto(given) else float(given)
-
-    def _by_rule(self, rule: str, centers: Array) -> Array:
-        norm = self.spec.kernel.formula.norm
-        return rule_spreads(rule, centers, self._points, self._sample.weight, norm)
-
-    @cached_property
-    def _points(self) -> Array:
-        return self.input_map(self._sample.X)
-
-    @property
-    def _extent(self) -> float:
-        """A spread that keeps the values of a kernel with no width near one."""
-        centers = self.input_map(self.centers)
-        reach = np.sqrt(np.var(centers, axis=0).sum())
-        return float(reach or self._by_rule("cluster", centers[:1])[0])
+    def _rule_spreads(self, rule: str) -> Array:
+        Z, norm = self._input_map(self._sample.X), self._request.kernel.formula.norm
+        if rule == EXTENT:
+            return np.full(len(self), extent(Z, norm))
+        return rule_spreads(rule, self._input_map(self.centers), Z, self._sample.weight, norm)

@@ -12,25 +12,17 @@ from collections.abc import Callable, Iterable
 from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
-from sklearn_rbf._compute.lapack import blas
+from sklearn_rbf._compute.lapack import add_gram, factor_definite, multiply_by_triangle
 from sklearn_rbf._compute.memory import require_memory
-from sklearn_rbf._compute.threads import serial_blas, thread_map
+from sklearn_rbf._compute.threads import Progress, row_blocks, serial_blas, thread_map
 from sklearn_rbf._compute.units import COMPILED_PAIRS
 from sklearn_rbf._data import Array, Rows
-from sklearn_rbf._network.layer import HiddenLayer
-from sklearn_rbf._network.tail import Tail
-from sklearn_rbf._output.triangles import (
-    divide_rows,
-    is_definite,
-    square_root,
-    triangle_of,
-    with_rows,
-)
-
-Progress = Callable[[range], Iterable[int]]
+from sklearn_rbf._network import HiddenLayer, Tail
+from sklearn_rbf._output.triangles import divide_rows, square_root, with_rows
 
 # Reflections are four times slower than sums, which below this much work is a millisecond or two.
 _REFLECTED_WORK = 2e7
@@ -48,6 +40,10 @@ _LEAST_BLOCK = 1024
 _LANES, _NARROW = 8, 1024
 # Square matrices alive at once between gathering and solving.
 _COPIES = 10
+
+
+# Up to this many activations, 64 MB, are kept between passes; more are made afresh each time.
+_KEPT = 2**23
 
 
 @dataclass(frozen=True, eq=False)
@@ -106,7 +102,9 @@ class Gatherer:
 
     @cached_property
     def _reflected(self) -> Equations:
-        return self._design.equations(triangle_of(self._design.block(slice(None))))
+        return self._design.equations(
+            with_rows(np.zeros((self._design.width,) * 2), self._design.block(slice(None)))
+        )
 
     @cached_property
     def _summed(self) -> Equations:
@@ -124,22 +122,9 @@ class Gatherer:
 
     def _guided_by(self, products: Array) -> tuple[Array, float]:
         """The triangle, and by how much the rows outgrow `products` in some direction."""
-        guide, width = square_root(products, _GUIDE_FLOOR * _sizes(products)), len(products)
+        guide = square_root(products, _GUIDE_FLOOR * _sizes(products))
         quotient = _sum_products(self._design, self._blocks, self._progress, guide)
-        blas(
-            "dtrmm",
-            "L",
-            "U",
-            "N",
-            "N",
-            width,
-            width,
-            1.0,
-            square_root(quotient),
-            width,
-            guide,
-            width,
-        )
+        multiply_by_triangle(square_root(quotient), guide)
         return guide, quotient.diagonal().max()
 
     @cached_property
@@ -156,7 +141,7 @@ class Gatherer:
         else:
             shift[units] += damping
         np.fill_diagonal(test, test.diagonal() + shift)
-        return is_definite(test)
+        return factor_definite(test)
 
 
 class _Design:
@@ -211,8 +196,7 @@ def _sum_products(
 
     def add(task: tuple[Array, slice]) -> None:
         A = design.block(task[1])
-        A = A if guide is None else divide_rows(A, guide)
-        blas("dsyrk", "U", "N", width, len(A), 1.0, A, width, 1.0, task[0], width)
+        add_gram(task[0], A if guide is None else divide_rows(A, guide))
 
     with serial_blas() if n_lanes > 1 else nullcontext():
         for start in progress(range(0, len(blocks), n_lanes)):
@@ -220,3 +204,19 @@ def _sum_products(
     for other in totals[1:]:
         totals[0] += other
     return totals[0]
+
+
+def design_blocks(
+    rows: Rows, layer: HiddenLayer, tail: Tail, prepare: Callable[[slice, Array], Any]
+) -> Callable[[], Iterable[Any]]:
+    """A function that gives one pass: `prepare(index, [P H])` for each block of rows."""
+
+    def one_pass() -> Iterable[Any]:
+        for index in row_blocks(len(rows), COMPILED_PAIRS // len(layer) + 1):
+            Z = layer.input_map(rows.X[index])
+            yield prepare(index, np.hstack([tail.matrix(Z), layer.activations(Z)]))
+
+    if len(rows) * len(layer) > _KEPT:
+        return one_pass
+    kept = list(one_pass())
+    return lambda: kept

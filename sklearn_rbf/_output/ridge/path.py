@@ -1,11 +1,10 @@
 """Leave-one-out outputs for every alpha, from one decomposition."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from sklearn_rbf._data import Array, Rows
-from sklearn_rbf._output.ridge.problem import RidgeProblem, left_out, singular_parts
+from sklearn_rbf._output.holdout import LeftOut, left_out_of_ridge
+from sklearn_rbf._output.ridge.problem import RidgeProblem, singular_parts
 from sklearn_rbf._output.triangles import divide_rows, solve_upper
 
 # The path ends at this share of the strongest direction, well clear of the decomposition's
@@ -29,11 +28,11 @@ class RidgePath:
         if precise:
             left, sizes, right = singular_parts(factor)
             self._strengths, vectors = sizes**2, right.T
-            self._pull = sizes[:, None] * (left.T @ problem.targets)
+            self._projected = sizes[:, None] * (left.T @ problem.targets)
         else:
             strengths, vectors = np.linalg.eigh(factor.T @ factor)
             self._strengths = np.maximum(strengths, 0.0)
-            self._pull = vectors.T @ (factor.T @ problem.targets)
+            self._projected = vectors.T @ (factor.T @ problem.targets)
         self._directions = (
             vectors if problem.penalty is None else solve_upper(problem.penalty.root, vectors)
         )
@@ -55,11 +54,13 @@ class RidgePath:
         alphas = self.alphas
         return bool(alpha == alphas[-1] and alpha < 10 * self._floor * alphas[0] / _MARGIN)
 
-    def held_out(self, rows: Rows, alphas: Array) -> Array:
-        """For any of the fitted rows, as (n_alphas, n_rows, n_outputs); NaN where there is none."""
+    def left_out(self, rows: Rows, alphas: Array) -> list[LeftOut]:
+        """For any of the fitted rows, at each of the alphas."""
         shrink = 1 / (self._strengths[:, None] + alphas)
-        n_outputs = self._pull.shape[1]
-        weights = (shrink[:, :, None] * self._pull[:, None]).reshape(-1, len(alphas) * n_outputs)
+        n_outputs = self._projected.shape[1]
+        weights = (shrink[:, :, None] * self._projected[:, None]).reshape(
+            -1, len(alphas) * n_outputs
+        )
         outputs = np.empty((len(alphas), len(rows), n_outputs))
         variances = np.empty((len(alphas), len(rows)))
         for block, base, leverage, H in self.problem.features(rows.X):
@@ -67,14 +68,14 @@ class RidgePath:
             added = (H @ weights).reshape(len(H), len(alphas), n_outputs)
             outputs[:, block] = base + added.transpose(1, 0, 2)
             variances[:, block] = leverage + (np.square(H, out=H) @ shrink).T
-        return left_out(rows, outputs, variances)
+        return list(map(left_out_of_ridge, rows.Y - outputs, rows.weight * variances))
 
     def generalized_choice(self) -> float:
         """The alpha by generalised cross-validation, which needs no rows, only their equations."""
         problem, alphas = self.problem, self.alphas
         shrink = 1 / (self._strengths[:, None] + alphas)
         free = problem.equations.n_rows - len(problem.tail) - self._strengths @ shrink
-        fitted = (problem.factor @ self._directions) @ (shrink.T[:, :, None] * self._pull)
+        fitted = (problem.factor @ self._directions) @ (shrink.T[:, :, None] * self._projected)
         errors = ((problem.targets - fitted) ** 2).sum(axis=1) + problem.unreachable
         relative = (errors / np.where(errors[0] > 0, errors[0], 1.0)).mean(axis=1)
         # With under one degree of freedom left, the quotient says nothing.

@@ -13,9 +13,8 @@ import numpy as np
 
 from sklearn_rbf._compute.threads import row_blocks
 from sklearn_rbf._data import Array, Rows
-from sklearn_rbf._network.layer import HiddenLayer
-from sklearn_rbf._network.single import SingleNetwork
-from sklearn_rbf._network.tail import Tail
+from sklearn_rbf._network import HiddenLayer, SingleNetwork, Tail
+from sklearn_rbf._output.holdout import LeftOut, left_out_of_ridge
 from sklearn_rbf._output.ridge.equations import Equations
 from sklearn_rbf._output.ridge.smoothness import Penalty
 from sklearn_rbf._output.triangles import divide_rows, solve_upper, with_rows
@@ -24,8 +23,6 @@ from sklearn_rbf._output.triangles import divide_rows, solve_upper, with_rows
 _TAIL_RANK = 1e-6
 # Directions of the activations weaker than this share of their norm are rounding.
 _RANK = 1e-13
-# A row that decides its own output to within this has no leave-one-out prediction.
-_FULL_LEVERAGE = 1 - 1e-9
 # A squared error below this share of y's variance is the equations' rounding.
 _EXACT = 1e-12
 # Activations in a block of rows: 16 MB, yet enough rows for BLAS to run at speed.
@@ -134,16 +131,10 @@ class RidgeSolution:
             variances[block] = leverage + np.einsum("ij,ij->i", H, H)
         return outputs, variances
 
-    def held_out(self, rows: Rows) -> Array:
-        """The leave-one-out outputs of any of the fitted rows; NaN where there is none."""
-        return left_out(rows, *self.outputs_and_variances(rows.X))
-
-
-def left_out(rows: Rows, outputs: Array, variances: Array) -> Array:
-    """Leave-one-out outputs from fitted ones: each residual grows by `1 / (1 - leverage)`."""
-    leverage = rows.weight * variances
-    free = np.where(leverage < _FULL_LEVERAGE, 1 - leverage, np.nan)
-    return rows.Y - (rows.Y - outputs) / free[..., None]
+    def left_out(self, rows: Rows) -> LeftOut:
+        """For any of the fitted rows."""
+        outputs, variances = self.outputs_and_variances(rows.X)
+        return left_out_of_ridge(rows.Y - outputs, rows.weight * variances)
 
 
 def singular_parts(matrix: Array) -> tuple[Array, Array, Array]:

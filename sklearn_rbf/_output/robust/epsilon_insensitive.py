@@ -3,10 +3,8 @@
 minimise  ||p||**2 / 2 + sum_i cost[i] * max(|y[i] - G[i] @ p - b| - epsilon, 0)
 """
 
-from __future__ import annotations
-
 import warnings
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import product
@@ -14,10 +12,8 @@ from typing import TypeAlias
 
 import numpy as np
 
+from sklearn_rbf._compute.threads import Progress
 from sklearn_rbf._data import Array
-
-# Wraps a solver's iterations, to show progress.
-Steps: TypeAlias = Callable[[Iterable[int]], Iterable[int]]
 
 # The weights' error is about the square root of the objective's, so ask for more than usual,
 WANTED_GAP = 1e-11
@@ -58,10 +54,12 @@ class Programme:
 
 
 # Returns `p`, or None if it did not converge.
-Solver: TypeAlias = Callable[[Programme, Steps], Array | None]
+Solver: TypeAlias = Callable[[Programme, Progress], Array | None]
 
 
-def solve(programme: Programme, solver: Solver, steps: Steps = iter) -> tuple[Array, float] | None:
+def solve(
+    programme: Programme, solver: Solver, steps: Progress = iter
+) -> tuple[Array, float] | None:
     """The optimal `p` and `b`, or None if the solver failed.
 
     The solver sees a problem of unit size, with no more units than rows.
@@ -90,7 +88,7 @@ def solve(programme: Programme, solver: Solver, steps: Steps = iter) -> tuple[Ar
     return p, programme.best_bias(y - G @ p)
 
 
-def _solve_clipped(programme: Programme, solver: Solver, steps: Steps) -> Array | None:
+def _solve_clipped(programme: Programme, solver: Solver, steps: Progress) -> Array | None:
     """Bring wild targets near, since they would use up the solver's digits.
 
     A row outside the tube pulls equally hard at any distance, so this changes nothing as long as
@@ -109,7 +107,7 @@ def _solve_clipped(programme: Programme, solver: Solver, steps: Steps) -> Array 
         limit *= _WILD
 
 
-def solve_with_cvxpy(programme: Programme, steps: Steps = iter) -> Array | None:
+def solve_with_cvxpy(programme: Programme, steps: Progress = iter) -> Array | None:
     # Clarabel needs the penalty and the loss scaled alike. With a huge cost no scale suits both:
     # the first one here is the more accurate, and the second the surer.
     cost = float(programme.cost.mean())

@@ -5,14 +5,13 @@ noise and the bias are integrated out exactly and the signal-to-noise `ratio` on
 eigendecomposition of K serves every ratio and gain.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np
 from scipy.special import logsumexp, softmax
 
 from sklearn_rbf._data import Array
+from sklearn_rbf._output.holdout import left_out_of_ridge, unspent
 
 # From no correction at all to one that interpolates, as powers of ten.
 _LOG_RATIOS = np.arange(-3, 10.01, 0.25)
@@ -80,9 +79,11 @@ class Spectrum:
     def left_out(self, y: Array) -> tuple[Array, Array]:
         """Leave-one-out predictions with K as given, and their variances over the noise's."""
         shrink = 1 / (1 + self._values * (self.size if self.size < np.inf else 0.0))
-        free = np.maximum(self._vectors**2 @ shrink - self._share, np.finfo(float).eps)
+        leverage = 1 + self._share - self._vectors**2 @ shrink
         residual = self._vectors @ (shrink * self._rotated(y)) / self._root
-        return y - residual / free, np.maximum(1 / free - 1, 0) / self._root**2
+        missed = left_out_of_ridge(residual[:, None], leverage).residuals[:, 0]
+        doubt = np.maximum(1 / unspent(leverage) - 1, 0) / self._root**2
+        return y - np.nan_to_num(missed), np.where(np.isnan(doubt), np.inf, doubt)
 
     def _rotated(self, values: Array) -> Array:
         return (self._root * (values - self._share @ values)) @ self._vectors

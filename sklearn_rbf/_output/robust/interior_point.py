@@ -17,14 +17,9 @@ from typing import Any
 import numpy as np
 from scipy.linalg.lapack import dpotrs
 
-from sklearn_rbf._compute.threads import row_blocks
+from sklearn_rbf._compute.threads import Progress, row_blocks
 from sklearn_rbf._data import Array
-from sklearn_rbf._output.robust.epsilon_insensitive import (
-    ACCEPTED_GAP,
-    WANTED_GAP,
-    Programme,
-    Steps,
-)
+from sklearn_rbf._output.robust.epsilon_insensitive import ACCEPTED_GAP, WANTED_GAP, Programme
 
 # Ordinary problems take 10 to 20 steps.
 _MAX_STEPS = 200
@@ -64,7 +59,7 @@ class _Point:
         return float(np.vdot(self.dual, self.primal))
 
 
-def solve_by_interior_point(programme: Programme, steps: Steps = iter) -> Array | None:
+def solve_by_interior_point(programme: Programme, steps: Progress = iter) -> Array | None:
     """The `p` whose distance from the optimum has the least bound, if that is small enough."""
     point = _start(programme)
     best, least_gap, stalled = None, ACCEPTED_GAP, 0

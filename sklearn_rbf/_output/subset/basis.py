@@ -4,8 +4,6 @@ The penalty stands as `sqrt(alpha) I` under the candidates, so "error" here is t
 The candidates are never deflated: a step changes their norms and correlations by one rank.
 """
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 
 import numpy as np

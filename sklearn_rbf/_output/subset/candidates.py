@@ -14,7 +14,7 @@ import numpy as np
 
 from sklearn_rbf._compute.units import Units
 from sklearn_rbf._data import Array
-from sklearn_rbf._network.layer import HiddenLayer
+from sklearn_rbf._network import HiddenLayer
 from sklearn_rbf._output.subset.basis import Basis
 
 # Activations are known to a few hundred roundings, once centred and summed.
@@ -47,13 +47,6 @@ class Problem:
 
     def units_on_rows(self) -> Units:
         return replace(self._units, centers=self.Z)
-
-    @cached_property
-    def independent_outputs(self) -> float:
-        """How many uncorrelated outputs of equal variance the targets are worth."""
-        centred = (self.Y - self.target_means) * np.sqrt(self.share)[:, None]
-        covariance = np.einsum("io,ip->op", centred, centred)
-        return float(covariance.trace() ** 2 / (covariance**2).sum()) if covariance.any() else 1.0
 
     @staticmethod
     def least_penalty(means: Array) -> float:

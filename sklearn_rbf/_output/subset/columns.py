@@ -56,7 +56,7 @@ class Columns(Candidates):
         return np.maximum(self.squares - self.means**2, 0.0)
 
     def times(self, vector: Array) -> Array:
-        """`H @ vector`. Memory limits its speed, and symmetry halves what is read."""
+        """`H @ vector`. FadingSums limits its speed, and symmetry halves what is read."""
         if self.symmetric:
             return dsymv(1.0, self.H.T, vector, lower=True)
         return _row_products(self.H, vector)

@@ -1,7 +1,5 @@
 """The fits on the first 1, 2, 3, ... of some ordered units, all from one triangular factor."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 
@@ -10,11 +8,9 @@ from scipy.linalg.blas import dgemm, dtrmm, dtrsm
 from scipy.linalg.lapack import dtrtri
 
 from sklearn_rbf._data import Array
-from sklearn_rbf._network.layer import HiddenLayer
+from sklearn_rbf._network import HiddenLayer
+from sklearn_rbf._output.holdout import LeftOut, left_out_of_ridge
 from sklearn_rbf._output.subset.candidates import Candidates
-
-# A row with less than this to spare from a leverage of one is predicted by nothing else.
-_NO_SLACK = 1e-6
 
 
 class NestedFits:
@@ -50,8 +46,8 @@ class NestedFits:
         means = self.candidates.means[self.units]
         return weights, self.candidates.problem.target_means - means @ weights
 
-    def held_out(self, sizes: Sequence[int], n_rows: int, optimism: float = 0) -> Iterator[Array]:
-        """Leave-one-out outputs at the first rows, for each of the increasing `sizes`.
+    def left_out(self, sizes: Sequence[int], n_rows: int, optimism: float = 0) -> Iterator[LeftOut]:
+        """For the first rows, for each of the increasing `sizes`.
 
         The formula is exact for units that were fixed beforehand. A unit that was picked for its
         fit to these rows follows them more closely than its leverage shows: `optimism` is that
@@ -63,14 +59,12 @@ class NestedFits:
         directions = _times_triangle(H, self._inverse[: len(units), : len(units)])
         Y, share = problem.Y[:n_rows], problem.share[:n_rows]
         residual, leverage, done = Y - problem.target_means, np.zeros(len(Y)), 0
-        optimism /= problem.independent_outputs**0.5
+        optimism /= Y.shape[1] ** 0.5
         for size in sizes:
             new = directions[done:size]
             residual -= _combined(new, self._along[done:size])
             leverage += share * np.einsum("ki,ki->i", new, new)
-            slack = 1 - share - leverage
-            stretch = (1 + optimism * leverage) / np.where(slack > _NO_SLACK, slack, np.nan)
-            yield Y - residual * stretch[:, None]
+            yield left_out_of_ridge(residual * (1 + optimism * leverage)[:, None], share + leverage)
             done = size
 
     @cached_property

@@ -5,15 +5,15 @@ Products square the condition number, so this form suits penalised problems.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy.linalg.blas import dgemm, dsyrk, dtrsm
+from scipy.linalg.blas import dgemm, dtrsm
 from scipy.linalg.lapack import dpotrf
 
-from sklearn_rbf._compute.threads import row_blocks
+from sklearn_rbf._compute.lapack import add_gram
+from sklearn_rbf._compute.threads import Progress, row_blocks
 from sklearn_rbf._data import Array
 from sklearn_rbf._output.subset.basis import Basis, mix_rows
 from sklearn_rbf._output.subset.candidates import Candidates, Problem
@@ -35,9 +35,7 @@ class Products(Candidates):
     first_rows: Array  # their activations at the first rows, as (n_rows, n_candidates)
 
     @classmethod
-    def of(
-        cls, problem: Problem, steps: Callable[[list[slice]], Iterable[slice]] = iter
-    ) -> Products:
+    def of(cls, problem: Problem, steps: Progress = iter) -> Products:
         """Sum the products over blocks of rows; `steps` may show progress."""
         n_units = len(problem.layer)
         width = n_units + problem.Y.shape[1] + 1
@@ -54,7 +52,7 @@ class Products(Candidates):
             np.subtract(H, shift, out=part[:, :n_units])
             part[:, n_units:-1], part[:, -1] = problem.Y[block] - problem.target_means, 1.0
             part *= np.sqrt(share)[:, None]
-            dsyrk(1.0, part.T, 1.0, gram, overwrite_c=True)
+            add_gram(gram, part)
         gram = _mirrored(gram.T)
         rest = gram[-1, :-1]
         gram = gram[:-1, :-1] - np.outer(rest, rest)

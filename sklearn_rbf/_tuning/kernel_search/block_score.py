@@ -5,8 +5,6 @@ Differentiating through `dB = -B dA B` gives one matrix `G` a block, the loss's 
 respect to the system's matrix `A`, and every parameter's gradient is a contraction of it.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -17,9 +15,10 @@ from sklearn_rbf._compute.kernel import Kernel
 from sklearn_rbf._compute.threads import thread_map
 from sklearn_rbf._compute.units import Units
 from sklearn_rbf._data import Array, Rows
-from sklearn_rbf._network.tail import Tail
+from sklearn_rbf._network import Tail
+from sklearn_rbf._output.holdout import left_out_of_system
 from sklearn_rbf._output.interpolation import InterpolationSystem
-from sklearn_rbf._tuning.losses import Loss
+from sklearn_rbf._tuning.job import Job
 
 # A search makes dozens of passes, which together repay loading the compiled loops sooner.
 _PASSES_WORTH = 3
@@ -46,7 +45,7 @@ class _Solved:
     units: Units
     inverse: Array
     weights: Array
-    precisions: Array  # infinite where a row has no leave-one-out prediction
+    precisions: Array  # NaN where a row has no leave-one-out prediction
     log_determinant: float
     freedom: int
 
@@ -57,7 +56,7 @@ class BlockScorer:
 
     rows: Rows
     blocks: list[slice]
-    loss: Loss
+    job: Job
     likelihood_share: float
     interpolates: bool
 
@@ -70,15 +69,21 @@ class BlockScorer:
         if len(solved) < len(attempts):
             return None
         weights = np.vstack([block.weights for block in solved])
-        precisions = np.concatenate([block.precisions for block in solved])[:, None]
-        residuals, weight = weights / precisions, self.rows.weight
+        precisions = np.concatenate([block.precisions for block in solved])
+        weight, loss = self.rows.weight, self.job.loss
+        left = left_out_of_system(weights, precisions, alpha / weight)
+        precisions, residuals = (
+            np.nan_to_num(precisions[:, None], nan=np.inf),
+            np.nan_to_num(left[0]),
+        )
+        held = self.job.validation(self.rows).held_out(left._replace(residuals=residuals))
         count = weight.sum() ** 2 / (weight @ weight)  # uneven weights are worth fewer rows
         share = weight / weight.sum()
-
-        losses, output_gradient = self.loss.by_row(self.rows, self.rows.Y - residuals)
+        losses, output_gradient = loss.by_row(held.rows, held.outputs)
         mean_loss = float(share @ losses)
-        surprise, slope = self.loss.surprise(mean_loss)
-        value, row_scale = count * surprise, count * slope * share
+        nats, slope = loss.nats(mean_loss)
+        value, row_scale = count * nats, count * slope * share
+
         # The derivatives of the objective with respect to the weights and to B's diagonal.
         to_weights = (self.likelihood_share - 1) * output_gradient * row_scale[:, None] / precisions
         to_diagonal = -(to_weights * residuals).sum(axis=1)
@@ -89,7 +94,7 @@ class BlockScorer:
         likelihood = freedom * np.log(energy) + sum(b.log_determinant for b in solved)
         likelihood_weight = self.likelihood_share * count / len(Z) / 2
         objective = (1 - self.likelihood_share) * value + likelihood_weight * likelihood
-        if self.interpolates and not kernel.formula.power:
+        if self.interpolates and kernel.formula.has_width:
             excess = (weights**2).mean() / _SAFE_WEIGHT**2
             value, objective = (x + count * np.log1p(excess) for x in (value, objective))
             to_weights += 2 * count / (1 + excess) * weights / (weights.size * _SAFE_WEIGHT**2)
@@ -133,9 +138,8 @@ class BlockScorer:
         system = InterpolationSystem(units, tail, alpha / self.rows.weight[b])
         if not system.ok or not system.freedom:
             return None
-        log_determinant, inverse = system.log_determinant(), system.into_inverse()
-        precisions = np.where(system.predictable, inverse.diagonal(), np.inf)
-        if not (precisions > 0).all():
+        log_determinant, (inverse, precisions) = system.log_determinant(), system.into_inverse()
+        if (precisions <= 0).any():
             return None
         weights = inverse @ self.rows.Y[b]
         return _Solved(units, inverse, weights, precisions, log_determinant, system.freedom)

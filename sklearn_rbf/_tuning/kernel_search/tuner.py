@@ -1,7 +1,5 @@
 """Descent on a full network's spread, penalty and input map, scored on blocks of rows."""
 
-from __future__ import annotations
-
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
@@ -10,10 +8,11 @@ from scipy.optimize import minimize
 
 from sklearn_rbf._compute.kernel import Kernel
 from sklearn_rbf._data import Array, Rows
-from sklearn_rbf._tuning.blocks import local_blocks
+from sklearn_rbf._hidden.lengths import spacing
 from sklearn_rbf._tuning.job import Job
 from sklearn_rbf._tuning.kernel_search.block_score import BlockScorer, Score
-from sklearn_rbf._tuning.metric.learned_map import LearnedMap
+from sklearn_rbf._tuning.metric.learned_map import LearnedMap, WarpBasis, flat, rounded
+from sklearn_rbf._tuning.request import Request
 from sklearn_rbf._tuning.search import Trial, search_scale
 
 # Each group's natural step, and the spread of the normal prior that pulls it towards zero.
@@ -32,11 +31,6 @@ _TRIAL_STEPS = 4
 _OPTIMISM = 1.5
 # A step that gains fewer nats than this, or this share of a nat a row, ends a descent.
 _CONVERGED, _CONVERGED_A_ROW = 0.2, 1e-4
-
-
-def rounded(values: Array) -> Array:
-    """Values of about unit size without their last bits, so that units cannot steer a search."""
-    return np.round(values * 2.0**26) / 2.0**26
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,29 +62,28 @@ class _OutOfSteps(Exception):
 
 
 class Tuner:
-    """Improves candidates on `points`, the rows' coordinates in a frame of about unit size.
+    """Improves candidates on `points`, the rows' coordinates in a frame of about unit size."""
 
-    `alpha` and `degree` are None where they are free, or go with the kernel.
-    """
+    _scorer: BlockScorer
+    _curves_by_basis: dict[WarpBasis | None, Array]
 
     def __init__(
         self,
         rows: Rows,
         points: Array,
+        request: Request,
         job: Job,
         *,
-        alpha: float | None,
-        degree: int | None,
         block_size: int,
         max_rows: int,
         fixed_size: bool = False,
     ) -> None:
         shift, scale = job.loss.output_units(rows)
         self._mean_weight = rows.weight.mean()
-        Y = rounded((rows.Y - shift * (degree != -1)) / scale)
+        Y = rounded((rows.Y - shift * (request.degree != -1)) / scale)
         weight = (rows.weight / self._mean_weight).clip(1e-20).astype(np.float32).astype(float)
-        self._rows = Rows(rounded(points), Y, weight, rows.scatter)
-        self._job, self._alpha, self._degree = job, alpha, degree
+        self._rows = replace(rows, X=rounded(points), Y=Y, weight=weight, population=None)
+        self._job, self._request, self._alpha = job, request, request.alpha
         self._block_size, self._max_rows, self._fixed_size = block_size, max_rows, fixed_size
         self._arrange(self._rows.X)
 
@@ -104,13 +97,11 @@ class Tuner:
             return self._block_alpha(candidate) * self._mean_weight
         return self._alpha
 
-    def degree(self, kernel: Kernel) -> int:
-        return max(kernel.formula.min_degree, 0) if self._degree is None else self._degree
-
     def start(self, kernel: Kernel, shape: LearnedMap, unexplained: float = 0.1) -> Candidate:
         """The kernel at a sensible size and penalty, given a guess of y's share of noise."""
-        Z = shape.updated(size=np.zeros(1))(self._scorer.rows.X)
-        reach = _typical_distance(Z, self._scorer.blocks, kernel.formula.norm)
+        Z = shape.updated(size=np.zeros(1))(self._curves(shape))
+        blocks, norm = [Z[block] for block in self._scorer.blocks[:8]], kernel.formula.norm
+        reach = np.median([spacing(own, norm, rank=len(own) // 2) for own in blocks]) or 1.0
         log_alpha = np.log(max(0.3 * unexplained, _LEAST_ALPHA))
 
         def attempt(size: float) -> Trial[Candidate]:
@@ -119,7 +110,7 @@ class Tuner:
             candidate = self.scored(Candidate(kernel, shape.updated(**groups)), gradient=False)
             return Trial(np.exp(candidate.value / self.n_rows), candidate)
 
-        if self._fixed_size or kernel.formula.power:
+        if self._fixed_size or not kernel.formula.has_width:
             return attempt(1.0 if self._fixed_size else 1 / reach).detail
         # Narrow is the safe side: there the system is always solvable.
         return search_scale(attempt, 1 / reach, step=4.0, margin=0.02, refine=False).detail
@@ -133,13 +124,13 @@ class Tuner:
         self._block_size = block_size or self._block_size
         if self.n_rows == len(self._rows) and len(self._scorer.blocks) == 1:
             return candidate
-        self._arrange(candidate.map(self._rows.X))
+        self._arrange(candidate.map.as_input_map()(self._rows.X))
         return self.scored(candidate)
 
     def scored(self, candidate: Candidate, *, gradient: bool = True) -> Candidate:
         kernel = candidate.kernel
-        degree = max(self.degree(kernel), kernel.formula.min_degree)
-        Z, alpha = candidate.map(self._scorer.rows.X), self._block_alpha(candidate)
+        degree = max(self._request.degree_for(kernel), kernel.formula.min_degree)
+        Z, alpha = candidate.map(self._curves(candidate.map)), self._block_alpha(candidate)
         return replace(candidate, score=self._scorer(kernel, Z, alpha, degree, gradient=gradient))
 
     def descend(self, start: Candidate, n_steps: int, to_reach: float = np.inf) -> Candidate:
@@ -150,11 +141,9 @@ class Tuner:
         names = [name for name in start.map.groups if self._is_free(name, start.kernel)]
         if not names or start.score is None:
             return start
-        groups, points = start.map.groups, self._scorer.rows.X
-        pieces = None if start.map.basis is None else start.map.basis.values(points)
-        sizes = [groups[name].size for name in names]
+        sizes = [start.map.groups[name].size for name in names]
         step = np.repeat([_STEP[name] for name in names], sizes)
-        pull = np.repeat([_PRIOR[name] ** -2 for name in names], sizes)
+        precision = np.repeat([_PRIOR[name] ** -2 for name in names], sizes)
         best, tried = (np.inf, start), 0
 
         def objective(point: Array) -> tuple[float, Array]:
@@ -163,19 +152,18 @@ class Tuner:
             if tried > n_steps or (tried > _TRIAL_STEPS and best[1].value > to_reach):
                 raise _OutOfSteps
             values = np.clip(point * step, -_LIMIT, _LIMIT)
-            parts = zip(names, np.split(values, np.cumsum(sizes)[:-1]))
-            moved = start.map.updated(**{n: part.reshape(groups[n].shape) for n, part in parts})
+            moved = start.map.with_flat(names, values)
             is_known = tried == 1 and start.score and start.score.point_gradient.any()
             candidate = start if is_known else self.scored(Candidate(start.kernel, moved))
             if candidate.score is None:  # a wall that the line search backs away from
                 return best[0] + 1, np.zeros(len(point))
-            gradients = moved.gradients(points, pieces, candidate.score.point_gradient)
+            gradients = moved.gradients(self._curves(moved), candidate.score.point_gradient)
             if self._alpha is None:
                 above_floor = 1 - _LEAST_ALPHA / self._block_alpha(candidate)
                 gradients["alpha"] = np.array([candidate.score.log_alpha_gradient * above_floor])
                 gradients["size"] = gradients["size"] + _VALLEY * gradients["alpha"]
-            gradient = np.concatenate([gradients[name].ravel() for name in names]) + pull * values
-            value = (candidate.score.objective + pull @ values**2 / 2) / self.n_rows
+            gradient = flat(gradients, names) + precision * values
+            value = (candidate.score.objective + precision @ values**2 / 2) / self.n_rows
             best = min(best, (value, candidate), key=lambda pair: pair[0])
             return value, gradient * step / self.n_rows
 
@@ -187,7 +175,7 @@ class Tuner:
                 raise _OutOfSteps
             previous = best[0]
 
-        first = np.concatenate([groups[name].ravel() for name in names]) / step
+        first = flat(start.map.groups, names) / step
         options = {"maxcor": 30, "ftol": 0}
         with suppress(_OutOfSteps):
             minimize(
@@ -202,7 +190,7 @@ class Tuner:
 
     def _is_free(self, group: str, kernel: Kernel) -> bool:
         if group == "size":  # without a width, the size only repeats alpha
-            return not self._fixed_size and not (kernel.formula.power and not self._alpha)
+            return not self._fixed_size and bool(kernel.formula.has_width or self._alpha)
         return group != "alpha" or self._alpha is None
 
     def _block_alpha(self, candidate: Candidate) -> float:
@@ -211,20 +199,19 @@ class Tuner:
         groups = candidate.map.groups
         return float(np.exp(groups["alpha"] + _VALLEY * groups["size"])[0]) + _LEAST_ALPHA
 
+    def _curves(self, shape: LearnedMap) -> Array:
+        if shape.basis not in self._curves_by_basis:
+            self._curves_by_basis = {shape.basis: shape.curves(self._scorer.rows.X)}
+        return self._curves_by_basis[shape.basis]
+
     def _arrange(self, Z: Array) -> None:
-        blocks = local_blocks(Z, self._block_size, self._max_rows)
+        self._curves_by_basis = {}
+        blocks = self._job.validation(self._rows).blocks(Z, self._block_size, self._max_rows)
         ends = np.cumsum([len(block) for block in blocks])
         self._scorer = BlockScorer(
             self._rows.take(np.concatenate(blocks)),
             [slice(end - len(block), end) for end, block in zip(ends, blocks)],
-            self._job.loss,
+            self._job,
             _LIKELIHOOD_SHARE,
             interpolates=self._alpha == 0,
         )
-
-
-def _typical_distance(Z: Array, blocks: list[slice], norm: int) -> float:
-    """The median distance between two rows of a block, which are in random order."""
-    gaps = np.vstack([np.diff(Z[block], axis=0) for block in blocks])
-    distances = np.linalg.norm(gaps, ord=norm, axis=1)
-    return float(np.median(distances[distances > 0])) if distances.any() else 1.0

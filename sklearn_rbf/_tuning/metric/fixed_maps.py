@@ -1,36 +1,41 @@
 """From a `metric` parameter to input maps."""
 
-from __future__ import annotations
-
-from typing import Any
+from dataclasses import replace
 
 import numpy as np
 
 from sklearn_rbf._data import Array, Rows
-from sklearn_rbf._network.input_map import InputMap
+from sklearn_rbf._network import InputMap
+from sklearn_rbf._tuning import budget
+from sklearn_rbf._tuning.request import Metric
 
 LEARNED_METRICS = ("diagonal", "full", "warped")
 METRICS = ("auto", "euclidean", "standardized", *LEARNED_METRICS)
 # A deviation of this many interquartile ranges comes from outliers.
 _WILD = 3.0
-_QUARTILE_SAMPLE = 2000
 
 
-def fixed_map(rows: Rows, metric: Any) -> InputMap | None:
+def fixed_map(rows: Rows, metric: Metric) -> InputMap | None:
     """The map that `metric` names, or None if it has to be learned or chosen."""
     mean = rows.x_moments[0]
-    if isinstance(metric, InputMap):
-        _check_length(len(metric.offset), len(mean))
-        return metric
-    if not isinstance(metric, str):
-        linear = np.array(metric, dtype=float, order="C")
-        if linear.ndim not in (1, 2) or not linear.size or not np.isfinite(linear).all():
-            raise ValueError("An array metric must be a finite vector or matrix.")
-        _check_length(len(linear), len(mean))
-        return InputMap(mean, linear)
-    if metric == "euclidean":
-        return InputMap(mean, np.ones(len(mean)))
-    return standardized_map(rows) if metric == "standardized" else None
+    if isinstance(metric, str | None):
+        if metric == "euclidean":
+            return InputMap(mean, np.ones(len(mean)))
+        return standardized_map(rows) if metric == "standardized" else None
+    given = metric if isinstance(metric, InputMap) else InputMap(mean, metric)
+    if given.linear.ndim > 2:
+        raise ValueError("An array metric must be a finite vector or matrix.")
+    if len(given.linear) != len(mean):
+        raise ValueError(
+            f"metric is for {len(given.linear)} features, but X has {len(mean)}. Give one "
+            "multiplier, or one row of the matrix, for each feature."
+        )
+    return given
+
+
+def centred(input_map: InputMap, rows: Rows) -> InputMap:
+    """A map that was learned on a sample, as it would be if passed back through `metric`."""
+    return replace(input_map, offset=rows.x_moments[0]) if input_map.warp is None else input_map
 
 
 def standardized_map(rows: Rows) -> InputMap:
@@ -41,7 +46,7 @@ def standardized_map(rows: Rows) -> InputMap:
 def robust_map(rows: Rows) -> InputMap:
     """Like `standardized_map`, but a few wild values do not squash the rest of their feature."""
     mean, deviation = rows.x_moments
-    ordered = np.sort(rows.X[:_QUARTILE_SAMPLE], axis=0)
+    ordered = np.sort(rows.X[: budget.TRIAL_ROWS], axis=0)
     rank = np.cumsum(np.diff(ordered, axis=0, prepend=ordered[:1]) > 0, axis=0)
     low, high = (np.argmax(rank >= k * (rank[-1] + 1) // 4, axis=0) for k in (1, 3))
     features = np.arange(len(mean))
@@ -51,11 +56,3 @@ def robust_map(rows: Rows) -> InputMap:
 
 def _dividing_by(mean: Array, size: Array) -> InputMap:
     return InputMap(mean, np.divide(1, size, out=np.zeros(len(mean)), where=size > 0))
-
-
-def _check_length(length: int, n_features: int) -> None:
-    if length != n_features:
-        raise ValueError(
-            f"metric is for {length} features, but X has {n_features}. Give one multiplier, or one "
-            "row of the matrix, for each feature."
-        )

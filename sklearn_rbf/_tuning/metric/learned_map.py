@@ -8,16 +8,75 @@ ranks. That single number tames skewed features without much to overfit. Zeros c
 from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 
 from sklearn_rbf._data import Array
-from sklearn_rbf._network.input_map import InputMap
-from sklearn_rbf._network.warp import Warp
-from sklearn_rbf._tuning.metric.warp_basis import N_PIECES, WarpBasis
+from sklearn_rbf._network import InputMap, Warp
 
-# The range of a uniform variable of unit variance.
-_UNIFORM_RANGE = 12**0.5
+N_PIECES = 8
+# A corner is rounded over this share of the shorter piece beside it.
+_ROUNDED = 0.4
+
+
+@dataclass(frozen=True, eq=False)
+class WarpBasis:
+    """`warp(slopes)(X)` equals `(values(X) * slopes).sum(axis=2)`, and unit slopes shift X.
+
+    A feature with few distinct values has spare pieces beyond its largest, which `used` marks.
+    """
+
+    edges: Array  # (n_features, n_pieces + 1)
+    used: Array  # (n_features, n_pieces)
+
+    @classmethod
+    def at_quantiles(cls, X: Array, n_pieces: int = N_PIECES) -> WarpBasis:
+        """X is centred, as `InputMap` hands it to the warp."""
+        edges = np.empty((X.shape[1], n_pieces + 1))
+        used = np.zeros((X.shape[1], n_pieces), dtype=bool)
+        for f, column in enumerate(X.T):
+            own = _distinct_quantiles(column, n_pieces)
+            width = np.ptp(own) or 1.0
+            edges[f] = np.r_[own, own[-1] + width * np.arange(1, n_pieces + 2 - len(own))]
+            used[f, : len(own) - 1] = True
+        return cls(edges, used)
+
+    @cached_property
+    def to_ranks(self) -> Array:
+        """The log slopes that would make each feature uniform, and of unit variance."""
+        n_used = np.maximum(self.used.sum(axis=1, keepdims=True), 1)
+        return self.used * np.log(12**0.5 / n_used / np.diff(self.edges))
+
+    def warp(self, slopes: Array) -> Warp:
+        """The curves with these (n_features, n_pieces) slopes; spare pieces go on as the last."""
+        last = np.maximum(self.used.sum(axis=1, keepdims=True) - 1, 0)
+        slopes = np.where(self.used, slopes, np.take_along_axis(slopes, last, axis=1))
+        widths = np.diff(self.edges)
+        reach = _ROUNDED * np.minimum(widths[:, :-1], widths[:, 1:])
+        corners = self.edges[:, 1:-1]
+        nodes = np.stack([corners - reach, corners + reach], axis=2).reshape(len(slopes), -1)
+        return Warp(nodes, np.repeat(slopes, 2, axis=1)[:, 1:-1])
+
+    def values(self, X: Array) -> Array:
+        """The (n_rows, n_features, n_pieces) curves of one unit slope each."""
+        units = np.eye(self.used.shape[1])[:, None, :] * np.ones(self.used.shape)
+        return np.stack([self.warp(unit)(X) for unit in units], axis=2)
+
+
+def _distinct_quantiles(column: Array, n_pieces: int) -> Array:
+    """Edges on data values. A value that many rows share takes at most one piece's worth."""
+    levels, counts = np.unique(column, return_counts=True)
+    apart = np.r_[True, np.diff(levels) > 1e-9 * np.ptp(levels)]
+    levels, counts = levels[apart], np.add.reduceat(counts, np.flatnonzero(apart))
+    if len(levels) <= n_pieces + 1:
+        return levels
+    mass = counts.astype(float)
+    for _ in range(n_pieces):
+        mass = np.minimum(mass, mass.sum() / n_pieces)
+    ranks = mass.cumsum() - mass / 2
+    places = np.interp(np.linspace(ranks[0], ranks[-1], n_pieces + 1), ranks, np.arange(len(ranks)))
+    return np.unique(levels[np.floor(places + 0.5 + 1e-6).astype(int)])
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,44 +93,59 @@ class LearnedMap:
     def without(self, name: str) -> LearnedMap:
         return replace(self, groups={key: self.groups[key] for key in self.groups if key != name})
 
-    def with_group(self, name: str, points: Array) -> LearnedMap:
+    def with_group(self, name: str, points: Array, n_pieces: int = N_PIECES) -> LearnedMap:
         """The same map with one more group of parameters; `points` place a warp's pieces."""
         n = len(self.base)
         if name in self.groups:
             return self
         basis = self.basis
         if name in ("ranking", "slopes") and basis is None:
-            basis = WarpBasis.at_quantiles(points)
-        shape = {"ranking": (1,), "scales": (n,), "mixing": (n, n), "slopes": (n, N_PIECES)}[name]
+            basis = WarpBasis.at_quantiles(points, n_pieces)
+        shape = {"ranking": (1,), "scales": (n,), "mixing": (n, n), "slopes": (n, n_pieces)}[name]
         return replace(self, basis=basis).updated(**{name: np.zeros(shape)})
 
-    def __call__(self, points: Array) -> Array:
-        scaled = self._scaled(points)
+    def with_flat(self, names: list[str], values: Array) -> LearnedMap:
+        """The map with these groups read from one vector; `flat` is the way back."""
+        groups, start = {}, 0
+        for name in names:
+            own = self.groups[name]
+            groups[name], start = (
+                values[start : start + own.size].reshape(own.shape),
+                start + own.size,
+            )
+        return self.updated(**groups)
+
+    def curves(self, points: Array) -> Array:
+        """The points as (n_rows, n_features, n_pieces), in which form the map is linear."""
+        return points[:, :, None] if self.basis is None else self.basis.values(points)
+
+    def __call__(self, curves: Array) -> Array:
+        scaled = np.einsum("ifk,fk->if", curves, self._factors.astype(curves.dtype))
         return scaled + scaled @ self.groups["mixing"] if "mixing" in self.groups else scaled
 
-    def gradients(self, points: Array, pieces: Array | None, to_points: Array) -> dict[str, Array]:
-        """Carry a gradient at `self(points)` to each group. `pieces` is `basis.values(points)`."""
-        scaled, gradients = self._scaled(points), {}
+    def gradients(self, curves: Array, to_points: Array) -> dict[str, Array]:
+        """Carry a gradient at `self(curves)` to each group."""
+        gradients, factors = {}, self._factors.astype(curves.dtype)
         if "mixing" in self.groups:
-            gradients["mixing"] = scaled.T @ to_points
+            gradients["mixing"] = np.einsum("ifk,fk->fi", curves, factors) @ to_points
             to_points = to_points + to_points @ self.groups["mixing"].T
-        if pieces is not None:
-            slopes = self._slopes() * self.multipliers[:, None]
-            gradients["slopes"] = np.einsum("if,ifk->fk", to_points, pieces) * slopes
-            gradients["ranking"] = (gradients["slopes"] * self._to_ranks()).sum().reshape(1)
-        gradients["scales"] = np.einsum("if,if->f", to_points, scaled)
-        gradients["size"] = gradients["scales"].sum(keepdims=True)
-        return gradients
+        slopes = (to_points.T[:, None] @ curves.transpose(1, 0, 2))[:, 0] * factors
+        if self.basis is not None:
+            gradients |= {"slopes": slopes, "ranking": np.vdot(slopes, self.basis.to_ranks)[None]}
+        return gradients | {"scales": slopes.sum(axis=1), "size": slopes.sum()[None]}
+
+    def as_input_map(self) -> InputMap:
+        return self.after(InputMap(np.zeros(len(self.base)), np.ones(len(self.base))), 1.0)
 
     def after(self, frame: InputMap, stretch: float) -> InputMap:
         """`stretch * self(frame(x))` as one map; `frame` has a multiplier per feature."""
-        linear = frame.linear * (self.multipliers * stretch)
+        linear, warp = frame.linear * (self.multipliers * stretch), None
         if "mixing" in self.groups:
             linear = linear[:, None] * (np.eye(len(linear)) + self.groups["mixing"])
-        warp = self._warp()
-        if warp is not None:
-            warp = Warp(
-                warp.nodes / np.where(frame.linear > 0, frame.linear, 1)[:, None], warp.slopes
+        if self.basis is not None:
+            warp = self.basis.warp(self._slopes())
+            warp = replace(
+                warp, nodes=warp.nodes / np.where(frame.linear > 0, frame.linear, 1)[:, None]
             )
         return InputMap(frame.offset, linear, warp)
 
@@ -84,22 +158,20 @@ class LearnedMap:
     def multipliers(self) -> Array:
         return np.exp(self.groups["size"] + self.base + self.groups.get("scales", 0.0))
 
-    def _scaled(self, points: Array) -> Array:
-        warp = self._warp()
-        return (points if warp is None else warp(points)) * self.multipliers
-
-    def _warp(self) -> Warp | None:
-        return None if self.basis is None else self.basis.warp(self._slopes())
+    @cached_property
+    def _factors(self) -> Array:
+        return self.multipliers[:, None] * (1.0 if self.basis is None else self._slopes())
 
     def _slopes(self) -> Array:
-        return np.exp(
-            self.groups.get("slopes", 0.0) + self.groups.get("ranking", 0.0) * self._to_ranks()
-        )
-
-    def _to_ranks(self) -> Array:
-        """The log slopes that would make all of a feature's pieces equally long."""
         assert self.basis is not None
-        used, widths = self.basis.used, np.diff(self.basis.edges)
-        return used * np.log(
-            _UNIFORM_RANGE / np.maximum(used.sum(axis=1, keepdims=True), 1) / widths
-        )
+        ranked = self.groups.get("ranking", 0.0) * self.basis.to_ranks
+        return np.exp(self.groups.get("slopes", 0.0) + ranked)
+
+
+def flat(groups: dict[str, Array], names: list[str]) -> Array:
+    return np.concatenate([groups[name] for name in names], axis=None)
+
+
+def rounded(values: Array, bits: int = 26) -> Array:
+    """Values of about unit size without their last bits, so that units cannot steer a search."""
+    return np.round(values * 2.0**bits) / 2.0**bits

@@ -4,17 +4,14 @@ Space is halved until each cell's support holds few sites, so cells are small am
 large in gaps. A patch fits every site in its support, which makes the blend exact at the data.
 """
 
-from __future__ import annotations
-
 from math import comb
 
 import numpy as np
 
 from sklearn_rbf._data import Array
 from sklearn_rbf._methods.exact.patches.tree import PointTree
-from sklearn_rbf._network.cells import Cells, widened
-from sklearn_rbf._network.patches import PatchUnits
-from sklearn_rbf._tuning.setting import Setting
+from sklearn_rbf._network import Cells, PatchUnits, widened
+from sklearn_rbf._tuning.request import Setting
 
 # Units in a patch in one, two, and more dimensions. Errors are then near a dense solve's.
 _SIZES = (64, 96, 192)

@@ -1,22 +1,31 @@
-"""Fitting the patches, and the coarse network that takes over outside the data."""
+"""The patches' weights, held-out residuals and variances, and the coarse network outside the data.
 
-from __future__ import annotations
+A site belongs to every patch that has a say at its place, so the blend of those patches' residuals
+is exactly that of refitting each without it.
+"""
 
+from collections.abc import Callable
 from dataclasses import replace
+from functools import cached_property, partial
 
 import numpy as np
 
 from sklearn_rbf._compute.memory import require_memory
 from sklearn_rbf._compute.threads import row_blocks, serial_blas, thread_map
 from sklearn_rbf._data import Array, Rows
-from sklearn_rbf._methods.exact.direct import fit_direct
+from sklearn_rbf._methods.exact.direct import DirectSolver
 from sklearn_rbf._methods.exact.patches.layout import lay_out
 from sklearn_rbf._methods.exact.patches.sites import Sites, find_sites
 from sklearn_rbf._methods.exact.patches.systems import JITTER, PatchSystems, stacks
-from sklearn_rbf._network.patches import PatchNetwork
-from sklearn_rbf._network.single import SingleNetwork
-from sklearn_rbf._tuning.job import Fit, Job
-from sklearn_rbf._tuning.setting import Setting, Unsolvable, require_exact
+from sklearn_rbf._methods.exact.solver import ExactSolver, Unsolvable, require_exact
+from sklearn_rbf._network import PatchNetwork, weighted_means
+from sklearn_rbf._output.holdout import (
+    LeftOut,
+    left_out_of_ridge,
+    left_out_of_system,
+    precisions_of,
+    unspent,
+)
 
 # Units of the coarse network, which takes milliseconds. No more rows than this are one patch.
 COARSE_UNITS = 500
@@ -26,53 +35,147 @@ _COARSE_JITTER = 1e-11
 _STEP = 64
 # Bytes a row for the tree and the copies of the rows: so many, and so many for each column.
 _BYTES, _BYTES_PER_COLUMN = 300, 100
+# Each block of queries factors the patches that it touches, so blocks are large.
+_QUERY_BLOCK = 2**17
+# Queries that one patch's system is solved for at once.
+_SOLVED_TOGETHER = 4096
 
 
-def fit_patches(rows: Rows, job: Job, setting: Setting) -> Fit:
-    if len(rows) <= COARSE_UNITS:
-        return fit_direct(rows, job, setting)
-    require_memory(
-        len(rows) * (_BYTES + _BYTES_PER_COLUMN * (rows.X.shape[1] + rows.Y.shape[1])),
-        f"Fitting patches to {len(rows):,} rows",
-        "Use fewer rows, or RegularizedRBF with max_centers.",
-    )
-    sites = find_sites(rows, setting)
-    cells, units = lay_out(sites.tree, setting)
-    (n_patches, size), n_outputs = units.members.shape, rows.Y.shape[1]
-    weights = np.empty((n_patches, n_outputs, size))
-    tail_weights = np.empty((n_patches, n_outputs, len(units.tail)))
-    noise, layer = setting.alpha / sites.rows.weight, setting.layer(rows.X[:1])
+class PatchSolver(ExactSolver):
+    """For more than `COARSE_UNITS` rows."""
 
-    def solve(patch: Array, jitter: float) -> None:
-        systems = PatchSystems(layer, units, noise, patch, jitter)
-        weights[patch], tail_weights[patch], misses = systems.fit(sites.rows.Y)
-        # A miss reaches the blend only as far as the patch has a say at that site.
-        misses *= cells.bumps(systems.points, patch[:, None])
-        require_exact(rows, misses.reshape(-1, n_outputs), smoothed=setting.alpha > 0)
+    name = "patches"
+    network: PatchNetwork
 
-    def solve_stack(stack: Array) -> None:
-        try:
-            solve(stack, JITTER)
-        except Unsolvable:  # rough data need the digits that jitter hides
-            if len(stack) == 1:
-                return solve(stack, 0.0)
-            for patch in stack[:, None]:
-                solve_stack(patch)
+    @staticmethod
+    def require_room(rows: Rows, n_centers: int) -> None:
+        require_memory(
+            len(rows) * (_BYTES + _BYTES_PER_COLUMN * (rows.X.shape[1] + rows.Y.shape[1])),
+            f"Fitting patches to {len(rows):,} rows",
+            "Use fewer rows, or RegularizedRBF with max_centers.",
+        )
+
+    def solve(self) -> PatchNetwork:
+        rows, setting, sites = self.rows, self.setting, self._sites
+        cells, units = lay_out(sites.tree, setting)
+        (n_patches, size), n_outputs = units.members.shape, rows.Y.shape[1]
+        weights = np.empty((n_patches, n_outputs, size))
+        tail_weights = np.empty((n_patches, n_outputs, len(units.tail)))
+        noise, layer = setting.alpha / sites.rows.weight, setting.layer(rows.X[:1])
+
+        def solve(patch: Array, jitter: float) -> None:
+            systems = PatchSystems(layer, units, noise, patch, jitter)
+            weights[patch], tail_weights[patch], misses = systems.fit(sites.rows.Y)
+            # A miss reaches the blend only as far as the patch has a say at that site.
+            misses *= cells.bumps(systems.points, patch[:, None])
+            require_exact(rows, misses.reshape(-1, n_outputs), smoothed=setting.alpha > 0)
+
+        def solve_stack(stack: Array) -> None:
+            try:
+                solve(stack, JITTER)
+            except Unsolvable:  # rough data need the digits that jitter hides
+                if len(stack) == 1:
+                    return solve(stack, 0.0)
+                for patch in stack[:, None]:
+                    solve_stack(patch)
+
+        with serial_blas():
+            work = stacks(units)
+            for step in self.job.steps(row_blocks(len(work), _STEP), "Patches"):
+                thread_map(solve_stack, work[step])
+            return PatchNetwork(self._coarse.solve(), cells, units, weights, tail_weights)
+
+    def left_out(self, n_rows: int) -> LeftOut:
+        return self._left_out[0]
+
+    def left_out_variances(self) -> Array:
+        return self._left_out[1]
+
+    def variances(self, X: Array) -> Array:
+        noise, outside = self.setting.alpha / self._sites.rows.weight, self._coarse.variances
+        blocks = row_blocks(len(X), _QUERY_BLOCK)
+        return np.concatenate(
+            [_patch_variances(self.network, noise, outside, X[b]) for b in blocks]
+        )
+
+    @cached_property
+    def _left_out(self) -> tuple[LeftOut, Array]:
+        return _left_out_of_patches(self.rows, self.setting.alpha, self.network, self._sites)
+
+    @cached_property
+    def _sites(self) -> Sites:
+        return find_sites(self.rows, self.setting)
+
+    @cached_property
+    def _coarse(self) -> DirectSolver:
+        sample, setting = (
+            self._sites.rows.take(self._sites.tree.spread_out(COARSE_UNITS)),
+            self.setting,
+        )
+        if jitter := _COARSE_JITTER * abs(setting.kernel(np.zeros(1))[0]):
+            noise = setting.alpha / sample.weight + jitter
+            sample, setting = replace(sample, weight=1 / noise), replace(setting, alpha=1.0)
+        return DirectSolver(sample, self.job, setting, len(sample))
+
+
+def _left_out_of_patches(
+    rows: Rows, alpha: float, network: PatchNetwork, sites: Sites
+) -> tuple[LeftOut, Array]:
+    """Also the residuals' variances."""
+    noise = alpha / sites.rows.weight
+    with serial_blas():
+        found = thread_map(partial(_leave_out, network, noise), stacks(network.units))
+    site, bump, values = (np.concatenate(part) for part in zip(*found))
+    blended = weighted_means(site, bump, values, len(noise))[sites.place]
+    residuals, variances, leverage = blended[:, :-2], blended[:, -2], blended[:, -1]
+    if len(noise) < len(rows):  # rows that share a bin each have their share of its leverage
+        shared = np.bincount(sites.place)[sites.place] > 1
+        own = rows.take(shared)
+        share = own.weight / sites.rows.weight[sites.place[shared]]
+        leverage[shared] = leverage[shared].clip(0, 1) * share
+        residuals[shared] = left_out_of_ridge(own.Y - network.evaluate(own.X), leverage[shared])[0]
+        variances[shared] = alpha / own.weight / unspent(leverage[shared])
+    return LeftOut(residuals, leverage), variances
+
+
+def _leave_out(network: PatchNetwork, noise: Array, patch: Array) -> tuple[Array, ...]:
+    """For the sites in some patches' supports: site, bump, and residuals, variance and leverage."""
+    systems = PatchSystems(network.coarse.layer, network.units, noise, patch)
+    size = systems.members.shape[1]
+    identity = np.eye(systems.matrices.shape[1])[None, :, :size]
+    precisions = np.einsum("pii->pi", systems.solve(identity)[:, :size])
+    leverage = ((systems.border / systems.scale[:, None]) ** 2).sum(axis=2)
+    precisions = precisions_of(precisions, leverage)
+    left = left_out_of_system(network.weights[patch].mT, precisions, noise[systems.members])
+    values = np.dstack([left.residuals, np.abs(1 / precisions), left.leverage])
+    bump = network.cells.bumps(systems.points, patch[:, None])
+    inside = bump[:, :, 0] > 0
+    return systems.members[inside], bump[inside], values[inside]
+
+
+def _patch_variances(
+    network: PatchNetwork, noise: Array, outside: Callable[[Array], Array], X: Array
+) -> Array:
+    layer, units, cells = network.coarse.layer, network.units, network.cells
+    Z = layer.input_map(X)
+    point, patch = cells.pairs(Z)
+    order = patch.argsort(kind="stable")
+    point, patch, local = point[order], patch[order], np.empty((len(point), 1))
+    peak = layer.units.value_at(np.zeros(1))
+
+    def measure(stack: Array) -> None:
+        systems = PatchSystems(layer, units, noise, stack)
+        for k, (first, stop) in enumerate(patch.searchsorted(stack[:, None] + [0, 1])):
+            for block in row_blocks(stop - first, _SOLVED_TOGETHER):
+                at, own = Z[None, point[first:stop][block]], stack[k : k + 1]
+                terms = units.monomials(at, own)[0] @ systems.to_tail[k]
+                right = np.hstack([units.profile(layer, at, own)[0], terms])
+                local[first:stop][block, 0] = peak - np.vecdot(right, systems.solve(right.T, k).T)
 
     with serial_blas():
-        work = stacks(units)
-        for step in job.steps(row_blocks(len(work), _STEP), "Patches"):
-            thread_map(solve_stack, work[step])
-        sample, smoothed = coarse_problem(sites, setting)
-        coarse = fit_direct(sample, job, smoothed).network
-    assert isinstance(coarse, SingleNetwork)
-    return Fit(PatchNetwork(coarse, cells, units, weights, tail_weights))
-
-
-def coarse_problem(sites: Sites, setting: Setting) -> tuple[Rows, Setting]:
-    sample = sites.rows.take(sites.tree.spread_out(COARSE_UNITS))
-    jitter = _COARSE_JITTER * abs(setting.kernel(np.zeros(1))[0])
-    if jitter == 0 or setting.kernel.formula.power:
-        return sample, setting
-    noise = setting.alpha / sample.weight + jitter
-    return replace(sample, weight=1 / noise), replace(setting, alpha=1.0)
+        thread_map(measure, stacks(units, np.unique(patch)))
+    variances = weighted_means(point, cells.bumps(Z[point], patch), np.abs(local), len(Z))[:, 0]
+    share = cells.share(Z)[:, 0]
+    if len(far := np.flatnonzero(share < 1)):
+        variances[far] += (1 - share[far]) * (outside(X[far]) - variances[far])
+    return variances

@@ -5,15 +5,13 @@ that the function is as good as linear across a bin, the bin's mean carries all 
 and a patch of such means reaches as far as the smoothing does.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from sklearn_rbf._data import Array, Rows, merge_rows
 from sklearn_rbf._methods.exact.patches.tree import PointTree
-from sklearn_rbf._tuning.setting import Setting
+from sklearn_rbf._tuning.request import Setting
 
 # The function's bend across a bin may add this share to the variance of the bin's mean.
 _BEND = 0.01
@@ -38,11 +36,9 @@ def find_sites(rows: Rows, setting: Setting) -> Sites:
     if setting.alpha > 0:
         is_first = _bin_starts(tree, rows.weight[tree.order], setting)
         if is_first.mean() <= _WORTHWHILE:
-            place, first = (is_first.cumsum() - 1)[place], tree.order[is_first]
-            means = merge_rows(
-                replace(rows, Y=rows.X, scatter=np.zeros(rows.X.shape)), place, first
-            )
-            rows = replace(merge_rows(rows, place, first), X=means.Y)
+            place = (is_first.cumsum() - 1)[place]
+            means = merge_rows(Rows.of(rows.X, rows.X, rows.weight), place).Y
+            rows = replace(merge_rows(rows, place), X=means)
             tree = PointTree(setting.input_map(rows.X))
             place = tree.order.argsort()[place]
     return Sites(rows.take(tree.order), tree, place)

@@ -1,14 +1,11 @@
 """The bordered systems of many patches at once. They have one size, so LAPACK gets stacks."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from sklearn_rbf._compute.threads import row_blocks
 from sklearn_rbf._data import Array
-from sklearn_rbf._network.layer import HiddenLayer
-from sklearn_rbf._network.patches import PatchUnits
-from sklearn_rbf._tuning.setting import Unsolvable
+from sklearn_rbf._methods.exact.solver import Unsolvable
+from sklearn_rbf._network import HiddenLayer, PatchUnits
 
 # Numbers in a stack of matrices: 4 MB.
 _STACK = 2**19

@@ -1,7 +1,5 @@
 """The points in a k-d tree, which says how many lie in a box and which stand for the rest."""
 
-from __future__ import annotations
-
 from functools import cached_property
 
 import numpy as np

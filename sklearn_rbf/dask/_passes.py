@@ -1,9 +1,7 @@
 """Passes over rows that stay with the workers."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
-from dataclasses import astuple
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -12,18 +10,28 @@ import dask.array as da
 import numpy as np
 from sklearn.utils import check_array
 
-from sklearn_rbf._data import Array, Rows, merge_rows, moments, prepare_rows
+from sklearn_rbf._data import (
+    Array,
+    Population,
+    Rows,
+    fetched_ranks,
+    joined,
+    merge_rows,
+    moments,
+    prepare_rows,
+    row_ranks,
+)
 from sklearn_rbf._estimators.base import check_magnitude, check_weights
-from sklearn_rbf._network.layer import HiddenLayer
-from sklearn_rbf._network.tail import Tail
+from sklearn_rbf._network import HiddenLayer, Tail
 from sklearn_rbf._output.ridge.equations import Equations, gather_equations
-from sklearn_rbf._tuning.sampled_rows import Gathered, SampledRows, sorted_ranks
 from sklearn_rbf.dask._collections import aligned, as_array, as_table
 
 # Drawing the sample that a local fit would takes about 70 bytes a row on the client.
 _ORDERED_ROWS = 20_000_000
 # Records merged in one task.
 _FAN_IN = 4
+# Values fetched at once to put rows in order, beyond a single column: 32 MB.
+_FETCHED = 2**22
 
 
 class Blocks:
@@ -39,32 +47,37 @@ class Blocks:
         parts = zip(*(values.to_delayed(optimize_graph=False).ravel() for values in columns))
         self._rows = [dask.delayed(_checked_rows)(*part) for part in parts]
         self._edges = np.cumsum(X.chunks[0])[:-1]
-        self.n_features, self.flat_output = X.shape[1], columns[1].ndim == 1
+        (self.n_rows, self.n_features), self.flat_output = X.shape, columns[1].ndim == 1
 
-    def sample(self, size: int, seed: int, *, as_local: bool) -> SampledRows:
+    def sample(self, size: int, seed: int, *, as_local: bool) -> Rows:
         """The first `size` rows that `prepare_rows` would give, or else a random sample."""
         weighted, x_moments = self._survey()
         if not as_local:
             wanted, places = _thinned(weighted, size, seed), None
         else:
             wanted, places = self._first_prepared(weighted, size, seed)
-        joined = Rows(*map(np.concatenate, zip(*map(astuple, self._on(wanted, _merged)))))
-        _, first, site = np.unique(joined.X, axis=0, return_index=True, return_inverse=True)
+        rows = joined(*self._on(wanted, _merged))
+        rank = row_ranks(rows.X)
         if places is None:
-            places = np.random.default_rng(seed).permutation(len(first))
-        rows = merge_rows(joined, site.ravel(), first).take(np.argsort(places))
-        return SampledRows(**vars(rows), all_x_moments=x_moments, gather=Gathered(self._equations))
+            places = np.random.default_rng(seed).permutation(rank.max() + 1)
+        rows = merge_rows(rows, places.argsort().argsort()[rank])
+        if (wanted == weighted).all() and len(rows) < size:
+            return rows
+        return replace(rows, population=Population(x_moments, self._equations))
 
     def _first_prepared(self, weighted: Array, size: int, seed: int) -> tuple[Array, Array | None]:
         """Which rows `prepare_rows` puts first, and their places, unless they are all the rows."""
         if np.count_nonzero(weighted) <= size:
             return weighted, None
         wanted = _thinned(weighted, _ORDERED_ROWS, seed)
-        ranks = sorted_ranks(self._columns, wanted, self.n_features)
+        index = np.flatnonzero(wanted)
+        ranks = fetched_ranks(
+            lambda some, start: self._columns(index[some], start), len(index), self.n_features
+        )
         if ranks.max() < size:
             return weighted, None
         places = np.random.default_rng(seed).permutation(ranks.max() + 1)
-        wanted[np.flatnonzero(wanted)] = places[ranks] < size
+        wanted[index] = places[ranks] < size
         return wanted, places[places < size]
 
     def _survey(self) -> tuple[Array, tuple[Array, Array]]:
@@ -77,8 +90,12 @@ class Blocks:
         within = np.average(deviations**2, axis=0, weights=totals / totals.sum())
         return weighted, (mean, np.sqrt(between**2 + within))
 
-    def _columns(self, mask: Array, columns: slice) -> Array:
-        return np.concatenate(self._on(mask, partial(_some_columns, columns)))
+    def _columns(self, index: Array, start: int) -> Array:
+        """As many columns of these rows as can be fetched at once."""
+        mask = np.bincount(index, minlength=self.n_rows) > 0
+        columns = slice(start, start + (max(1, _FETCHED // len(index)) if start else 1))
+        values = np.concatenate(self._on(mask, partial(_some_columns, columns)))
+        return values[mask.cumsum()[index] - 1]
 
     def _on(self, mask: Array, work: Callable[[Rows, Array], Any]) -> tuple[Any, ...]:
         """`work` on each block that has a row in `mask`, which travels as bits."""

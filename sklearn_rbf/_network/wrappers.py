@@ -1,8 +1,7 @@
-"""Networks behind the earlier steps of a pipeline."""
-
-from __future__ import annotations
+"""Networks that wrap another: levelled off, or behind the earlier steps of a pipeline."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -10,29 +9,42 @@ import numpy as np
 from sklearn_rbf._data import Array
 from sklearn_rbf._network.input_map import InputMap
 from sklearn_rbf._network.layer import HiddenLayer
-from sklearn_rbf._network.network import RBFNetwork
+from sklearn_rbf._network.network import RBFNetwork, WrappingNetwork
 from sklearn_rbf._network.warp import Warp
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class ScaledNetwork(RBFNetwork):
+class BoundedNetwork(WrappingNetwork):
+    """`inner` itself between `low` and `high`, and never more than `margin` outside them."""
+
+    inner: RBFNetwork
+    low: Array  # (n_outputs,), as are the next two
+    high: Array
+    margin: Array
+
+    def outputs(self, X: Array) -> Array:
+        return level_off(self.inner.outputs(X), self.low, self.high, self.margin)
+
+    def jacobians(self, X: Array) -> Array:
+        values = self.inner.outputs(X)
+        slope = 1 - np.tanh((values - values.clip(self.low, self.high)) / self.margin) ** 2
+        return self.inner.jacobians(X) * slope[:, :, None]
+
+
+def level_off(
+    values: Array, low: Array | float, high: Array | float, margin: Array | float
+) -> Array:
+    inside = values.clip(low, high)
+    return inside + margin * np.tanh((values - inside) / margin)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class ScaledNetwork(WrappingNetwork):
     """`inner((x - offset) * factor)`, as behind a linear scaler."""
 
     offset: Array
     factor: Array
     inner: RBFNetwork
-
-    @property
-    def n_features(self) -> int:
-        return len(self.offset)
-
-    @property
-    def n_outputs(self) -> int:
-        return self.inner.n_outputs
-
-    @property
-    def _row_width(self) -> int:
-        return self.inner._row_width
 
     def outputs(self, X: Array) -> Array:
         return self.inner.outputs((X - self.offset) * self.factor)
@@ -40,8 +52,10 @@ class ScaledNetwork(RBFNetwork):
     def jacobians(self, X: Array) -> Array:
         return self.inner.jacobians((X - self.offset) * self.factor) * self.factor
 
-    def folded(self, layer: HiddenLayer) -> HiddenLayer:
-        """One of the inner layers, with the scaling folded into its input map."""
+    @cached_property
+    def main_layer(self) -> HiddenLayer:
+        """With the scaling folded into its input map."""
+        layer = self.inner.main_layer
         old, factor = layer.input_map, self.factor
         offset = self.offset + old.offset / factor
         if old.warp is None:
@@ -53,7 +67,7 @@ class ScaledNetwork(RBFNetwork):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class PipelineNetwork(RBFNetwork):
+class PipelineNetwork(WrappingNetwork):
     """A network behind fitted transformers of any kind, so its input need not even be numbers.
 
     Its checked rows are the transformed ones.
@@ -66,14 +80,6 @@ class PipelineNetwork(RBFNetwork):
     @property
     def n_features(self) -> int:
         return self.n_columns
-
-    @property
-    def n_outputs(self) -> int:
-        return self.inner.n_outputs
-
-    @property
-    def _row_width(self) -> int:
-        return self.inner._row_width
 
     def check_rows(self, X: Any) -> Array:
         for step in self.steps:

@@ -1,16 +1,34 @@
-"""The textbook rules for how wide units are, before overlap. Each scales with the data."""
-
-from __future__ import annotations
+"""How large the data are, how close together, and the textbook rules for how wide units are."""
 
 import numpy as np
 
-from sklearn_rbf._data import Array
-from sklearn_rbf._hidden.nearest import center_gaps, nearest_center
+from sklearn_rbf._compute.threads import row_blocks
+from sklearn_rbf._data import Array, moments
+from sklearn_rbf._hidden.nearest import center_gaps, distances_between, nearest_center
 
 SPREAD_RULES = ("dmax", "cluster", "nearest")
 
 # A cluster narrower than this share of the gap to the next centre is one point, or nearly.
 _POINT_LIKE = 1e-2
+# The median over this many points is within about a tenth of that over all.
+_PROBED = 64
+_BLOCK = 2**22
+
+
+def extent(Z: Array, norm: int = 2, weight: Array | None = None) -> float:
+    """About the RMS distance between two points; 1 if they all coincide."""
+    deviation = moments(Z, np.ones(len(Z)) if weight is None else weight)[1]
+    size = deviation.max()
+    return float(size * np.linalg.norm(np.sqrt(2) * deviation / size, norm)) if size else 1.0
+
+
+def spacing(Z: Array, norm: int = 2, rank: int = 1) -> float:
+    """The typical distance from one of the shuffled points to its neighbour of this rank."""
+    rank, probes = min(rank, len(Z) - 1), Z[:_PROBED]
+    blocks = (
+        distances_between(probes[b], Z, norm) for b in row_blocks(len(probes), _BLOCK // len(Z))
+    )
+    return float(np.median(np.concatenate([np.partition(d, rank)[:, rank] for d in blocks])))
 
 
 def rule_spreads(rule: str, centers: Array, Z: Array, weight: Array, norm: int = 2) -> Array:

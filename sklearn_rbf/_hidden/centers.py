@@ -1,13 +1,20 @@
-"""Centres on a regular grid over the data's bounding box."""
+"""Centres in the user's coordinates: on a grid, or from any way of clustering the mapped rows."""
 
-from __future__ import annotations
-
+from collections.abc import Callable
 from decimal import Decimal
+from typing import TypeAlias
 
 import numpy as np
 
-from sklearn_rbf._data import Array
+from sklearn_rbf._data import Array, Rows
+from sklearn_rbf._hidden.nearest import distinct_centers
+from sklearn_rbf._network import InputMap
 
+# From a sample, its mapped points and a count to at most that many centres.
+Clustering: TypeAlias = Callable[[Rows, Array, int], Array]
+
+# Centres from this many rows each give the same error as centres from all of them.
+_ROWS_A_CENTER, _LEAST_SAMPLE = 20, 4000
 # Beyond this a grid is mostly empty cells, and solving for it takes minutes.
 _LARGEST_GRID = 10_000
 
@@ -42,3 +49,22 @@ def grid_centers(X: Array, varies: Array, n_centers: int) -> Array:
     centers = np.tile(low, (len(places), 1))
     centers[:, varies] += places / (side - 1) * extent[varies]
     return centers
+
+
+def center_sample_size(n_centers: int) -> int:
+    """How many of the shuffled rows a clustering looks at."""
+    return max(_LEAST_SAMPLE, _ROWS_A_CENTER * n_centers)
+
+
+def place_centers(rows: Rows, input_map: InputMap, count: int, cluster: Clustering | None) -> Array:
+    """At most `count` distinct centres; the first rows, if there is nothing to `cluster`.
+
+    Where some merge, the rest are placed afresh, so that asking for their number gives these ones.
+    """
+    if cluster is None or count >= len(rows):
+        return rows.X[:count][distinct_centers(input_map(rows.X[:count]))]
+    sample = rows.head(center_sample_size(count))
+    means = cluster(sample, input_map(sample.X), count)
+    if len(kept := distinct_centers(means)) < count:
+        return place_centers(rows, input_map, len(kept), cluster)
+    return input_map.inverse(means)
