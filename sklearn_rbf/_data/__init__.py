@@ -18,6 +18,8 @@ Array: TypeAlias = NDArray[Any]
 
 # A column whose range is within a few roundings of its size holds no information.
 _ROUNDING = 8 * np.finfo(float).eps
+# A few repeats that disagree, among many heavy rows, say nothing about those.
+_OFTEN = 0.1
 
 
 class WithoutCaches:
@@ -52,17 +54,18 @@ class Rows:
     Y: Array  # (n, n_outputs): the weighted mean of the rows merged into each
     weight: Array  # (n,)
     scatter: Array  # (n, n_outputs): the weighted squared error that merging hid
+    readings: Array  # (n,): how many independent observations each is worth
     _: KW_ONLY
     population: Population | None = None  # if these rows are only a sample
 
     @classmethod
     def of(cls, X: Array, Y: Array, weight: Array) -> Self:
         """Rows as they came, neither merged nor shuffled."""
-        return cls(X, Y, weight, np.zeros(Y.shape))
+        return cls(X, Y, weight, np.zeros(Y.shape), np.ones(len(X)))
 
     @property
     def columns(self) -> tuple[Array, ...]:
-        return self.X, self.Y, self.weight, self.scatter
+        return self.X, self.Y, self.weight, self.scatter, self.readings
 
     def __len__(self) -> int:
         return len(self.X)
@@ -84,6 +87,17 @@ class Rows:
         """Weighted mean and standard deviation of each output; 1 for a constant one."""
         mean, deviation = moments(self.Y, self.weight)
         return mean, np.where(deviation > 0, deviation, 1.0)
+
+    @property
+    def copies(self) -> Array:
+        """The rows that each weight stands for; a million are as good as any more."""
+        return np.floor(self.weight.clip(1, 1e6))
+
+    @cached_property
+    def effective_count(self) -> float:
+        """The number of equally weighted observations that these are worth."""
+        share = self.weight / self.weight.sum()
+        return float(1 / (share @ (share / self.readings)))
 
     def standardized_outputs(self) -> Rows:
         mean, scale = self.y_moments
@@ -116,7 +130,25 @@ def prepare_rows(
     key = X if merge_outputs else np.hstack([X, Y])
     rank = row_ranks(key if kept.all() else key[kept])
     site[kept] = np.random.default_rng(seed).permutation(rank.max() + 1)[rank]
-    return merge_rows(Rows.of(X, Y, weight), site), site
+    rows = merge_rows(Rows.of(X, Y, weight), site)
+    if rows.scatter.any():
+        rows = replace(rows, readings=_count_readings(rows, site[kept], Y[kept], weight[kept]))
+    return rows, site
+
+
+def _count_readings(rows: Rows, site: Array, Y: Array, weight: Array) -> Array:
+    """Exact copies are weights, and count once, unless they are ties that came by chance.
+
+    That is so where y has few values, as classes and ratings do, and repeats often disagree.
+    """
+    value = row_ranks(Y)
+    _, first, reading = np.unique(site * len(Y) + value, return_index=True, return_inverse=True)
+    site, value = site[first], value[first]
+    distinct = 1 / np.bincount(site, (np.bincount(reading, weight) / rows.weight[site]) ** 2)
+    values_recur = np.mean(np.bincount(value)[value] > 1) > 0.5
+    if values_recur and np.sum(distinct > 1) >= _OFTEN * np.sum(rows.weight >= 2):
+        return np.maximum(distinct, rows.copies)
+    return distinct
 
 
 def joined(*parts: Rows) -> Rows:
@@ -140,7 +172,11 @@ def merge_rows(rows: Rows, site: Array) -> Rows:
     total = site_sums(weight)
     shift = site_sums(weight * offset) / total
     scatter = site_sums(weight * (offset - shift[site]) ** 2 + rows.scatter[kept])
-    return Rows(X, base + shift, total[:, 0], scatter)
+    # Rows that all agree are copies of one.
+    readings = np.where(
+        scatter.any(axis=1), np.bincount(site, rows.readings[kept]), rows.readings[first]
+    )
+    return Rows(X, base + shift, total[:, 0], scatter, readings)
 
 
 def row_ranks(key: Array) -> Array:

@@ -3,12 +3,13 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from functools import partial
 from numbers import Integral
 from typing import Any, ClassVar, Self, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator
+from sklearn.base import BaseEstimator, is_classifier
 from sklearn.utils import check_array, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
@@ -58,9 +59,15 @@ class RBFEstimator(BaseEstimator):
     def _train(self, rows: Rows, request: Request, job: Job) -> Fit:
         raise NotImplementedError
 
+    def _request(self) -> Request:
+        return Request.parse(**vars(self))
+
     def _trained(self, rows: Rows, job: Job) -> Fit:
-        request = Request.parse(**vars(self))
-        fit = self._train(rows, request, job)
+        request = self._request()
+        method = partial(self._train, request=request, job=job)
+        # A classifier's calibration is a choice, even where its penalty is given.
+        is_judged = request.alpha is None or is_classifier(self)
+        fit = job.fit(method, rows) if is_judged else method(rows)
         self._warn_about_spread(fit.network, rows)
         self._state = fit.state
         return fit

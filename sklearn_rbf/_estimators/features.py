@@ -21,7 +21,6 @@ from sklearn_rbf._methods.two_stage.placement import CENTER_RULES
 from sklearn_rbf._network import InputMap, SingleNetwork, Tail
 from sklearn_rbf._tuning.losses import SquaredLoss
 from sklearn_rbf._tuning.metric.fixed_maps import LEARNED_METRICS
-from sklearn_rbf._tuning.request import Request
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -92,7 +91,7 @@ class RBFFeatures(ClassNamePrefixFeaturesOutMixin, TransformerMixin, HiddenLayer
             check_magnitude(X=X)
             job, weight = self._job(SquaredLoss()), check_weights(sample_weight, len(X))
             rows = prepare_rows(X, self._targets(X, y), weight, job.seed)[0]
-            layer, shown = untuned_layer(rows, Request.parse(**vars(self)), job)
+            layer, shown = untuned_layer(rows, self._request(), job)
             # With no outputs, it serves to check queries and to describe the layer.
             bare = SingleNetwork(
                 layer, np.empty((len(layer), 0)), Tail.constant(False), np.empty((0, 0))

@@ -1,7 +1,6 @@
 """The network that passes through every point."""
 
 import warnings
-from dataclasses import replace
 
 import numpy as np
 
@@ -62,20 +61,23 @@ class RBFInterpolator(ExactRegressor, ExactParameters):
 
     _rules = {"solver": Rule(("auto", "direct", "patches"))}
 
+    def _request(self) -> Request:
+        return Request.parse(**vars(self), alpha=0.0)
+
     def _merge(self, rows: Rows, site: Array) -> tuple[Rows, Array]:
         # This refuses what is too large before the neighbour search.
-        choose_solver(rows, Request.parse(**vars(self), alpha=0.0), may_cap=False)
+        choose_solver(rows, self._request(), may_cap=False)
         rows, place = merge_near_repeats(rows)
         apart = np.sqrt(rows.scatter / rows.weight[:, None])
         if disagreeing := np.count_nonzero((apart > EXACT * rows.y_moments[1]).any(axis=1)):
             warnings.warn(
                 f"Repeated points disagree about y at {disagreeing:,} of {len(rows):,} places, so "
                 "the interpolant passes through their mean. If y is noisy, use RegularizedRBF.",
-                stacklevel=4,
+                stacklevel=5,
             )
         return rows, np.where(site < 0, -1, place[site])
 
     def _train(self, rows: Rows, request: Request, job: Job) -> Fit:
-        fit = fit_exact(rows, replace(request, alpha=0.0), job, may_cap=False)
+        fit = fit_exact(rows, request, job, may_cap=False)
         del fit.chosen["alpha"]
         return fit

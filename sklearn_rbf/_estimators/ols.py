@@ -52,7 +52,7 @@ class _OLS(RBFEstimator):
                 f"MSE of {curve[-1]:.3g}, and no other candidate lowers it. Raise goal, lower "
                 "spread or alpha, or leave goal=None to stop by validation.",
                 ConvergenceWarning,
-                stacklevel=4,
+                stacklevel=7,
             )
         return fit
 

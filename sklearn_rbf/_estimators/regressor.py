@@ -87,7 +87,7 @@ class StreamingRegressor(RBFRegressor):
                     f"y has {Y.shape[1]} outputs, but the earlier rows had "
                     f"{self.network_.n_outputs}. Give the same outputs, or start again with fit."
                 )
-            batch, request = Rows.of(X, Y, weight).take(weight > 0), Request.parse(**vars(self))
+            batch, request = Rows.of(X, Y, weight).take(weight > 0), self._request()
             self._state = self._continue(state, batch, request, self._job(SquaredLoss()))
             # Fewer rows than units may well miss most of them, however wide they are.
             if state is None and len(batch) >= (request.n_centers or request.max_centers or 1):

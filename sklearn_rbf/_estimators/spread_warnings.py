@@ -19,7 +19,7 @@ def warn_if_ignored(layer: HiddenLayer, name: str) -> None:
         warnings.warn(
             f"The {layer.kernel.name!r} kernel has no width, so {name} is ignored. Leave it as "
             "'auto', or choose a kernel such as 'gaussian'.",
-            stacklevel=5,
+            stacklevel=6,
         )
 
 
@@ -44,5 +44,5 @@ def warn_if_too_narrow(layer: HiddenLayer, X: Array) -> None:
         f"A spread of {spread:.3g} is so narrow that units do not reach other samples, which are "
         f"about {gap:.3g} away, so predictions between samples are nearly constant. Try a spread "
         f"near {3 * gap:.3g}, or 'auto'.",
-        stacklevel=5,
+        stacklevel=6,
     )

@@ -2,6 +2,7 @@
 
 from copy import copy
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -19,7 +20,7 @@ from sklearn_rbf._methods.transfer.correction import PROGRAMME_SOLVERS, fit_tran
 from sklearn_rbf._network import InputMap, PipelineNetwork, RBFNetwork, SumNetwork
 from sklearn_rbf._tuning.job import Fit
 from sklearn_rbf._tuning.losses import SquaredLoss
-from sklearn_rbf._tuning.request import Request
+from sklearn_rbf._tuning.request import is_auto
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -110,7 +111,8 @@ class TransferRBFRegressor(RBFRegressor):
         job = self._job(SquaredLoss())
         rows = prepare_rows(X, y.reshape(len(y), -1), weight, job.seed, merge_outputs=False)[0]
         inner = source.inner if isinstance(source, PipelineNetwork) else source
-        fit = fit_transfer(rows, Request.parse(**vars(self)), job, inner)
+        method = partial(fit_transfer, request=self._request(), job=job, source=inner)
+        fit = job.fit(method, rows) if is_auto(self.C) else method(rows)
         self._warn_about_spread(network := fit.network, rows)
         self._show(_correction(fit), fit.chosen, y.ndim == 1)
         if isinstance(source, PipelineNetwork):

@@ -93,8 +93,9 @@ def blend(rows: Rows, loss: Loss, members: list[Member]) -> Fit:
         for held, scale in zip(judged, scales)
     ]
     optimism, shares = np.array([member.optimism for member in members]), np.zeros(len(members))
-    for n_rows in sorted(set(map(len, judged)), reverse=True):
-        joining = np.array([len(held) == n_rows for held in judged])
+    sizes = np.array([len(np.unique(held.index)) for held in judged])
+    for n_rows in np.unique(sizes)[::-1]:
+        joining = sizes == n_rows
         last = judged[joining.argmax()]
         # Each row mixes the members: the blend so far, if there is one, and each that joins.
         mixes = np.vstack([shares, np.eye(len(members))[joining]])[int(not shares.any()) :]
@@ -103,7 +104,7 @@ def blend(rows: Rows, loss: Loss, members: list[Member]) -> Fit:
             mixes[:, present], [judged[i].within(last.index).outputs for i in present], 1
         )
         # Optimism is spread over all the rows that were tuned on.
-        own = _shares(last.rows, loss, outputs, mixes @ optimism * len(set(last.index)) / len(rows))
+        own = _shares(last.rows, loss, outputs, mixes @ optimism * n_rows / len(rows))
         shares, blended = own @ mixes, replace(last, outputs=np.tensordot(own, outputs, 1))
     kept = np.flatnonzero(shares)
     factors = np.repeat((shares * scales)[kept, None], rows.Y.shape[1], axis=1)
@@ -118,7 +119,7 @@ def blend(rows: Rows, loss: Loss, members: list[Member]) -> Fit:
 def _shares(rows: Rows, loss: Loss, outputs: Array, optimism: Array) -> Array:
     """Shares that sum to one, for (n_members, n_rows, n_outputs) out-of-sample outputs."""
     weight = rows.weight / rows.weight.sum()
-    evenness, cost = _EVENNESS * (weight @ weight), optimism * (weight @ weight)
+    evenness, cost = _EVENNESS / rows.effective_count, optimism / rows.effective_count
     differences = outputs - outputs[0]  # so that y's level costs no digits
 
     def objective(logits: Array) -> tuple[float, Array]:

@@ -98,6 +98,7 @@ class _Others:
         mass = np.maximum(rows.weight / rows.weight.max(), 1e-10)[:, None]
         self._sums = np.hstack([mass * (rows.Y - mean) / scale, mass]).astype(precision)
         self._q = np.empty((len(self.queries), len(rows)), precision)
+        self._offsets = np.zeros(len(self.queries))
         self._nearest = np.concatenate(thread_map(self._measure, self._blocks(16 * _BLOCK)))
 
     def left_out(self, spread: float) -> LeftOut:
@@ -118,14 +119,18 @@ class _Others:
         averages = mean + scale * totals[:, :-1] / np.where(reached, totals[:, -1:], 1.0)
         averages = np.clip(averages, self.rows.Y.min(axis=0), self.rows.Y.max(axis=0))
         averages = np.where(reached, averages, self.rows.Y[self._nearest])
-        return LeftOut(self.queries.Y - averages, np.zeros(len(averages)))
+        # The rows' activations were all divided by the nearest one's.
+        own = self._sums[: len(averages), -1] * self._units.value_at(np.zeros(1))
+        others = totals[:, -1] * np.exp(-self._offsets * factor)
+        return LeftOut(self.queries.Y - averages, own / (own + others))
 
     def _measure(self, block: slice) -> Array:
         q = self._units.geometry.distances(self._units.centers[block])
         np.fill_diagonal(q[:, block.start :], np.inf)
         nearest = q.argmin(axis=1)
         if self._formula.exponential:
-            q -= q[np.arange(len(q)), nearest, None]
+            self._offsets[block] = np.minimum(q[np.arange(len(q)), nearest], 1e20)
+            q -= self._offsets[block, None]
         np.fill_diagonal(q[:, block.start :], 0.0)
         np.clip(q, 0.0, 1e20, out=self._q[block])
         return nearest

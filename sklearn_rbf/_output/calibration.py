@@ -16,7 +16,7 @@ _NEWTON_STEPS = 30
 
 def soft_targets(rows: Rows) -> Array:
     """Class shares with half a row's worth of doubt, so that a clean split is not certain."""
-    doubt = 0.5 / (len(rows) + 1)
+    doubt = 0.5 / (rows.readings.sum() + 1)
     return rows.Y * (1 - doubt) + doubt / rows.Y.shape[1]
 
 
@@ -53,7 +53,7 @@ def fit_head(rows: Rows, held_out: Array) -> Head:
     start = fit_sharpness(scores, targets, share)[0]
     if start * _size(scores) < 2 * _LEAST_SHARPNESS:  # no skill: only class sizes are known
         return Head(start, np.log(share @ targets))
-    precision = 1 / (len(rows) * _BIAS_PRIOR**2)
+    precision = 1 / (rows.readings.sum() * _BIAS_PRIOR**2)
 
     def loss(point: Array) -> tuple[float, Array]:
         bias = point[1:]

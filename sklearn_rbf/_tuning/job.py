@@ -1,7 +1,10 @@
 """What a training routine is given, and what it returns."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import Any, Self, TypedDict, TypeVar
 
 import numpy as np
@@ -26,6 +29,16 @@ class Job:
 
     def validation(self, rows: Rows) -> Validation:
         return Validation(rows, self.loss)
+
+    def fit(self, method: Callable[[Rows], Fit], rows: Rows) -> Fit:
+        """The method's fit, or a second one if validation finds that copies should count."""
+        fit, validation = method(rows), self.validation(rows)
+        held_out = cache(fit.held_out)
+        if (recounted := validation.recounted(held_out)) is not None:
+            rival = method(recounted)
+            if not validation.suffers_from(rival.held_out(), held_out()):
+                return rival
+        return replace(fit, held_out=held_out)
 
     @property
     def quiet(self) -> Self:

@@ -27,6 +27,10 @@ class Loss(ABC):
     def nats(self, mean_loss: float) -> tuple[float, float]:
         """The negative log-likelihood a row that a mean loss stands for, and its derivative."""
 
+    @abstractmethod
+    def readings(self, rows: Rows) -> tuple[Array, Array, Array]:
+        """Observations with each row's mean and scatter: their row, Y and share of the row."""
+
     def information(self, mean_loss: float) -> float:
         """About how many parameters each row can still pin down, at this mean loss."""
         return 1.0
@@ -51,6 +55,11 @@ class SquaredLoss(Loss):
     def nats(self, mean_loss: float) -> tuple[float, float]:
         return 0.5 * float(np.log(mean_loss + _EXACT)), 0.5 / (mean_loss + _EXACT)
 
+    def readings(self, rows: Rows) -> tuple[Array, Array, Array]:
+        deviation = np.sqrt(rows.scatter / rows.weight[:, None])
+        Y = np.vstack([rows.Y - deviation, rows.Y + deviation])
+        return np.tile(np.arange(len(rows)), 2), Y, np.full(len(Y), 0.5)
+
     def output_units(self, rows: Rows) -> tuple[Array, Array]:
         return rows.y_moments
 
@@ -65,6 +74,10 @@ class LogLoss(Loss):
 
     def nats(self, mean_loss: float) -> tuple[float, float]:
         return mean_loss, 1.0
+
+    def readings(self, rows: Rows) -> tuple[Array, Array, Array]:
+        row, label = np.nonzero(rows.Y > 1e-6)
+        return row, 1.0 * (label[:, None] == np.arange(rows.Y.shape[1])), rows.Y[row, label]
 
     def output_scale(self, rows: Rows, outputs: Array) -> float:
         share = rows.weight / rows.weight.sum()

@@ -41,12 +41,15 @@ def search_maps(
     start: float,
     *,
     is_free: bool,
+    finest: float | None = None,
     margin: float = budget.CHANCE,
     bounds: tuple[float, float] = (0, np.inf),
 ) -> Trial[Detail]:
     """The best of the maps, which are listed simplest first, and the best scale if that is free.
 
     The scale is relative to the mapped data, so one map's best is a good start for the next.
+    Detail that units miss looks like noise from anywhere near the start, so the `finest` scale
+    that makes sense is tried too.
     """
     attempt = cache(attempt)
 
@@ -58,6 +61,13 @@ def search_maps(
     for input_map in job.steps(maps[::-1], "Tuning"):
         if best is None:
             best = walk(input_map, start)
+            if (
+                is_free
+                and finest
+                and finest < best.scale / 3
+                and attempt(input_map, finest).beats(best, 20 * budget.WORTH_IT)
+            ):
+                best = walk(input_map, finest)
         elif not best.beats(attempt(input_map, best.scale), 3 * budget.WORTH_IT):
             best = best_trial([walk(input_map, best.scale), best], budget.WORTH_IT)
     assert best is not None

@@ -1,14 +1,30 @@
-"""The one judge: which rows are held out to test a choice, and what their outputs are worth."""
+"""The one judge: which rows are held out to test a choice, and what their outputs are worth.
 
+A site with one reading is left out whole. Where a site has several, a query is more likely to be
+another reading there than a new site, so each is mostly left out alone. Their scatter is then the
+floor of the loss, and a model that misses the site's mean by more is seen to be too smooth.
+"""
+
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Self
+from functools import cached_property
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from sklearn_rbf._data import Array, Rows
 from sklearn_rbf._output.holdout import LeftOut
+from sklearn_rbf._tuning import budget
 from sklearn_rbf._tuning.blocks import local_blocks, rows_that_cover
 from sklearn_rbf._tuning.losses import Loss
+
+# A site of n readings is left out whole with n to the minus this of its weight: enough to settle
+# what happens between sites, and too little to pay for missing them.
+_WHOLE_SITE = 1.5
+# Validation cannot tell two models apart by fewer nats than this.
+_UNCLEAR = 3.0
+# Columns of no more values than this are levels, which queries will have too.
+_MOST_LEVELS = 32
 
 
 @dataclass(frozen=True, eq=False)
@@ -17,7 +33,7 @@ class HeldOut:
 
     rows: Rows
     outputs: Array
-    index: Array  # the prepared row that each stands for
+    index: Array  # the prepared row that each stands for; its first is the site as a whole
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -29,16 +45,37 @@ class HeldOut:
         )
 
 
+class _Judged(NamedTuple):
+    """Sites and single readings, in the order of their sites."""
+
+    rows: Rows
+    site: Array
+    part: Array  # a reading's share of its site's weight; 0 for the site as a whole
+
+
 @dataclass(frozen=True, eq=False)
 class Validation:
-    """Each site is left out in turn."""
+    """Judges fits to these rows by this loss."""
 
     rows: Rows
     loss: Loss
 
     def held_out(self, left: LeftOut) -> HeldOut:
         """From a linear fit's closed form for these rows."""
-        return HeldOut(self.rows, self.rows.Y - left.residuals, np.arange(len(self.rows)))
+        if self._judged is None:
+            return HeldOut(self.rows, self.rows.Y - left.residuals, np.arange(len(self.rows)))
+        return HeldOut(
+            self._judged.rows, self._judged.rows.Y - self._residuals(left)[0], self._judged.site
+        )
+
+    def pull_back(self, left: LeftOut, to_outputs: Array) -> LeftOut:
+        """From a gradient with respect to the held-out outputs, that with respect to `left`."""
+        if self._judged is None:
+            return LeftOut(-to_outputs, np.zeros(len(self.rows)))
+        _, by_residual, by_leverage = self._residuals(left)
+        both = -np.column_stack([to_outputs * by_residual, (to_outputs * by_leverage).sum(axis=1)])
+        sums = np.add.reduceat(both, np.flatnonzero(np.diff(self._judged.site, prepend=-1)))
+        return LeftOut(sums[:, :-1], sums[:, -1])
 
     def score(self, left: LeftOut) -> float:
         held = self.held_out(left)
@@ -51,7 +88,52 @@ class Validation:
     def of_folds(self, folds: list[Array], outputs: Array) -> HeldOut:
         """From the outputs at each fold in turn, by a fit that did not see it."""
         index = np.concatenate(folds)
-        return HeldOut(self.rows.take(index), outputs, index)
+        rows = self.rows.take(index)
+        held = replace(self, rows=rows).held_out(LeftOut(rows.Y - outputs, np.zeros(len(rows))))
+        return replace(held, index=index[held.index])
+
+    @property
+    def knows_noise(self) -> bool:
+        """Whether repeats are so common that folds of whole sites are no fair test."""
+        return bool(self.rows.readings.sum() >= 2 * len(self.rows))
+
+    def is_too_smooth(self, fitted: Array) -> bool:
+        """Whether fitted means miss these rows by more than their scatter explains (Morozov)."""
+        if not self.knows_noise:
+            return False
+        rows, scale = self.rows, self.rows.y_moments[1]
+        noise = (rows.scatter / scale**2).sum() / (rows.readings - 1).sum()
+        misfit = (rows.weight @ ((rows.Y - fitted) / scale) ** 2).sum() / len(rows)
+        return bool(misfit > noise + budget.TIE * rows.weight.mean())
+
+    def recounted(self, held_out: Callable[[], HeldOut]) -> Rows | None:
+        """The rows with copies counted as readings, if most are copies and the fit shows no skill.
+
+        Copies say nothing about noise. But where no site predicts another, a fit loses nothing
+        elsewhere by meeting each of them.
+        """
+        rows = self.rows
+        if np.median(rows.weight / rows.readings) < 2:
+            return None
+        held = held_out()
+        if self._is_clearly_better(held, replace(held, outputs=held.outputs * np.nan)):
+            return None
+        return replace(rows, readings=np.maximum(rows.readings, rows.copies))
+
+    def suffers_from(self, rival: HeldOut, first: HeldOut) -> bool:
+        """Whether the rival is clearly worse at new sites, and queries may well be new sites."""
+        is_coded = all(len(np.unique(column)) <= _MOST_LEVELS for column in self.rows.X.T)
+        return not is_coded and self._is_clearly_better(first, rival)
+
+    def _is_clearly_better(self, first: HeldOut, second: HeldOut) -> bool:
+        """At new sites."""
+
+        def nats(held: HeldOut) -> float:
+            site, place = np.unique(held.index, return_index=True)
+            rows = replace(self.rows.take(site), readings=np.ones(len(site)))
+            return rows.effective_count * self.loss.nats(self.loss(rows, held.outputs[place]))[0]
+
+        return nats(first) + _UNCLEAR < nats(second)
 
     def blocks(self, Z: Array, size: int, max_rows: int) -> list[Array]:
         """Sets of rows, each to be validated by a network of its own. `Z` are their points."""
@@ -60,3 +142,36 @@ class Validation:
     def spanning(self, Z: Array) -> int:
         """How many of the rows to validate on, so that it must cross the gaps that queries meet."""
         return rows_that_cover(Z)
+
+    @cached_property
+    def _judged(self) -> _Judged | None:
+        rows, repeated = self.rows, np.flatnonzero(self.rows.readings > 1)
+        if not len(repeated):
+            return None
+        own, Y, share = self.loss.readings(rows.take(repeated))
+        own, whole = repeated[own], rows.readings**-_WHOLE_SITE
+        order = np.argsort(site := np.r_[: len(rows), own], kind="stable")
+        share, part = (
+            np.r_[whole, share * (1 - whole[own])],
+            np.r_[0 * whole, 1 / rows.readings[own]],
+        )
+        site, share, Y = site[order], share[order] + 1e-100, np.vstack([rows.Y, Y])[order]
+        judged = Rows(
+            rows.X[site, :0], Y, rows.weight[site] * share, 0 * Y, rows.readings[site] * share
+        )
+        return _Judged(judged, site, part[order])
+
+    def _residuals(self, left: LeftOut) -> tuple[Array, Array, Array]:
+        """Of the judged rows, with their derivatives by their site's residual and leverage."""
+        assert self._judged is not None
+        rows, site, part = self._judged
+        is_reading, part = part[:, None] > 0, part[:, None]
+        missed = np.where(is_reading, np.nan_to_num(left.residuals[site]), left.residuals[site])
+        leverage = is_reading * left.leverage[site, None].clip(0, 1)
+        stretch = 1 / np.maximum(1 - part * leverage, 1e-9)
+        residuals = (rows.Y - self.rows.Y[site] + (1 - leverage) * missed) * stretch
+        return (
+            residuals,
+            (1 - leverage) * stretch,
+            is_reading * (part * residuals - missed) * stretch,
+        )

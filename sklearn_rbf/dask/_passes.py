@@ -126,7 +126,7 @@ def _checked_rows(X: Any, y: Any, weight: Any) -> Rows:
         check_magnitude(X=X, y=y)
     weight = check_weights(weight, len(X)) if np.any(weight) else np.zeros(len(X))
     Y = y[:, None] if y.ndim == 1 else y
-    return Rows(X, Y, weight, np.broadcast_to(0.0, Y.shape))
+    return Rows.of(X, Y, weight)
 
 
 def _weighted(rows: Rows) -> Rows:

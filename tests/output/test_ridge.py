@@ -19,7 +19,7 @@ from tests.helpers import QUERIES, rmse, surface
 def make_rows(rng, count, noise=0.1):
     X = rng.random((count, 2))
     Y = np.column_stack([surface(X), 50 + X[:, 0] ** 2]) + noise * rng.normal(size=(count, 2))
-    return Rows(X, Y, rng.uniform(0.5, 4, count), np.zeros(Y.shape))
+    return Rows.of(X, Y, rng.uniform(0.5, 4, count))
 
 
 def make_layer(centers, spread=0.3, kernel="gaussian"):
@@ -99,7 +99,7 @@ def test_leave_one_out_equals_refits(rng, degree, smooth):
 def test_a_tail_with_dependent_terms_is_solved(rng):
     angle = rng.random(60) * 2 * np.pi
     X = np.column_stack([np.cos(angle), np.sin(angle)])  # x**2 + y**2 repeats the bias
-    rows, layer = Rows(X, surface(X)[:, None], np.ones(60), np.zeros((60, 1))), make_layer(X[:9])
+    rows, layer = Rows.of(X, surface(X)[:, None], np.ones(60)), make_layer(X[:9])
     tail = Tail.spanning(X, 2)
     A = np.hstack([tail.matrix(X), layer.activations(X)])
     expected = A @ np.linalg.lstsq(A, rows.Y)[0]

@@ -19,7 +19,9 @@ from tests.helpers import finite_differences, rmse, surface
 def test_gradients_of_the_score_equal_finite_differences(rng, loss, name):
     X = rng.normal(size=(50, 3))
     Y = np.eye(3)[(X + 0.5 * rng.normal(size=X.shape)).argmax(axis=1)]
-    rows = Rows(X, Y, rng.uniform(0.5, 2, 50), np.zeros(Y.shape))
+    Y[:20] = rng.dirichlet(np.ones(3), 20)  # repeated sites
+    weight, readings = rng.uniform(0.5, 2, 50), np.r_[rng.uniform(2, 5, 20), np.ones(30)]
+    rows = Rows(X, Y, weight, weight[:, None] * Y * (1 - Y), readings)
     scorer = BlockScorer(rows, [slice(0, 22), slice(22, 50)], Job(loss), 0.3, interpolates=False)
     shape = LearnedMap(np.zeros(3))
     for group in ("scales", "ranking", "slopes", "mixing"):

@@ -129,21 +129,25 @@ class Growing:
         novel, gaps = self._novel(recent.Z, missed)
         if not novel:
             return self
-        policy, places = self.policy, recent.Z[novel]
-        spreads = policy.overlap * gaps if policy.overlap else np.full(len(novel), policy.extent)
-        units = Units(policy.kernel, places, spreads)
+        grown, count = self.with_units(recent.X[novel], recent.Z[novel], gaps), len(novel)
+        units = Units(self.policy.kernel, grown.places[-count:], grown.spreads[-count:])
         new = units.activations(recent.Z)
         # The old centres stand for the places that the stream has been to before the recent rows.
         anchors = np.vstack([H, self.columns(self.places)])
         wanted = anchors.T @ np.vstack([new, units.activations(self.places)])
         mix = np.linalg.solve(penalised(anchors.T @ anchors, _MIX_PENALTY * len(anchors)), wanted)
+        return replace(grown, memory=self.memory.with_columns(mix, H, new, recent.Y, recent.weight))
+
+    def with_units(self, centers: Array, places: Array, gaps: Array) -> Growing:
+        """More units, of which the memory and the weights know nothing yet."""
+        policy = self.policy
+        spreads = policy.overlap * gaps if policy.overlap else np.full(len(gaps), policy.extent)
         return replace(
             self,
-            centers=np.vstack([self.centers, recent.X[novel]]),
+            centers=np.vstack([self.centers, centers]),
             places=np.vstack([self.places, places]),
             spreads=np.r_[self.spreads, spreads],
-            births=np.r_[self.births, np.full(len(novel), self.n_rows)],
-            memory=self.memory.with_columns(mix, H, new, recent.Y, recent.weight),
+            births=np.r_[self.births, np.full(len(gaps), self.n_rows)],
         )
 
     def _novel(self, Z: Array, missed: Array) -> tuple[list[int], Array]:

@@ -7,6 +7,8 @@ import numpy as np
 
 from sklearn_rbf._compute.threads import row_blocks, serial_blas
 from sklearn_rbf._data import Rows, joined
+from sklearn_rbf._hidden.lengths import spacing
+from sklearn_rbf._hidden.nearest import distances_between
 from sklearn_rbf._methods.allocation.fading_sums import FadingSums
 from sklearn_rbf._methods.allocation.growth import Growing
 from sklearn_rbf._methods.allocation.stream import USUAL_OVERLAP, Scales, Stream, horizons_of
@@ -31,7 +33,7 @@ def fit_allocating(rows: Rows, request: Request, job: Job) -> Fit:
         input_map, overlap = _choose(rows, request, job)
         scales = Scales.of(rows, input_map)
         state = _placed(rows, request, job, scales, overlap)
-        memory = FadingSums.empty(state.memory.horizons, *state.weights.shape[1:])
+        memory = FadingSums.empty(state.memory.horizons, 1 + len(state.places), rows.Y.shape[1])
         for block in row_blocks(len(rows), _LONGEST_STEP):
             samples = scales.samples(rows.take(block))
             memory = memory.with_rows(state.columns(samples.Z), samples.Y, samples.weight)
@@ -39,7 +41,9 @@ def fit_allocating(rows: Rows, request: Request, job: Job) -> Fit:
     settled = replace(
         state,
         memory=memory.forgetting(horizons, len(rows)),
-        weights=state.weights.repeat(len(horizons), axis=0),
+        weights=memory.solve(state.alpha, memory.products[0, :0], np.empty(0))[0].repeat(
+            len(horizons), axis=0
+        ),
         errors=state.errors.repeat(len(horizons)),
     )
     fit = RidgeFitter(rows, job, scales.layer(state), Tail.constant()).fit()
@@ -51,6 +55,7 @@ def fit_allocating(rows: Rows, request: Request, job: Job) -> Fit:
 
 def _placed(rows: Rows, request: Request, job: Job, scales: Scales, overlap: float) -> Growing:
     state = scales.start(rows.head(budget.TRIAL_ROWS), request, overlap, np.array([np.inf]))
+    sites = rows.head(budget.SCORED_ROWS)
     if len(rows) < budget.TRIAL_ROWS:
         rows = joined(*[rows] * min(_MOST_PASSES, -(-budget.TRIAL_ROWS // len(rows))))
     stops = [0]
@@ -60,6 +65,27 @@ def _placed(rows: Rows, request: Request, job: Job, scales: Scales, overlap: flo
     for start, stop in job.steps(list(pairwise(stops)), "Placing units"):
         recent = rows.take(slice(max(stop - budget.TRIAL_ROWS, 0), stop))
         state = state.step(scales.samples(recent), stop - start)
+    return _completed(sites, job, scales, state) if job.validation(sites).knows_noise else state
+
+
+def _completed(rows: Rows, job: Job, scales: Scales, state: Growing) -> Growing:
+    """Growth takes unrelated sites for noise. While repeats deny that, the worst get units."""
+    while room := min(state.policy.max_units - len(state.places), max(4, len(state.places))):
+        fitted = (
+            RidgeFitter(rows, job.quiet, scales.layer(state), Tail.constant())
+            .fit()
+            .network.evaluate(rows.X)
+        )
+        Z = scales.input_map(rows.X)
+        gaps = distances_between(Z, state.places, state.policy.kernel.formula.norm).min(axis=1)
+        misses = (((rows.Y - fitted) / scales.scale) ** 2).sum(axis=1) * rows.weight
+        new = np.argsort(-misses.astype(np.float32), kind="stable")
+        new = new[gaps[new] > 1e-6 * state.policy.extent][:room]
+        if not len(new) or not job.validation(rows).is_too_smooth(fitted):
+            break
+        state = state.with_units(
+            rows.X[new], Z[new], np.full(len(new), min(spacing(Z), gaps[new].max()))
+        )
     return state
 
 

@@ -15,6 +15,7 @@ from sklearn_rbf._compute.threads import row_blocks
 from sklearn_rbf._data import Array, Rows
 from sklearn_rbf._methods.gradient.adam import schedule
 from sklearn_rbf._methods.gradient.learner import Learner
+from sklearn_rbf._tuning import budget
 from sklearn_rbf._tuning.job import Job
 from sklearn_rbf._tuning.validation import HeldOut, Validation
 
@@ -90,6 +91,10 @@ class Descent:
         validation, pools = self._job.validation(self._rows), self._pools(course.folds)
         rates = 1 - np.arange(self._search_steps) / course.n_steps
         size = int(np.clip(len(rates) // _CHECKS, _LEAST_ROUND, 4 * _MOST_ROUND))
+        # Whatever the folds say, descent goes on until it fits repeats within their scatter.
+        trained = np.delete(np.arange(len(self._rows)), course.folds[0])[: budget.TRIAL_ROWS]
+        seen = self._job.validation(self._rows.take(trained))
+        is_early = seen.knows_noise
         least, kept, best = np.inf, 0, [adam.average.copy() for adam in optimizers]
 
         for steps in self._job.steps(row_blocks(len(rates), size), self._label):
@@ -102,7 +107,9 @@ class Descent:
                 break
             held = validation.of_folds(course.folds, outputs)
             loss = self._job.loss(held.rows, held.outputs)
-            if loss <= least * (1 + _NOISE / np.sqrt(len(held))):
+            if is_early or loss <= least * (1 + _NOISE / np.sqrt(len(held))):
+                is_early = is_early and seen.is_too_smooth(self._learner.means(trained))
+                least = np.inf if is_early else least
                 least, kept, self.held_out = min(loss, least), steps.stop, held
                 best = [adam.average.copy() for adam in optimizers]
             elif steps.stop > 1.5 * kept + 0.1 * course.n_steps:
@@ -180,9 +187,10 @@ def batch_size(n_rows: int) -> int:
     return min(n_rows, 64 if n_rows < 16_000 else 128)
 
 
-def count_steps(n_rows: int, effort: float) -> int:
-    per_epoch = n_rows / batch_size(n_rows)
-    steps = np.clip(_EPOCHS * per_epoch, min(_STEPS, _MOST_EPOCHS * per_epoch), _MOST_STEPS)
+def count_steps(rows: Rows, effort: float) -> int:
+    size = batch_size(len(rows))
+    least = min(_STEPS, _MOST_EPOCHS * rows.readings.sum() / batch_size(int(rows.readings.sum())))
+    steps = np.clip(_EPOCHS * len(rows) / size, least, _MOST_STEPS)
     return max(1, round(np.sqrt(effort) * steps))
 
 

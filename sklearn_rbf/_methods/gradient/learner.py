@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from scipy.special import softmax
 
 from sklearn_rbf._compute.kernel import Kernel
 from sklearn_rbf._compute.threads import thread_map
@@ -61,6 +62,11 @@ class Learner:
         """The mean output of some members, under the averaged parameters."""
         values = self.adam.average[members]
         return self.committee.outputs(values, self.inputs.at(index)).mean(axis=0, dtype=float)
+
+    def means(self, index: Array) -> Array:
+        """What the first member expects Y to be."""
+        outputs = self.outputs(index, slice(1))
+        return softmax(outputs, axis=1) if self.committee.logits else outputs
 
     def sensitivities(self, index: slice, rng: np.random.Generator) -> Array:
         """The root mean square slope of the outputs along each coordinate, at some rows."""

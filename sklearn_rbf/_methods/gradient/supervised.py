@@ -31,7 +31,7 @@ from sklearn_rbf._methods.gradient.learner import (
     network_of,
     parts_of,
 )
-from sklearn_rbf._network import InputMap, SingleNetwork
+from sklearn_rbf._network import Head, InputMap, SingleNetwork
 from sklearn_rbf._tuning import budget
 from sklearn_rbf._tuning.job import Fit, Job
 from sklearn_rbf._tuning.losses import SquaredLoss
@@ -75,10 +75,10 @@ def fit_gradient(
     returned network has been. Under log loss the outputs are logits.
     """
     n, per_epoch = len(rows), len(rows) / batch_size(len(rows))
-    n_units = min(request.n_centers or count_units(n, request.effort), n)
+    n_units = min(request.n_centers or count_units(int(rows.readings.sum()), request.effort), n)
     n_members = count_members(n, n_units) if start is None else 1
     n_steps = (
-        int(request.max_iter * per_epoch) if request.max_iter else count_steps(n, request.effort)
+        int(request.max_iter * per_epoch) if request.max_iter else count_steps(rows, request.effort)
     )
     validation = job.validation(rows)
     course = plan_course(validation, n_members, n_steps, n_held_out, request.early_stopping)
@@ -115,7 +115,9 @@ def fit_gradient(
         own = replace(held.rows, Y=mean + scale * held.rows.Y)
         return HeldOut(own, mean + scale * held.outputs, held.index)
 
-    return Fit(network, {"loss_curve": curve, "n_iter": len(curve)}, held_out)
+    # Folds of whole repeated sites cannot correct the network's own probabilities.
+    head = Head(1.0, np.zeros(rows.Y.shape[1])) if validation.knows_noise else None
+    return Fit(network, {"loss_curve": curve, "n_iter": len(curve)}, held_out, head=head)
 
 
 def _learn_map(rows: Rows, request: Request, job: Job, course: Course) -> InputMap:
@@ -171,7 +173,7 @@ def _descend(
 def _refitted(rows: Rows, job: Job, network: SingleNetwork, losses: Array) -> SingleNetwork:
     """The network with least-squares weights, where those are clearly better than descent's."""
     layer = network.layer
-    cheap = len(rows) * len(layer) ** 2 < _CHEAP_REFIT
+    cheap = len(rows) * len(layer) ** 2 < _CHEAP_REFIT or job.validation(rows).knows_noise
     if layer.kernel.formula.decays and not cheap and losses[-20:].mean() > _NEARLY_EXACT:
         return network
     fitter = RidgeFitter(

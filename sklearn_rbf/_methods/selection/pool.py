@@ -77,8 +77,9 @@ class Selection:
     ) -> Iterator[HeldOut]:
         """For each size, or the whole. Clipped, so that no row of high leverage dominates."""
         validation, (low, high) = self._validation, self._bounds
-        Y = validation.rows.Y
-        for left in fits.left_out(sizes or [len(fits)], len(Y), optimism):
+        # A pick that follows a site's mean follows each of its readings less.
+        Y, optimisms = validation.rows.Y, optimism / validation.rows.readings
+        for left in fits.left_out(sizes or [len(fits)], len(Y), optimisms):
             residuals = np.minimum(np.maximum(self.scale * left.residuals, Y - high), Y - low)
             yield validation.held_out(LeftOut(residuals, left.leverage))
 

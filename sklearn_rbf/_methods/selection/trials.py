@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from sklearn_rbf._compute.threads import serial_blas
-from sklearn_rbf._hidden.lengths import extent
+from sklearn_rbf._hidden.lengths import extent, spacing
 from sklearn_rbf._methods.selection.forward import PICKED, Stop, best_size
 from sklearn_rbf._methods.selection.pool import Selection
 from sklearn_rbf._methods.selection.refinement import resize
@@ -36,7 +36,11 @@ def choose_setting(task: Selection, request: Request, stop: Stop) -> Setting:
     if len(maps) == 1 and not is_free and request.alpha is not None:
         return trials.setting(maps[0], 1.0)
     with serial_blas():  # the products are small, and threads would only wait for each other
-        return search_maps(trials.attempt, maps, task.job, 1.0, is_free=is_free).detail
+        Z, norm = sample.mapped(maps[-1])[:_UNITS], request.kernel.formula.norm
+        finest = 1.5 * spacing(Z, norm, rank=2) / extent(Z, norm)
+        return search_maps(
+            trials.attempt, maps, task.job, 1.0, is_free=is_free, finest=finest
+        ).detail
 
 
 class _Trials:

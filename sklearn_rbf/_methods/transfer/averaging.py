@@ -39,6 +39,7 @@ class Observed:
     f: Array
     weight: Array  # of mean one
     kept: Array
+    readings: Array
     fit_intercept: bool
     gain: float | None
     max_gain: float
@@ -47,7 +48,7 @@ class Observed:
 
     def spectrum(self, K: Array) -> Spectrum:
         weight = np.where(self.kept, self.weight, _NEGLIGIBLE)
-        return Spectrum(K, weight, self.kept, self.fit_intercept)
+        return Spectrum(K, weight, self.kept * self.readings, self.fit_intercept)
 
     def believe(self, spectrum: Spectrum, gain: float | None) -> Belief:
         y, f = (self.y, self.f) if gain is None else (self.y - gain * self.f, None)

@@ -46,6 +46,7 @@ class Planner:
     def __init__(self, rows: Rows, request: Request, job: Job, source: RBFNetwork | None) -> None:
         self.rows, self.request, self.job, self.source = rows, request, job, source
         self.sample = rows.head(TUNING_ROWS)
+        self._sites = prepare_rows(rows.X, rows.Y, rows.weight, job.seed)[0]
         self.source_outputs = np.zeros(rows.Y.shape) if source is None else source.evaluate(rows.X)
         self._plain = None if source is None else source_units(source, job)
 
@@ -110,6 +111,7 @@ class Planner:
             f=(f / scale).clip(-_LARGEST, _LARGEST),
             weight=self.sample.weight / unit,
             kept=kept,
+            readings=self.sample.readings,
             fit_intercept=self.request.fit_intercept,
             gain=given.rho,
             max_gain=np.inf if _is_free(given) else 1.0,
@@ -155,14 +157,14 @@ class Planner:
     def _added(self, input_map: InputMap) -> Family:
         kernel = _ROUGH if self.request.chooses_kernel else self.request.kernel
         count = self.request.n_centers or TUNING_ROWS
-        return target_units(self.rows, self.job, input_map, kernel, count, smooth=True)
+        return target_units(self._sites, self.job, input_map, kernel, count, smooth=True)
 
     def _plain_target_units(self) -> Family:
         count = self.request.n_centers or min(int(3 * np.sqrt(len(self.rows))), TUNING_ROWS)
         metric = "standardized" if self.request.metric is None else self.request.metric
         input_map = candidate_maps(self.rows, self.job, metric)[0]
         return target_units(
-            self.rows, self.job, input_map, self.request.kernel, count, smooth=False
+            self._sites, self.job, input_map, self.request.kernel, count, smooth=False
         )
 
 

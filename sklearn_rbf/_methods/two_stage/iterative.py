@@ -4,6 +4,7 @@ from dataclasses import replace
 from functools import cache, partial
 
 import numpy as np
+from scipy.special import softmax
 
 from sklearn_rbf._data import Rows
 from sklearn_rbf._network import Head, HiddenLayer, SingleNetwork, Tail
@@ -94,8 +95,13 @@ def fit_logistic(rows: Rows, request: Request, job: Job, layer: HiddenLayer, tai
     if alpha is None:
         start = _OF_RIDGE * RidgeFitter(sample, job.quiet, layer, tail).trial().detail
         alpha = search_scale(attempt, start, step=8.0, max_steps=3, margin=budget.CHANCE).scale
-    network, curve = SoftmaxUnits(rows, layer, tail).fit(alpha, max_iter)
-    # Too few rows cannot correct the units' own probabilities.
-    head = Head(1.0, np.zeros(rows.Y.shape[1])) if len(rows) < _FOLDS**2 else None
+    units = SoftmaxUnits(rows, layer, tail)
+    network, curve = units.fit(alpha, max_iter)
+    for _ in range(8 * (request.alpha is None)):
+        if validation.is_too_smooth(softmax(network.evaluate(sample.X), axis=1)):
+            network, curve = units.fit(alpha := alpha / 8, max_iter)
+    # Folds of few rows, or of whole repeated sites, cannot correct the units' own probabilities.
+    is_calibrated = len(rows) < _FOLDS**2 or validation.knows_noise
+    head = Head(1.0, np.zeros(rows.Y.shape[1])) if is_calibrated else None
     chosen: Chosen = {"alpha": alpha, "loss_curve": curve, "n_iter": len(curve)}
     return Fit(network, chosen, partial(held_out, alpha), head=head)

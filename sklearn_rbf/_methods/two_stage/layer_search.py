@@ -41,10 +41,11 @@ _UNTUNED_WIDTH, _NORMALIZED_WIDTH = 2.5, 1.0
 _MOST_FEATURES = 300
 
 
-def most_centers(n_rows: int) -> int:
-    """The most centres that "auto" uses: clusters of two rows at least, unless rows are few."""
-    halved = min(n_rows // 2, int(8 * np.sqrt(n_rows)), _MOST_CENTERS)
-    return max(halved, min(n_rows, 2 * _FEW_CENTERS))
+def most_centers(rows: Rows) -> int:
+    """The most that "auto" uses: clusters of two readings at least, unless those are few."""
+    count = int(rows.readings.sum())
+    halved = min(count // 2, int(8 * np.sqrt(count)), _MOST_CENTERS)
+    return min(max(halved, 2 * _FEW_CENTERS), len(rows))
 
 
 def choose_layer(
@@ -56,9 +57,7 @@ def choose_layer(
     placed = cache(partial(Placement, rows, request, job))
     # A grid's centres need no rows of their own, and its next size is far larger.
     is_grid = center_rule(request) == "grid"
-    most = request.n_centers or (
-        min(len(rows), _MOST_CENTERS) if is_grid else most_centers(len(rows))
-    )
+    most = request.n_centers or (min(len(rows), _MOST_CENTERS) if is_grid else most_centers(rows))
     ladder = [most >> halvings for halvings in range(most.bit_length())]
     is_fixed = center_rule(request) is None or isinstance(request.spread, np.ndarray)
     pilot = most if is_fixed else next(count for count in ladder if count <= _PILOT_CENTERS)
@@ -115,7 +114,7 @@ def untuned_layer(rows: Rows, request: Request, job: Job) -> tuple[HiddenLayer, 
     """The layer for when there is no y to validate on."""
     check_layer(rows, request)
     metric = "standardized" if request.metric is None else request.metric
-    count = request.n_centers or min(most_centers(len(rows)), _MOST_FEATURES)
+    count = request.n_centers or min(most_centers(rows), _MOST_FEATURES)
     placement = Placement(rows, request, job, candidate_maps(rows, job, metric)[0], count)
     return placement.layer(
         SPREAD_RULES[0], _NORMALIZED_WIDTH if request.normalize else _UNTUNED_WIDTH

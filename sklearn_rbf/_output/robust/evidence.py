@@ -40,11 +40,11 @@ class Belief:
 class Spectrum:
     """A kernel matrix with the bias taken out, scaled to variance one, and diagonalised.
 
-    Rows outside `kept` must have a negligible weight; they are still predicted.
+    Rows of no `readings` must have a negligible weight; they are still predicted.
     """
 
-    def __init__(self, K: Array, weight: Array, kept: Array, fit_intercept: bool) -> None:
-        self.freedom = max(int(kept.sum()) - fit_intercept, 1)
+    def __init__(self, K: Array, weight: Array, readings: Array, fit_intercept: bool) -> None:
+        self.freedom = max(int(readings.sum()) - fit_intercept, 1)
         self._root = np.sqrt(weight)
         self._share = weight / weight.sum() * fit_intercept
         centred = K - self._share @ K

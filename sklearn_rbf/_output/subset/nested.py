@@ -46,7 +46,9 @@ class NestedFits:
         means = self.candidates.means[self.units]
         return weights, self.candidates.problem.target_means - means @ weights
 
-    def left_out(self, sizes: Sequence[int], n_rows: int, optimism: float = 0) -> Iterator[LeftOut]:
+    def left_out(
+        self, sizes: Sequence[int], n_rows: int, optimism: Array | float = 0
+    ) -> Iterator[LeftOut]:
         """For the first rows, for each of the increasing `sizes`.
 
         The formula is exact for units that were fixed beforehand. A unit that was picked for its
@@ -59,7 +61,7 @@ class NestedFits:
         directions = _times_triangle(H, self._inverse[: len(units), : len(units)])
         Y, share = problem.Y[:n_rows], problem.share[:n_rows]
         residual, leverage, done = Y - problem.target_means, np.zeros(len(Y)), 0
-        optimism /= Y.shape[1] ** 0.5
+        optimism = optimism / Y.shape[1] ** 0.5
         for size in sizes:
             new = directions[done:size]
             residual -= _combined(new, self._along[done:size])

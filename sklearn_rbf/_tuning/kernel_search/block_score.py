@@ -7,6 +7,7 @@ respect to the system's matrix `A`, and every parameter's gradient is a contract
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,7 @@ from sklearn_rbf._network import Tail
 from sklearn_rbf._output.holdout import left_out_of_system
 from sklearn_rbf._output.interpolation import InterpolationSystem
 from sklearn_rbf._tuning.job import Job
+from sklearn_rbf._tuning.validation import Validation
 
 # A search makes dozens of passes, which together repay loading the compiled loops sooner.
 _PASSES_WORTH = 3
@@ -76,23 +78,29 @@ class BlockScorer:
             np.nan_to_num(precisions[:, None], nan=np.inf),
             np.nan_to_num(left[0]),
         )
-        held = self.job.validation(self.rows).held_out(left._replace(residuals=residuals))
-        count = weight.sum() ** 2 / (weight @ weight)  # uneven weights are worth fewer rows
-        share = weight / weight.sum()
-        losses, output_gradient = loss.by_row(held.rows, held.outputs)
+        left = left._replace(residuals=residuals)
+        held, count = self._validation.held_out(left), self.rows.effective_count
+        share = held.rows.weight / weight.sum()
+        losses, to_outputs = loss.by_row(held.rows, held.outputs)
         mean_loss = float(share @ losses)
         nats, slope = loss.nats(mean_loss)
         value, row_scale = count * nats, count * slope * share
 
         # The derivatives of the objective with respect to the weights and to B's diagonal.
-        to_weights = (self.likelihood_share - 1) * output_gradient * row_scale[:, None] / precisions
-        to_diagonal = -(to_weights * residuals).sum(axis=1)
-
-        freedom = sum(block.freedom for block in solved)
+        to_left = self._validation.pull_back(
+            left, (1 - self.likelihood_share) * to_outputs * row_scale[:, None]
+        )
+        to_weights = to_left.residuals / precisions
+        to_diagonal = -(to_weights * residuals).sum(axis=1) - to_left.leverage * alpha / weight
+        # Each further reading of a site is one more observation, of the noise alone.
+        further = (self.rows.readings - 1).sum()
+        scatter = self.rows.scatter[self.rows.readings > 1].sum() / alpha
+        freedom = sum(block.freedom for block in solved) + further
         # Outputs share one variance, or a noise-free one would decide for all.
-        energy = abs((weights * self.rows.Y).sum()) + 1e-12
-        likelihood = freedom * np.log(energy) + sum(b.log_determinant for b in solved)
-        likelihood_weight = self.likelihood_share * count / len(Z) / 2
+        energy = abs((weights * self.rows.Y).sum()) + scatter + 1e-12
+        likelihood = freedom * np.log(energy) + further * np.log(alpha)
+        likelihood += sum(block.log_determinant for block in solved)
+        likelihood_weight = self.likelihood_share * count / (len(Z) + further) / 2
         objective = (1 - self.likelihood_share) * value + likelihood_weight * likelihood
         if self.interpolates and kernel.formula.has_width:
             excess = (weights**2).mean() / _SAFE_WEIGHT**2
@@ -118,11 +126,15 @@ class BlockScorer:
             self._each(differentiate, list(zip(self.blocks, solved)))
         if not np.isfinite(objective + point_gradient.sum()):
             return None
-        unexplained = float(share @ (residuals**2).mean(axis=1))
-        by_row = losses * row_scale
-        return Score(
-            value, objective, mean_loss, by_row, unexplained, point_gradient, alpha_gradient.sum()
-        )
+        unexplained = float(share @ ((held.rows.Y - held.outputs) ** 2).mean(axis=1))
+        to_alpha = alpha_gradient.sum() + to_left.leverage @ (left.leverage - 1)
+        to_alpha += likelihood_weight * further - to_energy * scatter
+        by_row = np.bincount(held.index, losses * row_scale)
+        return Score(value, objective, mean_loss, by_row, unexplained, point_gradient, to_alpha)
+
+    @cached_property
+    def _validation(self) -> Validation:
+        return self.job.validation(self.rows)
 
     def _each(self, work: Callable[[Any], Any], items: list[Any]) -> list[Any]:
         """Small blocks spend their time in Python, where threads only get in each other's way."""

@@ -201,7 +201,10 @@ class KernelSearch:
             return best.score is None
         n_rows = self.tuner.n_rows
         # Rows of a near-exact fit differ by orders of magnitude, which is no reason for doubt.
-        doubt = min(np.std(best.score.by_row - rival.score.by_row) * np.sqrt(n_rows), n_rows / 5)
+        doubt = min(
+            np.std(best.score.by_row - rival.score.by_row) * np.sqrt(len(best.score.by_row)),
+            n_rows / 5,
+        )
         may_be_a_map = self._is_spatial and best.map.base.any() and best.map.is_uniform
         return best.value - rival.value > (freedom + doubt) * (_MAP_CAUTION if may_be_a_map else 1)
 

@@ -82,14 +82,17 @@ class Tuner:
         self._mean_weight = rows.weight.mean()
         Y = rounded((rows.Y - shift * (request.degree != -1)) / scale)
         weight = (rows.weight / self._mean_weight).clip(1e-20).astype(np.float32).astype(float)
-        self._rows = replace(rows, X=rounded(points), Y=Y, weight=weight, population=None)
+        scatter = (rows.scatter / self._mean_weight / scale**2).astype(np.float32).astype(float)
+        # An interpolant meets each site's mean, whatever is chosen.
+        readings = rounded(rows.readings) if request.alpha != 0 else np.ones(len(rows))
+        self._rows = Rows(rounded(points), Y, weight, scatter, readings)
         self._job, self._request, self._alpha = job, request, request.alpha
         self._block_size, self._max_rows, self._fixed_size = block_size, max_rows, fixed_size
         self._arrange(self._rows.X)
 
     @property
     def n_rows(self) -> int:
-        return len(self._scorer.rows)
+        return round(self._scorer.rows.readings.sum())
 
     def alpha(self, candidate: Candidate) -> float:
         """The candidate's penalty, against the caller's weights."""
@@ -122,7 +125,7 @@ class Tuner:
     def rearrange(self, candidate: Candidate, block_size: int | None = None) -> Candidate:
         """Make the blocks compact under the candidate's map. Earlier scores no longer compare."""
         self._block_size = block_size or self._block_size
-        if self.n_rows == len(self._rows) and len(self._scorer.blocks) == 1:
+        if len(self._scorer.rows) == len(self._rows) and len(self._scorer.blocks) == 1:
             return candidate
         self._arrange(candidate.map.as_input_map()(self._rows.X))
         return self.scored(candidate)
