@@ -15,6 +15,7 @@ from sklearn_rbf._estimators.source import network_of
 from sklearn_rbf._network import (
     BoundedNetwork,
     Cells,
+    ClampedNetwork,
     ClassifierNetwork,
     Head,
     HiddenLayer,
@@ -47,6 +48,7 @@ _RECORDS: dict[str, tuple[type, dict[str, str]]] = {
     "sum": (SumNetwork, _fields("members", "shares") | _LABELS),
     "scaled": (ScaledNetwork, _fields("offset", "factor", "inner") | _LABELS),
     "bounded": (BoundedNetwork, _fields("inner", "low", "high", "margin") | _LABELS),
+    "clamped": (ClampedNetwork, _fields("inner", "low", "high", "margin") | _LABELS),
     "classifier": (ClassifierNetwork, _fields("head", "classes", scores="inner") | _LABELS),
     "patches": (
         PatchNetwork,

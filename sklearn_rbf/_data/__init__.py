@@ -88,6 +88,16 @@ class Rows:
         mean, deviation = moments(self.Y, self.weight)
         return mean, np.where(deviation > 0, deviation, 1.0)
 
+    @cached_property
+    def temper(self) -> Array:
+        """A factor for each value's errors, below one where it lies far beyond all but a few."""
+        size, rank = (
+            np.abs(self.Y - np.median(self.Y, axis=0)),
+            min(2 + (len(self) >= 30), len(self)),
+        )
+        most = 2 * np.partition(size, -rank, axis=0)[-rank]
+        return np.where((size > most) & (most > 0), most / np.maximum(size, 1e-300), 1.0)
+
     @property
     def copies(self) -> Array:
         """The rows that each weight stands for; a million are as good as any more."""

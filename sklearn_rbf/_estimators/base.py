@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from functools import partial
 from numbers import Integral
 from typing import Any, ClassVar, Self, TypeVar
 
@@ -16,10 +15,11 @@ from sklearn.utils.validation import check_is_fitted
 from sklearn_rbf._data import Array, Rows
 from sklearn_rbf._estimators.parameters import SHARED_RULES, Rule
 from sklearn_rbf._estimators.spread_warnings import warn_if_ignored, warn_if_too_narrow
-from sklearn_rbf._network import PatchNetwork, RBFNetwork, SingleNetwork
+from sklearn_rbf._network import PatchNetwork, RBFNetwork, SingleNetwork, radial_part
 from sklearn_rbf._tuning.job import Chosen, Fit, Job
 from sklearn_rbf._tuning.losses import Loss
 from sklearn_rbf._tuning.request import Request, is_auto
+from sklearn_rbf._tuning.safeguard import carrying, safeguarded
 
 Network = TypeVar("Network", bound=RBFNetwork)
 
@@ -64,12 +64,17 @@ class RBFEstimator(BaseEstimator):
 
     def _trained(self, rows: Rows, job: Job) -> Fit:
         request = self._request()
-        method = partial(self._train, request=request, job=job)
+
+        def method(rows: Rows) -> Fit:
+            return safeguarded(self._train(rows, request, job), rows, request, job)
+
         # A classifier's calibration is a choice, even where its penalty is given.
         is_judged = request.alpha is None or is_classifier(self)
         fit = job.fit(method, rows) if is_judged else method(rows)
         self._warn_about_spread(fit.network, rows)
         self._state = fit.state
+        if fit.safeguard and "members" not in fit.chosen:
+            fit.chosen["kernel"] = carrying(fit.network.main_layer.kernel.shown, fit.safeguard)
         return fit
 
     @contextmanager
@@ -104,6 +109,7 @@ class RBFEstimator(BaseEstimator):
     def _warn_about_spread(self, network: RBFNetwork, rows: Rows) -> None:
         names = ("spread", "overlap")
         given = [name for name in names if not is_auto(getattr(self, name, "auto"))]
+        network = radial_part(network)
         if isinstance(network, PatchNetwork):  # whose units all have the coarse network's spread
             network = network.coarse
         if given and isinstance(network, SingleNetwork):
@@ -112,7 +118,7 @@ class RBFEstimator(BaseEstimator):
 
     def _show(self, network: RBFNetwork, chosen: Chosen, flat_output: bool) -> None:
         """Set the public attributes that describe a fit."""
-        shown = dict(chosen)
+        shown, network = dict(chosen), radial_part(network)
         if isinstance(network, SingleNetwork):
             shown = _describe(network, flat_output) | shown
             if not network.layer.kernel.formula.has_width:  # any other value would draw a warning

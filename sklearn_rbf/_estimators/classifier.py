@@ -44,7 +44,8 @@ class RBFClassifier(ClassifierMixin, RBFEstimator):
         one_hot = (codes[:, None] == np.arange(len(classes))).astype(float)
         rows = prepare_rows(X, one_hot, weight, job.seed)[0]
         fit = self._trained(rows, job)
-        self._state = None  # no classifier has error bars or further batches
+        if not hasattr(self, "warm_start"):  # nothing else builds on a classifier's fit
+            self._state = None
         if (head := fit.head) is None:
             held = fit.held_out()
             head = fit_head(held.rows, held.outputs)

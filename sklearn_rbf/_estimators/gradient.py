@@ -31,8 +31,7 @@ class _GradientRBF(RBFEstimator):
     warm_start: bool = False
 
     def _train(self, rows: Rows, request: Request, job: Job) -> Fit:
-        earlier = vars(self).get("network_")
-        earlier = getattr(earlier, "inner", earlier)  # a classifier's scores
+        earlier = vars(self).get("_state") if self.warm_start else None
         if earlier is not None:
             self._check_continues(earlier, rows, request)
         # A classifier needs held-out rows in any case, to be calibrated on.

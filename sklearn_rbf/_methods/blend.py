@@ -14,7 +14,7 @@ from sklearn_rbf._methods.exact.solver_choice import choose_solver
 from sklearn_rbf._methods.gradient.supervised import fit_gradient
 from sklearn_rbf._network import RBFNetwork, SumNetwork
 from sklearn_rbf._tuning.job import Fit, Job
-from sklearn_rbf._tuning.kernel_search.stages import KernelSearch
+from sklearn_rbf._tuning.kernel_search.stages import search_kernel
 from sklearn_rbf._tuning.kernel_search.tuner import Candidate
 from sklearn_rbf._tuning.losses import Loss
 from sklearn_rbf._tuning.request import Request, Setting
@@ -49,13 +49,16 @@ def fit_blend(rows: Rows, request: Request, job: Job) -> Fit:
     if len(rows) * effort >= _DESCENT_ROWS and len(rows) >= _DESCENT_ROWS / 4:
         fit = fit_gradient(rows, request, job, n_held_out=min(len(rows) // 4, _DESCENT_HELD_OUT))
         members.append(Member("gradient-trained", fit.network, fit.held_out()))
-    return blend(rows, job.loss, members)
+    fit = blend(rows, job.loss, members)
+    return replace(fit, misfit=fit.held_out().misfit())
 
 
 def _exact_settings(rows: Rows, request: Request, job: Job) -> list[tuple[Setting, float]]:
-    """The best linear network, then warped ones of kernels that err differently."""
-    search, effort = KernelSearch(rows, request, job), request.effort
-    linear = search.run()
+    """The best network behind a linear map, warped ones that err differently, and the flat one."""
+    (search, linear), effort = search_kernel(rows, request, job), request.effort
+    flat = search.flat(linear)
+    if linear.value == flat.value:  # the warps cannot start from units that flat
+        linear = search.begin()
     rivals = [name for name in ("laplacian", "matern32", "gaussian") if name != linear.kernel.name]
     unmixed = replace(linear, map=linear.map.without("mixing"))
     starts = [linear]
@@ -69,7 +72,10 @@ def _exact_settings(rows: Rows, request: Request, job: Job) -> list[tuple[Settin
         return [c for c in candidates if c.value + c.optimism <= limit]
 
     warped = [search.learn_warps(c) for c in job.steps(promising(starts, 3 * _HOPELESS), "Warping")]
-    found = promising([linear, *(c for c in warped if c.score)], _HOPELESS if effort >= 0.5 else 0)
+    found = [c for c in (linear, *warped) if c.score and c.outdoes(flat)] + [flat] * bool(
+        flat.score
+    )
+    found = promising(found or [linear], _HOPELESS if effort >= 0.5 else 0)
     return [(search.setting(candidate), candidate.optimism) for candidate in found]
 
 
@@ -88,7 +94,7 @@ def blend(rows: Rows, loss: Loss, members: list[Member]) -> Fit:
     judged = [
         replace(
             held,
-            outputs=scale * np.where(np.isfinite(held.outputs), held.outputs, rows.y_moments[0]),
+            outputs=scale * held.filled(),
         )
         for held, scale in zip(judged, scales)
     ]

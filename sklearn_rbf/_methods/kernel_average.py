@@ -71,7 +71,7 @@ def fit_kernel_average(rows: Rows, request: Request, job: Job, *, as_shares: boo
     layer = HiddenLayer(input_map, kernel, rows.X, spread, mass=rows.weight)
     network = SingleNetwork(layer, rows.Y, Tail.constant(False), np.zeros((0, rows.Y.shape[1])))
     head = _calibrated(held_out(), job) if as_shares else None
-    return Fit(network, {"spread": spread}, held_out, head=head)
+    return Fit(network, {"spread": spread}, held_out, head=head, misfit=np.ones(1))
 
 
 def least_spread(X: Array, input_map: InputMap, kernel: Kernel) -> float:

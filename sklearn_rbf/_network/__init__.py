@@ -10,4 +10,11 @@ from sklearn_rbf._network.single import SingleNetwork
 from sklearn_rbf._network.sum import SumNetwork
 from sklearn_rbf._network.tail import Tail
 from sklearn_rbf._network.warp import Warp
-from sklearn_rbf._network.wrappers import BoundedNetwork, PipelineNetwork, ScaledNetwork, level_off
+from sklearn_rbf._network.wrappers import (
+    BoundedNetwork,
+    ClampedNetwork,
+    PipelineNetwork,
+    ScaledNetwork,
+    level_off,
+    radial_part,
+)

@@ -10,6 +10,8 @@ from sklearn_rbf._data import Array
 from sklearn_rbf._network.input_map import InputMap
 from sklearn_rbf._network.layer import HiddenLayer
 from sklearn_rbf._network.network import RBFNetwork, WrappingNetwork
+from sklearn_rbf._network.single import SingleNetwork
+from sklearn_rbf._network.sum import SumNetwork
 from sklearn_rbf._network.warp import Warp
 
 
@@ -26,16 +28,43 @@ class BoundedNetwork(WrappingNetwork):
         return level_off(self.inner.outputs(X), self.low, self.high, self.margin)
 
     def jacobians(self, X: Array) -> Array:
-        values = self.inner.outputs(X)
-        slope = 1 - np.tanh((values - values.clip(self.low, self.high)) / self.margin) ** 2
-        return self.inner.jacobians(X) * slope[:, :, None]
+        return self.inner.jacobians(X) * self._slopes(self.inner.outputs(X))[:, :, None]
+
+    def _slopes(self, values: Array) -> Array:
+        return 1 - np.tanh((values - values.clip(self.low, self.high)) / self.margin) ** 2
+
+
+class ClampedNetwork(BoundedNetwork):
+    """`inner` at inputs that level off in the same way, with limits for each feature."""
+
+    def outputs(self, X: Array) -> Array:
+        return self.inner.outputs(level_off(X, self.low, self.high, self.margin))
+
+    def jacobians(self, X: Array) -> Array:
+        inside = level_off(X, self.low, self.high, self.margin)
+        return self.inner.jacobians(inside) * self._slopes(X)[:, None]
 
 
 def level_off(
     values: Array, low: Array | float, high: Array | float, margin: Array | float
 ) -> Array:
-    inside = values.clip(low, high)
-    return inside + margin * np.tanh((values - inside) / margin)
+    inside = np.minimum(np.maximum(values, low), high)
+    excess = values - inside
+    return inside + margin * np.tanh(excess / margin) if excess.any() else inside
+
+
+def radial_part(network: RBFNetwork) -> RBFNetwork:
+    """The network without its limits, and without any linear part beside it."""
+    while isinstance(network, BoundedNetwork):
+        network = network.inner
+    if isinstance(network, SumNetwork) and len(network.members) == 2:
+        radial, other = network.members
+        if isinstance(radial, SingleNetwork) and not len(other.main_layer):
+            share, weights = network.shares[0], radial.weights
+            return replace(
+                radial, weights=weights * share, tail_weights=radial.tail_weights * share
+            )
+    return network
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -25,3 +25,7 @@ SLIGHT = 2e-3
 CHANCE = 5e-3
 # The price of twice the units, or of a less plain map or rule.
 WORTH_IT = 1e-2
+
+
+# Validation cannot tell two tuned models apart by fewer nats than this.
+UNCLEAR = 3.0

@@ -13,7 +13,7 @@ from sklearn_rbf._compute.kernel import Kernel
 from sklearn_rbf._data import Array, Rows
 from sklearn_rbf._network import Head, RBFNetwork
 from sklearn_rbf._tuning.losses import Loss
-from sklearn_rbf._tuning.request import Metric
+from sklearn_rbf._tuning.request import Metric, Safeguard
 from sklearn_rbf._tuning.validation import HeldOut, Validation
 
 Step = TypeVar("Step")
@@ -69,6 +69,7 @@ class Chosen(TypedDict, total=False):
     degree: int
     solver: str
     n_centers: int
+    linear_share: float
     fuzziness: float
     learning_rate: float
     n_iter: int
@@ -91,3 +92,6 @@ class Fit:
     held_out: Callable[[], HeldOut]  # worked out only when it is asked for
     state: Any = None  # what the estimator keeps, for error bars or for further batches
     head: Head | None = None  # where the usual calibration would be wrong for these outputs
+    optimism: float = 0.0  # the nats by which picking units on the same rows flatters `held_out`
+    misfit: Array | None = None  # from a method that has weighed a linear model itself
+    safeguard: Safeguard | None = None

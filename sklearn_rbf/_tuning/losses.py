@@ -9,6 +9,8 @@ from sklearn_rbf._output.calibration import fit_sharpness, soft_targets
 
 # Errors below a ten-millionth of y's deviation are all equally good.
 _EXACT = 1e-14
+# An output this far below the others' loss gains no more, or one without noise would rule them.
+_OUTVOTED = 1e-3
 
 
 class Loss(ABC):
@@ -45,12 +47,20 @@ class Loss(ABC):
 
 
 class SquaredLoss(Loss):
-    """Squared error over each output's variance, averaged over the outputs."""
+    """Squared error over y's variance; for several outputs, the geometric mean of theirs.
+
+    An output that nothing predicts then cannot drown the others.
+    """
 
     def by_row(self, rows: Rows, outputs: Array) -> tuple[Array, Array]:
-        scale = rows.y_moments[1]
+        scale = rows.y_moments[1] / rows.temper  # or one wrong value would steer every choice
         error = (outputs - rows.Y) / scale
-        return (error**2).mean(axis=1), error * (2 / len(scale) / scale)
+        vote = np.ones(1)
+        if error.shape[1] > 1:
+            own = np.average(error**2, axis=0, weights=rows.weight)
+            own += _OUTVOTED * own.mean() + 1e-100
+            vote = np.exp(np.log(own).mean()) * (1 / own + _OUTVOTED * np.mean(1 / own)) / len(own)
+        return error**2 @ vote, error * (2 * vote / scale)
 
     def nats(self, mean_loss: float) -> tuple[float, float]:
         return 0.5 * float(np.log(mean_loss + _EXACT)), 0.5 / (mean_loss + _EXACT)

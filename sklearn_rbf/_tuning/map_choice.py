@@ -1,12 +1,14 @@
 """Input maps for methods that cannot learn their own."""
 
+import numpy as np
+
 from sklearn_rbf._compute.kernel import Kernel
 from sklearn_rbf._compute.threads import serial_blas
 from sklearn_rbf._data import Rows
 from sklearn_rbf._network import InputMap
 from sklearn_rbf._tuning import budget
 from sklearn_rbf._tuning.job import Job
-from sklearn_rbf._tuning.kernel_search.stages import KernelSearch
+from sklearn_rbf._tuning.kernel_search.stages import search_kernel
 from sklearn_rbf._tuning.metric.fixed_maps import centred, fixed_map, standardized_map
 from sklearn_rbf._tuning.request import Metric, Request
 
@@ -24,9 +26,9 @@ def candidate_maps(rows: Rows, job: Job, metric: Metric) -> list[InputMap]:
         kernel=Kernel("matern32"), chooses_kernel=False, metric=metric, effort=_EFFORT
     )
     with serial_blas():
-        search = KernelSearch(rows.head(budget.MAP_ROWS), request, job)
-        best = search.run()
+        search, best = search_kernel(rows.head(budget.MAP_ROWS), request, job)
     learned = centred(search.setting(best).input_map, rows)
-    if metric is None and not best.map.is_uniform:
+    keeps_all = np.array_equal(learned.linear.astype(bool), rows.x_moments[1] > 0)
+    if metric is None and not (best.map.is_uniform and keeps_all):
         return [standardized_map(rows), learned]
     return [learned]

@@ -5,7 +5,7 @@ From here on, None stands for "auto".
 
 from dataclasses import dataclass, field, fields, replace
 from numbers import Real
-from typing import Any, Self, TypeAlias
+from typing import Any, NamedTuple, Self, TypeAlias
 
 import numpy as np
 
@@ -19,12 +19,20 @@ Metric: TypeAlias = str | Array | InputMap | None
 EXTENT = "extent"
 
 
+class Safeguard(NamedTuple):
+    """What tuning found that a network's limits and linear part are made from."""
+
+    misfit: Array  # each output's held-out error over its deviation
+    linear_share: float
+
+
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Request:
     """Every estimator's parameters. A method reads those that it has."""
 
     kernel: Kernel = field(default_factory=lambda: Kernel("gaussian"))
     chooses_kernel: bool = True  # if so, `kernel` is for methods that have no choice to make
+    safeguard: Safeguard | None = None  # comes with another model's `kernel_`
     metric: Metric = None
     spread: float | Array | str | None = None  # a string names a rule
     overlap: Any = None  # this and transfer's own three are numbers, or one for each output
@@ -57,8 +65,9 @@ class Request:
         given = {name: _parsed(parameters[name]) for name in known if not is_auto(parameters[name])}
         if given.get("horizon", 0) is None:
             given["horizon"] = np.inf
+        given["safeguard"] = getattr(given.get("kernel"), "safeguard", None)
         if isinstance(given.get("kernel"), str):
-            given["kernel"] = Kernel(given["kernel"])
+            given["kernel"] = Kernel(str(given["kernel"]))
         request = cls(**given, chooses_kernel=not given.keys() & {"kernel", "spread"})
         # Lengths and centres that the user gives are in the user's own units.
         lengths = [x for x in (request.centers, request.spread) if not isinstance(x, str | None)]
@@ -86,6 +95,23 @@ class Request:
         if self.overlap is not None and not self.spans_data:
             return float(self.overlap)
         return None if isinstance(self.spread, str | None) and not self.spans_data else 1.0
+
+    @property
+    def is_self_tuned(self) -> bool:
+        """If not, the user has said how wide units are, and the model is its textbook formula."""
+        if self.selection == "newrb":
+            return False
+        return (
+            self.alpha is None or self.metric is None
+            if self.spans_data
+            else self.fixed_overlap is None
+        )
+
+    @property
+    def may_mix(self) -> bool:
+        """Whether the weights are free enough to share the output with a linear part."""
+        is_free = self.alpha is None and self.goal is None and self.solver in (None, "ridge")
+        return is_free and self.fit_intercept and self.early_stopping
 
     def degree_for(self, kernel: Kernel) -> int:
         return max(kernel.formula.min_degree, 0) if self.degree is None else self.degree
@@ -116,6 +142,7 @@ class Setting:
     spread: float
     alpha: float
     degree: int = 0
+    misfit: Array | None = None  # of each output, where the search has measured it
 
     def layer(self, centers: Array) -> HiddenLayer:
         return HiddenLayer(self.input_map, self.kernel, centers, self.spread)

@@ -18,6 +18,8 @@ from sklearn_rbf._tuning.search import Trial, best_trial, search_scale
 _PATH_NUMBERS = 2**23
 # Every so many alphas are tried first, then those around the best.
 _STRIDE = 3
+# Small weights are safer between and beyond the rows, so each step down the path must gain nats.
+_CAUTION = 0.2
 # With more units than this, a few solves cost less than the decomposition for all alphas.
 _PATH_UNITS = 600
 # The error is flat near the best alpha, so steps this large find it.
@@ -90,9 +92,12 @@ class RidgeFitter:
         n_rows = _PATH_NUMBERS // (len(alphas) * self._rows.Y.shape[1]) + 1
         validation = self._job.validation(self._rows.head(min(budget.SCORED_ROWS, n_rows)))
         left = path.left_out(validation.rows, alphas)
+        caution = np.exp(2 * _CAUTION / validation.rows.effective_count)
 
         def best_of(places: range) -> Trial[int]:
-            return best_trial(Trial(validation.score(left[place]), place) for place in places)
+            return best_trial(
+                Trial(validation.score(left[place]) * caution**place, place) for place in places
+            )
 
         middle = best_of(range(0, len(alphas), _STRIDE)).detail
         best = best_of(range(max(middle - _STRIDE + 1, 0), min(middle + _STRIDE, len(alphas))))

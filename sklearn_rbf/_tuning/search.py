@@ -7,6 +7,7 @@ from typing import Generic, Self, TypeVar
 
 import numpy as np
 
+from sklearn_rbf._data import Array
 from sklearn_rbf._network import InputMap
 from sklearn_rbf._tuning import budget
 from sklearn_rbf._tuning.job import Job
@@ -117,3 +118,8 @@ def search_scale(
     # A rounded vertex does not carry the losses' rounding errors into the model.
     vertex = round(8 * vertex) / 8
     return best if vertex in losses else best_trial([best, at(vertex, best)])
+
+
+def gains_beyond_chance(gains: Array) -> bool:
+    """Whether the rows' gains add up to more than their standard error, which one row cannot."""
+    return bool(gains.sum() > gains.std() * np.sqrt(len(gains)))

@@ -21,8 +21,6 @@ from sklearn_rbf._tuning.losses import Loss
 # A site of n readings is left out whole with n to the minus this of its weight: enough to settle
 # what happens between sites, and too little to pay for missing them.
 _WHOLE_SITE = 1.5
-# Validation cannot tell two models apart by fewer nats than this.
-_UNCLEAR = 3.0
 # Columns of no more values than this are levels, which queries will have too.
 _MOST_LEVELS = 32
 
@@ -37,6 +35,15 @@ class HeldOut:
 
     def __len__(self) -> int:
         return len(self.rows)
+
+    def filled(self) -> Array:
+        """The outputs, with the mean of y where there is none."""
+        return np.where(np.isfinite(self.outputs), self.outputs, self.rows.y_moments[0])
+
+    def misfit(self) -> Array:
+        """Each output's RMS error over its deviation."""
+        errors = (self.filled() - self.rows.Y) / self.rows.y_moments[1]
+        return np.sqrt(np.average(errors**2, axis=0, weights=self.rows.weight))
 
     def within(self, index: Array) -> Self:
         kept = np.isin(self.index, index)
@@ -133,7 +140,7 @@ class Validation:
             rows = replace(self.rows.take(site), readings=np.ones(len(site)))
             return rows.effective_count * self.loss.nats(self.loss(rows, held.outputs[place]))[0]
 
-        return nats(first) + _UNCLEAR < nats(second)
+        return nats(first) + budget.UNCLEAR < nats(second)
 
     def blocks(self, Z: Array, size: int, max_rows: int) -> list[Array]:
         """Sets of rows, each to be validated by a network of its own. `Z` are their points."""

@@ -21,6 +21,8 @@ from sklearn_rbf._tuning.request import Setting
 
 # With this much noise on every row, relative to the kernel, Cholesky cannot lose six digits.
 _WELL_CONDITIONED = 1e-7
+# Noise for each row there is, at the level of a flat kernel's rounding. Smooth data are still met.
+_JITTERS = np.array([2e-16, 1e-14])
 
 
 class DirectSolver(ExactSolver):
@@ -58,21 +60,24 @@ class DirectSolver(ExactSolver):
         self.require_room(self.rows, self.n_centers)
         formula = self.setting.kernel.formula
         if formula.definite and self.setting.degree >= formula.min_degree:
-            with suppress(Unsolvable):
-                return _solve(self.rows, self.job, self.setting, pivoted=False)
-        return _solve(self.rows, self.job, self.setting, pivoted=True)
+            for jitter in (0.0, *_JITTERS * len(self.rows))[: 1 + 2 * formula.has_width]:
+                with suppress(Unsolvable):
+                    return _solve(self.rows, self.job, self.setting, jitter)
+        return _solve(self.rows, self.job, self.setting, None)
 
 
 def _solve(
-    rows: Rows, job: Job, setting: Setting, *, pivoted: bool
+    rows: Rows, job: Job, setting: Setting, jitter: float | None
 ) -> tuple[SingleNetwork, InterpolationSystem]:
+    """With no `jitter` at all, by LDL'."""
+    pivoted = jitter is None
     layer = setting.layer(rows.X)
     tail = Tail.spanning(layer.units.centers, setting.degree)
     noise = setting.alpha / rows.weight
     system = InterpolationSystem(
         layer.units,
         tail.matrix(layer.units.centers),
-        noise,
+        noise + (jitter or 0),
         pivoted=pivoted,
         progress=partial(job.steps, label="Solving"),
     )
@@ -82,7 +87,7 @@ def _solve(
     weights, tail_weights = system.solve(rows.Y - level)
     tail_weights[:1] += level
     network = SingleNetwork(layer, weights, tail, tail_weights)
-    if pivoted or noise.min() < _WELL_CONDITIONED:
+    if jitter != 0 or noise.min() < _WELL_CONDITIONED:
         misses = rows.Y - network.evaluate(rows.X) - noise[:, None] * weights
         require_exact(rows, misses, smoothed=setting.alpha > 0)
     return network, system

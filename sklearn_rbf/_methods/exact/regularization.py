@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from copy import copy
 from dataclasses import replace
+from itertools import islice
 
 import numpy as np
 
@@ -24,6 +25,8 @@ from sklearn_rbf._tuning.search import Trial, search_scale
 
 # With more centres than this, a full network on a like number of rows stands in for tuning.
 _FEW_CENTERS = 500
+# A rougher kernel is better conditioned.
+_BY_SMOOTHNESS = ("gaussian", "matern52", "matern32", "matern12")
 # Ever wider units gain less than this loss only by rounding.
 _CLOSE_ENOUGH = 1e-4
 
@@ -58,7 +61,9 @@ def solve_exact(
             reason = str(error)
             continue
         chosen |= _shown(solver.setting)
-        return Fit(solver.network, chosen, solver.held_out, ErrorBars(copy(solver)))
+        return Fit(
+            solver.network, chosen, solver.held_out, ErrorBars(copy(solver)), misfit=attempt.misfit
+        )
     raise ValueError(_too_flat(request, reason))
 
 
@@ -91,8 +96,13 @@ def _safer_settings(rows: Rows, request: Request, job: Job, setting: Setting) ->
         factors = (2, 4) if request.chooses_kernel else (2, 4, 8, 16, 64, 256, 4096)
         yield from (replace(setting, spread=setting.spread / factor) for factor in factors)
     if request.chooses_kernel:
-        roughest = replace(request, kernel=Kernel("matern12"), chooses_kernel=False)
-        yield from _safer_settings(rows, roughest, job, tune(rows, roughest, job))
+        name = setting.kernel.name
+        for rougher in _BY_SMOOTHNESS[
+            _BY_SMOOTHNESS.index(name) + 1 if name in _BY_SMOOTHNESS else -1 :
+        ]:
+            own = replace(request, kernel=Kernel(rougher), chooses_kernel=False)
+            steps = _safer_settings(rows, own, job, tune(rows, own, job))
+            yield from islice(steps, None if rougher == _BY_SMOOTHNESS[-1] else 3)
 
 
 def _in_range(rows: Rows, setting: Setting) -> Setting:

@@ -109,15 +109,18 @@ def fit_gradient(
         network = min(network, start, key=lambda n: _error(given.head(budget.SCORED_ROWS), n))
 
     def held_out() -> HeldOut:
-        if descent.held_out is None:  # too few rows to hold any out
-            return validation.of_folds([np.arange(n)], network.evaluate(rows.X))
+        if descent.held_out is None:
+            is_unknown = least_squares and request.early_stopping  # too few rows to hold any out
+            return validation.of_folds(
+                [np.arange(n)], network.evaluate(rows.X) * (np.nan if is_unknown else 1)
+            )
         held = descent.held_out
         own = replace(held.rows, Y=mean + scale * held.rows.Y)
         return HeldOut(own, mean + scale * held.outputs, held.index)
 
     # Folds of whole repeated sites cannot correct the network's own probabilities.
     head = Head(1.0, np.zeros(rows.Y.shape[1])) if validation.knows_noise else None
-    return Fit(network, {"loss_curve": curve, "n_iter": len(curve)}, held_out, head=head)
+    return Fit(network, {"loss_curve": curve, "n_iter": len(curve)}, held_out, network, head)
 
 
 def _learn_map(rows: Rows, request: Request, job: Job, course: Course) -> InputMap:

@@ -14,7 +14,14 @@ from sklearn_rbf._hidden.centers import center_sample_size, place_centers
 from sklearn_rbf._hidden.fuzzy import fuzzy_c_means
 from sklearn_rbf._hidden.kmeans import spread_out, untied
 from sklearn_rbf._hidden.lengths import extent, rule_spreads
-from sklearn_rbf._network import HiddenLayer, InputMap, RBFNetwork, ScaledNetwork, SingleNetwork
+from sklearn_rbf._network import (
+    HiddenLayer,
+    InputMap,
+    RBFNetwork,
+    ScaledNetwork,
+    SingleNetwork,
+    radial_part,
+)
 from sklearn_rbf._tuning.job import Job
 
 # Up to this many units are reused as they are. Of more, a spread-out subset does as well.
@@ -91,6 +98,7 @@ def source_units(source: RBFNetwork, job: Job) -> Family | None:
         return None
     while isinstance(source, ScaledNetwork):
         source = source.inner
+    source = radial_part(source)
     is_plain = isinstance(source, SingleNetwork) and layer.mass is None
     if is_plain and len(layer) <= _SMALL_SOURCE and layer.kernel.formula.has_width:
         return Family(layer)

@@ -37,7 +37,8 @@ class Score:
     objective: float  # what the gradients belong to: `value`, steadied by the marginal likelihood
     mean_loss: float
     by_row: Array
-    unexplained: float  # the mean squared leave-one-out residual
+    losses: Array  # each row's part of `mean_loss`
+    unexplained: Array  # each output's mean squared held-out residual
     point_gradient: Array
     log_alpha_gradient: float
 
@@ -126,11 +127,20 @@ class BlockScorer:
             self._each(differentiate, list(zip(self.blocks, solved)))
         if not np.isfinite(objective + point_gradient.sum()):
             return None
-        unexplained = float(share @ ((held.rows.Y - held.outputs) ** 2).mean(axis=1))
+        unexplained = share @ (held.rows.Y - held.outputs) ** 2
         to_alpha = alpha_gradient.sum() + to_left.leverage @ (left.leverage - 1)
         to_alpha += likelihood_weight * further - to_energy * scatter
-        by_row = np.bincount(held.index, losses * row_scale)
-        return Score(value, objective, mean_loss, by_row, unexplained, point_gradient, to_alpha)
+        by_row = np.bincount(held.index, losses * share)
+        return Score(
+            value,
+            objective,
+            mean_loss,
+            by_row * count * slope,
+            by_row,
+            unexplained,
+            point_gradient,
+            to_alpha,
+        )
 
     @cached_property
     def _validation(self) -> Validation:

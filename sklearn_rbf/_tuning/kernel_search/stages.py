@@ -4,6 +4,8 @@ The search goes from simple to rich: one spread, a scale per feature, other kern
 matrix or warps. A richer map is kept only if it gains more than its extra freedom would by chance.
 """
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -31,6 +33,10 @@ _MAP_CAUTION = 2
 _KERNEL_MARGIN = 1.0
 # A kernel that trails by more nats a row than this rules out its neighbours in smoothness.
 _CLOSE = 0.15
+# A linear model with more than this many times the loss cannot catch up on the blocks.
+_NEAR = 3.0
+# With more rows than this for each column, learned scales find the useful ones.
+_ROWS_A_COLUMN = 20
 
 
 def tune(rows: Rows, request: Request, job: Job) -> Setting:
@@ -40,16 +46,36 @@ def tune(rows: Rows, request: Request, job: Job) -> Setting:
         spread = request.length or 1.0
         return Setting(given_map, kernel, spread, request.alpha, request.degree_for(kernel))
     with serial_blas():
-        search = KernelSearch(rows, request, job)
-        return search.setting(search.run())
+        search, best = search_kernel(rows, request, job)
+        return search.setting(best)
+
+
+def search_kernel(rows: Rows, request: Request, job: Job) -> tuple[KernelSearch, Candidate]:
+    """The best candidate, unless it is not clearly better than a linear model.
+
+    Among very many columns no search finds its way to a few, so it starts again on those that a
+    linear model needs, if that alone does as well.
+    """
+    search = KernelSearch(rows, request, job)
+    best = search.run()
+    if (columns := search.few_columns(best)) is not None:
+        search = KernelSearch(rows, request, job, columns)
+        best = search.run()
+    flat = search.flat(best)
+    return search, best if best.outdoes(flat) else flat
 
 
 class KernelSearch:
     """The stages of the search, each from a candidate to a better one."""
 
-    def __init__(self, rows: Rows, request: Request, job: Job) -> None:
+    def __init__(
+        self, rows: Rows, request: Request, job: Job, columns: Array | bool = True
+    ) -> None:
         self._request, self._job, self._given_map = request, job, fixed_map(rows, request.metric)
         self._frame = self._given_map or robust_map(rows)
+        if not self._given_map:
+            self._frame = replace(self._frame, linear=self._frame.linear * columns)
+        self._n_outputs = rows.Y.shape[1]
         points = self._frame(rows.X)
         # The length, in the frame, that the tuner sees as one.
         self._unit = (request.length or extent(points)) if self._given_map else 1.0
@@ -84,6 +110,8 @@ class KernelSearch:
         if self._given_map and not self._is_spatial and self.tuner.n_rows > self._block_size:
             # Two numbers need few passes, so they can afford blocks that are more like the whole.
             stages.append(partial(self.polish, widening=2.5, n_steps=_FEW_STEPS))
+        if self._request.alpha == 0 and self._request.degree is None:
+            stages.append(self.tilt)
         best = self.begin()
         for stage in self._job.steps(stages, "Tuning"):
             best = stage(best)
@@ -97,7 +125,35 @@ class KernelSearch:
         best, *others = (self.tuner.start(kernel, LearnedMap(base)) for base in self._bases())
         for other in others:
             best = other if self._is_better(other, best, 1) else best
-        return self.tuner.descend(best, _FEW_STEPS)
+        return self.tuner.descend(self.tuner.focus(best), _FEW_STEPS)
+
+    def flat(self, best: Candidate, columns: Array | None = None) -> Candidate:
+        """The linear model, scored if it is anywhere near as good as `best`."""
+        kernel = Kernel("gaussian") if self._request.chooses_kernel else best.kernel
+        to_reach = (
+            _NEAR * best.score.mean_loss * np.exp(2 * best.optimism / self.tuner.n_rows)
+            if best.score
+            else np.inf
+        )
+        columns = np.ones(len(best.map.base), dtype=bool) if columns is None else columns
+        # A map that the user asks for by name is not given up.
+        return self.tuner.flat(
+            kernel, columns, to_reach if self._given_map or self._request.metric is None else 0
+        )
+
+    def few_columns(self, best: Candidate) -> Array | None:
+        if (
+            self._request.metric is not None
+            or self._n_varying * _ROWS_A_COLUMN < self.tuner.n_rows
+            or self._is_spatial
+        ):
+            return None
+        columns = self.tuner.telling_columns()
+        if not 0 < columns.sum() < self._n_varying / 2:
+            return None
+        price = columns.sum() * np.log(self._n_varying) + budget.UNCLEAR
+        rival = min(best.value + best.optimism, self.flat(best).value)
+        return columns if self.flat(best, columns).value + price < rival else None
 
     def learn_scales(self, best: Candidate) -> Candidate:
         best = self._try_group(best, "scales", self._n_varying - 1)
@@ -150,12 +206,25 @@ class KernelSearch:
 
     def switch(self, best: Candidate, kernel: Kernel, to_reach: float = np.inf) -> Candidate:
         """Another kernel, starting from the candidate's map."""
-        start = self.tuner.start(kernel, best.map, best.score.unexplained if best.score else 0.1)
+        start = self.tuner.start(
+            kernel, best.map, float(np.mean(best.score.unexplained)) if best.score else 0.1
+        )
         return self.tuner.descend(start, _FEW_STEPS, to_reach)
 
     def polish(self, best: Candidate, widening: float = 1, n_steps: int = _MANY_STEPS) -> Candidate:
         size = int(widening * self._block_size)
         return self.tuner.descend(self.tuner.rearrange(best, size), n_steps)
+
+    def tilt(self, best: Candidate) -> Candidate:
+        """An interpolant cannot be flat, so its linear part is a tail."""
+        if self.tuner.degree(best) > 0 or self.tuner.n_rows < self._n_varying + 2:
+            return best
+        tilted = self.tuner.scored(replace(best, degree=1))
+        return (
+            self.tuner.descend(tilted, _FEW_STEPS)
+            if tilted.value < best.value - _KERNEL_MARGIN
+            else best
+        )
 
     def setting(self, best: Candidate) -> Setting:
         """The candidate in the user's units, with its overall size in the spread if possible."""
@@ -172,7 +241,17 @@ class KernelSearch:
             spread = 1 / best.map.after(self._frame, 1.0).linear.max()
         else:
             input_map = best.map.after(self._frame, spread)
-        return Setting(input_map, kernel, float(spread), alpha, request.degree_for(kernel))
+        misfit = np.ones(self._n_outputs)
+        if best.score:
+            misfit[self.tuner.outputs] = np.sqrt(best.score.unexplained)
+        return Setting(
+            input_map,
+            kernel,
+            float(spread),
+            alpha,
+            self.tuner.degree(replace(best, kernel=kernel)),
+            misfit,
+        )
 
     def _bases(self) -> list[Array]:
         """Log multipliers that undo the standardising, if features may share a unit; and none."""

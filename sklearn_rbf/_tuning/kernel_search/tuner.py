@@ -1,5 +1,7 @@
 """Descent on a full network's spread, penalty and input map, scored on blocks of rows."""
 
+from __future__ import annotations
+
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
@@ -8,12 +10,15 @@ from scipy.optimize import minimize
 
 from sklearn_rbf._compute.kernel import Kernel
 from sklearn_rbf._data import Array, Rows
-from sklearn_rbf._hidden.lengths import spacing
+from sklearn_rbf._hidden.lengths import extent, spacing
+from sklearn_rbf._tuning import budget
 from sklearn_rbf._tuning.job import Job
 from sklearn_rbf._tuning.kernel_search.block_score import BlockScorer, Score
+from sklearn_rbf._tuning.linear_part import LinearPart, telling_columns
+from sklearn_rbf._tuning.losses import SquaredLoss
 from sklearn_rbf._tuning.metric.learned_map import LearnedMap, WarpBasis, flat, rounded
 from sklearn_rbf._tuning.request import Request
-from sklearn_rbf._tuning.search import Trial, search_scale
+from sklearn_rbf._tuning.search import Trial, best_trial, gains_beyond_chance, search_scale
 
 # Each group's natural step, and the spread of the normal prior that pulls it towards zero.
 _STEP = {"size": 1.0, "alpha": 2.0, "scales": 1.0, "ranking": 0.5, "slopes": 0.7, "mixing": 0.3}
@@ -28,7 +33,13 @@ _LEAST_ALPHA = 1e-11
 _JITTER = 1e-13
 _LIKELIHOOD_SHARE = 0.15
 _TRIAL_STEPS = 4
+# Where the data's extent is this share of the spread, a smooth kernel is all but linear.
+_FLAT = 0.05
+# An output with this share of its variance unexplained has little to say about the kernel.
+_HOPELESS = 0.6
 _OPTIMISM = 1.5
+# With this few rows, a learned map can fit their leave-one-out errors twice as well as that says.
+_FEW_ROWS = 30
 # A step that gains fewer nats than this, or this share of a nat a row, ends a descent.
 _CONVERGED, _CONVERGED_A_ROW = 0.2, 1e-4
 
@@ -40,6 +51,7 @@ class Candidate:
     kernel: Kernel
     map: LearnedMap
     score: Score | None = None
+    degree: int = 0  # the least; the request or the kernel may call for more
 
     @property
     def value(self) -> float:
@@ -55,6 +67,16 @@ class Candidate:
         return _OPTIMISM * float(
             sum(((self.map.groups[name] / _PRIOR[name]) ** 2).sum() for name in sorted(learned))
         )
+
+    def outdoes(self, flat: Candidate) -> bool:
+        """Whether it is clearly better than a linear model, which was hardly tuned."""
+        if flat.score is None or self.score is None:
+            return flat.score is None
+        has_lead = (
+            self.value + self.optimism * (1 + _FEW_ROWS / len(self.score.losses)) + budget.UNCLEAR
+            < flat.value
+        )
+        return has_lead and gains_beyond_chance(flat.score.losses - self.score.losses)
 
 
 class _OutOfSteps(Exception):
@@ -88,6 +110,7 @@ class Tuner:
         self._rows = Rows(rounded(points), Y, weight, scatter, readings)
         self._job, self._request, self._alpha = job, request, request.alpha
         self._block_size, self._max_rows, self._fixed_size = block_size, max_rows, fixed_size
+        self.outputs = np.arange(Y.shape[1])
         self._arrange(self._rows.X)
 
     @property
@@ -100,12 +123,62 @@ class Tuner:
             return self._block_alpha(candidate) * self._mean_weight
         return self._alpha
 
-    def start(self, kernel: Kernel, shape: LearnedMap, unexplained: float = 0.1) -> Candidate:
+    def degree(self, candidate: Candidate) -> int:
+        degree = self._request.degree_for(candidate.kernel)
+        return max(degree, candidate.degree) if self._request.degree is None else degree
+
+    def focus(self, candidate: Candidate) -> Candidate:
+        """Leave out the outputs that nothing predicts, so that they have no vote."""
+        if candidate.score is None or not isinstance(self._job.loss, SquaredLoss):
+            return candidate
+        unexplained = candidate.score.unexplained
+        kept = (unexplained < _HOPELESS) | (unexplained < 2 * unexplained.min())
+        if kept.all():
+            return candidate
+        self.outputs = np.flatnonzero(kept)
+        self._rows = replace(
+            self._rows, Y=self._rows.Y[:, kept], scatter=self._rows.scatter[:, kept]
+        )
+        self._arrange(self._rows.X)
+        return self.scored(candidate)
+
+    def flat(self, kernel: Kernel, columns: Array, to_reach: float) -> Candidate:
+        """Units so wide that together they are ridge regression on these columns."""
+        rows, slope = (
+            self._rows.head(budget.TRIAL_ROWS),
+            -kernel.formula.slope(np.zeros(1), kernel.parameter(len(columns)))[0],
+        )
+        shape = LearnedMap(np.where(columns, 0.0, -_LIMIT))
+        if (
+            self._alpha is not None
+            or self._fixed_size
+            or not kernel.formula.decays
+            or kernel.formula.norm == 1
+            or not slope
+        ):
+            return Candidate(kernel, shape)
+        linear = LinearPart(self._job.validation(rows), rows.X[:, columns])
+        if linear.loss > to_reach and (self.n_rows > self._block_size or not to_reach):
+            return Candidate(kernel, shape)
+        size = np.log([_FLAT / extent(rows.X[:, columns])])
+        alpha = np.log(2 * slope * linear.alpha) + (2 - _VALLEY) * size
+        return self.scored(
+            Candidate(kernel, shape.updated(size=rounded(size), alpha=rounded(alpha))),
+            gradient=False,
+        )
+
+    def telling_columns(self) -> Array:
+        rows = self._rows.head(budget.TRIAL_ROWS)
+        return telling_columns(rows, rows.X)
+
+    def start(
+        self, kernel: Kernel, shape: LearnedMap, unexplained: float | None = None
+    ) -> Candidate:
         """The kernel at a sensible size and penalty, given a guess of y's share of noise."""
         Z = shape.updated(size=np.zeros(1))(self._curves(shape))
         blocks, norm = [Z[block] for block in self._scorer.blocks[:8]], kernel.formula.norm
         reach = np.median([spacing(own, norm, rank=len(own) // 2) for own in blocks]) or 1.0
-        log_alpha = np.log(max(0.3 * unexplained, _LEAST_ALPHA))
+        log_alpha = np.log(max(0.3 * (0.1 if unexplained is None else unexplained), _LEAST_ALPHA))
 
         def attempt(size: float) -> Trial[Candidate]:
             log_size = np.log([size])
@@ -116,7 +189,12 @@ class Tuner:
         if self._fixed_size or not kernel.formula.has_width:
             return attempt(1.0 if self._fixed_size else 1 / reach).detail
         # Narrow is the safe side: there the system is always solvable.
-        return search_scale(attempt, 1 / reach, step=4.0, margin=0.02, refine=False).detail
+        best = search_scale(attempt, 1 / reach, step=4.0, margin=0.02, refine=False)
+        # From far too wide, fine detail looks like noise whichever way the walk goes.
+        if unexplained is None and (gap := spacing(blocks[0], norm, rank=4)) < reach / 8 and gap:
+            log_alpha -= _VALLEY * np.log(gap)
+            best = best_trial([best, attempt(1 / gap)])
+        return best.detail
 
     def widen(self, candidate: Candidate, group: str) -> Candidate:
         """The same candidate with one more group of parameters to learn."""
@@ -132,7 +210,7 @@ class Tuner:
 
     def scored(self, candidate: Candidate, *, gradient: bool = True) -> Candidate:
         kernel = candidate.kernel
-        degree = max(self._request.degree_for(kernel), kernel.formula.min_degree)
+        degree = max(self.degree(candidate), kernel.formula.min_degree)
         Z, alpha = candidate.map(self._curves(candidate.map)), self._block_alpha(candidate)
         return replace(candidate, score=self._scorer(kernel, Z, alpha, degree, gradient=gradient))
 
@@ -157,7 +235,7 @@ class Tuner:
             values = np.clip(point * step, -_LIMIT, _LIMIT)
             moved = start.map.with_flat(names, values)
             is_known = tried == 1 and start.score and start.score.point_gradient.any()
-            candidate = start if is_known else self.scored(Candidate(start.kernel, moved))
+            candidate = start if is_known else self.scored(replace(start, map=moved))
             if candidate.score is None:  # a wall that the line search backs away from
                 return best[0] + 1, np.zeros(len(point))
             gradients = moved.gradients(self._curves(moved), candidate.score.point_gradient)

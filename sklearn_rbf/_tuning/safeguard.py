@@ -1,0 +1,128 @@
+"""What keeps a self-tuned network sensible: a linear part to fall back on, and limits off the data.
+
+Validation sees only the data's own range, where flat units under little penalty can win by a hair
+and then run away just outside it.
+"""
+
+from copy import copy
+from dataclasses import replace
+
+import numpy as np
+
+from sklearn_rbf._compute.kernel import Kernel
+from sklearn_rbf._data import Array, Rows
+from sklearn_rbf._network import BoundedNetwork, ClampedNetwork, RBFNetwork, SumNetwork
+from sklearn_rbf._tuning import budget
+from sklearn_rbf._tuning.job import Fit, Job
+from sklearn_rbf._tuning.linear_part import LinearPart
+from sklearn_rbf._tuning.losses import SquaredLoss
+from sklearn_rbf._tuning.metric.fixed_maps import standardized_map
+from sklearn_rbf._tuning.request import Request, Safeguard
+from sklearn_rbf._tuning.search import Trial, best_trial, gains_beyond_chance
+
+_SHARES = np.linspace(0, 1, 11)
+# An output that misses by half its deviation may go a tenth beyond its range; a better one, more.
+_OUTPUT_LEEWAY = 0.05
+# A column may go this share beyond its range, and this much more for each time that its effect
+# exceeds the misfit, so that one which barely varied is not trusted far.
+_LEAST_LEEWAY, _EFFECT_LEEWAY = 0.02, 0.1
+# Errors of extrapolation grow about e-fold over this share of the length in which slopes change.
+_BEND_LEEWAY = 0.25
+_LEAST_MISFIT = 1e-9
+# Rows whose slopes are measured, and the step in deviations over which those are seen to change.
+_PROBED, _STEP = 64, 0.05
+
+
+class _KernelName(str):
+    """A name that can carry a safeguard."""
+
+
+def safeguarded(fit: Fit, rows: Rows, request: Request, job: Job) -> Fit:
+    """The fit with the safeguard that its choices call for, or that came with the kernel."""
+    safeguard = None if request.is_self_tuned else request.safeguard
+    if safeguard is None and not request.is_self_tuned:
+        return fit
+    may_mix = request.may_mix and fit.misfit is None and fit.head is None
+    if safeguard.linear_share if safeguard else may_mix:
+        fit = _with_linear_part(fit, rows, job, safeguard.linear_share if safeguard else None)
+    is_regression = isinstance(job.loss, SquaredLoss)
+    if safeguard is None:
+        misfit = fit.misfit if is_regression else np.ones(1)
+        misfit = fit.held_out().misfit() if misfit is None else misfit
+        safeguard = Safeguard(misfit, fit.chosen.get("linear_share", 0.0))
+    network = within_limits(fit.network, rows, safeguard.misfit, is_regression)
+    return replace(fit, network=network, safeguard=safeguard)
+
+
+def within_limits(network: RBFNetwork, rows: Rows, misfit: Array, has_range: bool) -> RBFNetwork:
+    """The same network on the data and near them; further off, it levels off."""
+    misfit = np.resize(misfit, rows.Y.shape[1]).clip(_LEAST_MISFIT, 1)
+    network = ClampedNetwork(network, *_input_limits(network, rows, misfit))
+    low, high = rows.Y.min(axis=0), rows.Y.max(axis=0)
+    margin = _OUTPUT_LEEWAY * np.where(high > low, high - low, 1.0) / misfit
+    return BoundedNetwork(network, low, high, margin) if has_range else network
+
+
+def _with_linear_part(fit: Fit, rows: Rows, job: Job, share: float | None) -> Fit:
+    """Tuning flatters a network's held-out outputs, so it must earn its share."""
+    frame, sample, held = standardized_map(rows), rows.head(budget.SCORED_ROWS), fit.held_out()
+    linear = LinearPart(job.validation(sample), frame(sample.X))
+    both = held.within(linear.held_out.index), linear.held_out.within(held.index)
+    scales = np.array([job.loss.output_scale(own.rows, own.outputs) for own in both])
+    own, plain = (scale * own.filled() for scale, own in zip(scales, both))
+    judged, optimism = both[0].rows, budget.UNCLEAR + fit.optimism
+
+    def attempt(share: float) -> Trial[float]:
+        nats = job.loss.nats(job.loss(judged, own + share * (plain - own)))[0]
+        return Trial(np.exp(nats + (1 - share) * optimism / judged.effective_count), share)
+
+    if share is None:
+        share = float(best_trial(map(attempt, _SHARES), budget.SLIGHT).detail)
+        losses = [
+            job.loss.by_row(judged, outputs)[0] for outputs in (plain, own + share * (plain - own))
+        ]
+        share = (
+            share
+            if gains_beyond_chance(judged.weight / judged.weight.max() * (losses[0] - losses[1]))
+            else 1.0
+        )
+    if not share:
+        return fit
+    factors = np.outer(scales * [1 - share, share], np.ones(rows.Y.shape[1]))
+    mixed = replace(both[0], outputs=own + share * (plain - own))
+    network = SumNetwork((fit.network, linear.network(frame)), factors)
+    return replace(
+        fit, network=network, chosen=fit.chosen | {"linear_share": share}, held_out=lambda: mixed
+    )
+
+
+def carrying(kernel: str | Kernel, safeguard: Safeguard) -> str | Kernel:
+    """The value to show as `kernel_`: passing it back brings the safeguard along."""
+    carrier = _KernelName(kernel) if isinstance(kernel, str) else copy(kernel)
+    vars(carrier)["safeguard"] = safeguard
+    return carrier
+
+
+def _input_limits(network: RBFNetwork, rows: Rows, misfit: Array) -> tuple[Array, Array, Array]:
+    low, high, deviation = rows.X.min(axis=0), rows.X.max(axis=0), rows.x_moments[1]
+    X = rows.X[: min(_PROBED, 2**22 // (len(low) * len(misfit)) + 1)]
+    step = _STEP * deviation * np.random.default_rng(0).choice([-1, 1], X.shape)
+    here, there = (
+        network.jacobians(X + side) * deviation / rows.y_moments[1][:, None]
+        for side in (step, -step)
+    )
+    effect, bend = (np.sqrt(np.mean(slopes**2, axis=0)) for slopes in (here + there, here - there))
+    signal = effect / 2 / misfit[:, None]
+    by_bend = (
+        _BEND_LEEWAY
+        * np.log1p(signal)
+        * deviation
+        * _STEP
+        * effect
+        / (bend + 1e-12 * effect + 1e-100)
+    )
+    leeway = np.minimum(_EFFECT_LEEWAY * signal * (high - low), by_bend).max(axis=0)
+    leeway += _LEAST_LEEWAY * (high - low)
+    # Where nothing varied, nothing was learned that could run away.
+    leeway[deviation == 0] = 1e300
+    return low - leeway, high + leeway, leeway
