@@ -20,6 +20,8 @@ Array: TypeAlias = NDArray[Any]
 _ROUNDING = 8 * np.finfo(float).eps
 # A few repeats that disagree, among many heavy rows, say nothing about those.
 _OFTEN = 0.1
+# Rows of a group err together, so however many they are, they say as much as this many would.
+_GROUPED_ROWS, _ROWS_A_GROUP = 80, 2
 
 
 class WithoutCaches:
@@ -55,17 +57,18 @@ class Rows:
     weight: Array  # (n,)
     scatter: Array  # (n, n_outputs): the weighted squared error that merging hid
     readings: Array  # (n,): how many independent observations each is worth
+    group: Array  # (n,): rows of one number are held out together; all -1 if there are no groups
     _: KW_ONLY
     population: Population | None = None  # if these rows are only a sample
 
     @classmethod
     def of(cls, X: Array, Y: Array, weight: Array) -> Self:
         """Rows as they came, neither merged nor shuffled."""
-        return cls(X, Y, weight, np.zeros(Y.shape), np.ones(len(X)))
+        return cls(X, Y, weight, np.zeros(Y.shape), np.ones(len(X)), np.full(len(X), -1))
 
     @property
     def columns(self) -> tuple[Array, ...]:
-        return self.X, self.Y, self.weight, self.scatter, self.readings
+        return self.X, self.Y, self.weight, self.scatter, self.readings, self.group
 
     def __len__(self) -> int:
         return len(self.X)
@@ -96,7 +99,11 @@ class Rows:
             min(2 + (len(self) >= 30), len(self)),
         )
         most = 2 * np.partition(size, -rank, axis=0)[-rank]
-        return np.where((size > most) & (most > 0), most / np.maximum(size, 1e-300), 1.0)
+        return np.where(
+            (size > most) & (most > 0) & (self.readings[:, None] <= 1),
+            most / np.maximum(size, 1e-300),
+            1.0,
+        )
 
     @property
     def copies(self) -> Array:
@@ -105,9 +112,16 @@ class Rows:
 
     @cached_property
     def effective_count(self) -> float:
-        """The number of equally weighted observations that these are worth."""
+        """The number of equally weighted, independent observations that these are worth."""
         share = self.weight / self.weight.sum()
-        return float(1 / (share @ (share / self.readings)))
+        count = float(1 / (share @ (share / self.readings)))
+        if not self.is_grouped:
+            return count
+        return min(count, _GROUPED_ROWS + _ROWS_A_GROUP * len(np.unique(self.group)))
+
+    @property
+    def is_grouped(self) -> bool:
+        return bool(len(self) and self.group[0] >= 0)
 
     def standardized_outputs(self) -> Rows:
         mean, scale = self.y_moments
@@ -129,18 +143,35 @@ def moments(values: Array, weight: Array) -> tuple[Array, Array]:
 
 
 def prepare_rows(
-    X: Array, Y: Array, weight: Array, seed: int, *, merge_outputs: bool = True
+    X: Array,
+    Y: Array,
+    weight: Array,
+    seed: int,
+    *,
+    merge_outputs: bool = True,
+    group: Array | None = None,
+    merge_groups: bool = False,
 ) -> tuple[Rows, Array]:
     """Drop zero weights, merge identical rows, sort, then shuffle with the seed.
 
     Averaging the outputs of one site is exact for squared and log loss only; other losses pass
-    `merge_outputs=False`. Also returns each given row's prepared row, or -1 if it was dropped.
+    `merge_outputs=False`. Rows of different groups stay apart, or with `merge_groups` a site that
+    groups share becomes a group of its own.
+
+    Also returns each given row's prepared row, or -1 if it was dropped.
     """
     kept, site = weight > 0, np.full(len(X), -1)
     key = X if merge_outputs else np.hstack([X, Y])
+    key = key if group is None or merge_groups else np.column_stack([key, group])
     rank = row_ranks(key if kept.all() else key[kept])
     site[kept] = np.random.default_rng(seed).permutation(rank.max() + 1)[rank]
     rows = merge_rows(Rows.of(X, Y, weight), site)
+    if group is not None:
+        own = np.empty(len(rows), np.intp)
+        own[site[kept]] = group[kept]
+        shared = np.unique(site[kept][own[site[kept]] != group[kept]])
+        own[shared] = len(X) + shared
+        return replace(rows, group=own, readings=np.ones(len(rows))), site
     if rows.scatter.any():
         rows = replace(rows, readings=_count_readings(rows, site[kept], Y[kept], weight[kept]))
     return rows, site
@@ -186,7 +217,7 @@ def merge_rows(rows: Rows, site: Array) -> Rows:
     readings = np.where(
         scatter.any(axis=1), np.bincount(site, rows.readings[kept]), rows.readings[first]
     )
-    return Rows(X, base + shift, total[:, 0], scatter, readings)
+    return Rows(X, base + shift, total[:, 0], scatter, readings, rows.group[first])
 
 
 def row_ranks(key: Array) -> Array:

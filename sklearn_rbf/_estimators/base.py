@@ -12,10 +12,11 @@ from sklearn.base import BaseEstimator, is_classifier
 from sklearn.utils import check_array, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
-from sklearn_rbf._data import Array, Rows
+from sklearn_rbf._data import Array, Rows, prepare_rows
 from sklearn_rbf._estimators.parameters import SHARED_RULES, Rule
 from sklearn_rbf._estimators.spread_warnings import warn_if_ignored, warn_if_too_narrow
 from sklearn_rbf._network import PatchNetwork, RBFNetwork, SingleNetwork, radial_part
+from sklearn_rbf._tuning.grouping import number_groups
 from sklearn_rbf._tuning.job import Chosen, Fit, Job
 from sklearn_rbf._tuning.losses import Loss
 from sklearn_rbf._tuning.request import Request, is_auto
@@ -32,12 +33,20 @@ class RBFEstimator(BaseEstimator):
     """A family subclasses this with its parameters as fields, their `_rules` and its `_train`."""
 
     random_state: int | np.random.RandomState | np.random.Generator | None = 0
+    cv: Any = "auto"
     verbose: int = False
 
+    __metadata_request__fit = {"groups": True}  # as the group splitters do
     _rules: ClassVar[dict[str, Rule]] = {}
     network_: RBFNetwork = field(init=False)
 
-    def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+    def fit(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
+    ) -> Self:
         """Fit the network. If this fails, the estimator is left as it was.
 
         Parameters
@@ -47,17 +56,26 @@ class RBFEstimator(BaseEstimator):
             For a classifier, one column of labels of any kind.
         sample_weight : array-like of shape (n_samples,), optional
             A weight of two is the same as a repeated row, and zero leaves a row out.
-
+        groups : array-like of shape (n_samples,), optional
+            The batch, subject or hole of each row. Every automatic choice, the calibration and the
+            error bars then aim at groups that the model has not seen.
         """
         with self._fitting(fresh=not getattr(self, "warm_start", False)):
-            self._fit(X, y, sample_weight)
+            self._fit(X, y, sample_weight, groups)
         return self
 
-    def _fit(self, X: Any, y: Any, sample_weight: Any) -> None:
+    def _fit(self, X: Any, y: Any, sample_weight: Any, groups: Any) -> None:
         raise NotImplementedError
 
     def _train(self, rows: Rows, request: Request, job: Job) -> Fit:
         raise NotImplementedError
+
+    def _prepare(
+        self, X: Array, y: Any, Y: Array, weight: Array, groups: Any, job: Job, **merging: bool
+    ) -> tuple[Rows, Array]:
+        """The prepared rows of `Y`, and each given row's place; `y` is for a splitter to see."""
+        group = number_groups(self.cv, groups, X, y, weight)
+        return prepare_rows(X, Y, weight, job.seed, group=group, **merging)
 
     def _request(self) -> Request:
         return Request.parse(**vars(self))

@@ -10,7 +10,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import validate_data
 
 from sklearn_rbf._compute.memory import require_memory
-from sklearn_rbf._data import Array, prepare_rows
+from sklearn_rbf._data import Array
 from sklearn_rbf._estimators.base import RBFEstimator, check_magnitude, check_weights
 from sklearn_rbf._network import ClassifierNetwork
 from sklearn_rbf._output.calibration import fit_head
@@ -23,7 +23,7 @@ class RBFClassifier(ClassifierMixin, RBFEstimator):
 
     class_weight: dict[Any, float] | str | None = None
 
-    def _fit(self, X: Any, y: Any, sample_weight: Any) -> None:
+    def _fit(self, X: Any, y: Any, sample_weight: Any, groups: Any) -> None:
         X, y = validate_data(self, X, y, dtype=np.float64)
         check_classification_targets(y)
         check_magnitude(X=X)
@@ -42,7 +42,7 @@ class RBFClassifier(ClassifierMixin, RBFEstimator):
         )
         job = self._job(LogLoss())
         one_hot = (codes[:, None] == np.arange(len(classes))).astype(float)
-        rows = prepare_rows(X, one_hot, weight, job.seed)[0]
+        rows = self._prepare(X, codes, one_hot, weight, groups, job)[0]
         fit = self._trained(rows, job)
         if not hasattr(self, "warm_start"):  # nothing else builds on a classifier's fit
             self._state = None

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from sklearn_rbf._compute.kernel import Kernel
-from sklearn_rbf._data import Array, Rows, prepare_rows
+from sklearn_rbf._data import Array, Rows
 from sklearn_rbf._estimators.base import RBFEstimator
 from sklearn_rbf._estimators.regressor import RBFRegressor
 from sklearn_rbf._network import InputMap
@@ -27,11 +27,19 @@ class ExactRegressor(RBFRegressor):
     def _merge(self, rows: Rows, site: Array) -> tuple[Rows, Array]:
         return rows, site
 
-    def _prepare(self, X: Array, Y: Array, weight: Array, job: Job) -> Rows:
-        rows, site = self._merge(*prepare_rows(X, Y, weight, job.seed))
+    def _prepare(
+        self, X: Array, y: Any, Y: Array, weight: Array, groups: Any, job: Job, **merging: bool
+    ) -> tuple[Rows, Array]:
+        # With no penalty there can be only one unit at a place, whichever groups have rows there.
+        is_exact = self._request().alpha == 0
+        rows, site = self._merge(
+            *super()._prepare(X, y, Y, weight, groups, job, merge_groups=is_exact)
+        )
         self._site = site
         self._offsets = np.where(site[:, None] < 0, np.nan, Y - rows.Y[site])
-        return rows
+        # A place that groups share is still met without any one of them.
+        self._is_held = rows.group[site, None] < len(X)
+        return rows, site
 
     def predict(self, X: Any, return_std: bool = False) -> Any:
         """Predict y, and optionally how wrong each prediction may be.
@@ -57,6 +65,8 @@ class ExactRegressor(RBFRegressor):
     def loo_residuals(self) -> Array:
         """Each training row's y, minus the prediction made without any row at its place.
 
+        If the fit had groups, or `cv`, it is made without the row's whole group or fold.
+
         The kernel, metric, spread and alpha stay as fitted.
 
         Returns
@@ -70,5 +80,5 @@ class ExactRegressor(RBFRegressor):
                 "loo_residuals needs the training rows, which a fit on Dask does not keep. Fit "
                 "locally."
             )
-        residuals = self._state.residuals[self._site] + self._offsets
+        residuals = self._state.residuals[self._site] * self._is_held + self._offsets
         return residuals[:, 0] if flat else residuals

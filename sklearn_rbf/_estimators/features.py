@@ -12,7 +12,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from sklearn_rbf._compute.kernel import Kernel
 from sklearn_rbf._compute.memory import require_memory
-from sklearn_rbf._data import Array, prepare_rows
+from sklearn_rbf._data import Array
 from sklearn_rbf._estimators.base import RBFEstimator, check_magnitude, check_weights
 from sklearn_rbf._estimators.parameters import Rule
 from sklearn_rbf._hidden.lengths import SPREAD_RULES
@@ -75,7 +75,7 @@ class RBFFeatures(ClassNamePrefixFeaturesOutMixin, TransformerMixin, HiddenLayer
            [0.3679, 0.3679]])
     """
 
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None, groups: Any = None) -> Self:
         """Place the units. If this fails, the transformer is left as it was.
 
         Parameters
@@ -83,14 +83,15 @@ class RBFFeatures(ClassNamePrefixFeaturesOutMixin, TransformerMixin, HiddenLayer
         X : array-like of shape (n_samples, n_features)
         y : array-like of shape (n_samples,) or (n_samples, n_outputs), optional
             Used only by a learned metric.
-        sample_weight : array-like of shape (n_samples,), optional
+        sample_weight, groups : array-like of shape (n_samples,), optional
+            As for `KMeansRBFRegressor`; only a learned metric has a use for groups.
 
         """
         with self._fitting():
             X = validate_data(self, X, dtype=np.float64)
             check_magnitude(X=X)
             job, weight = self._job(SquaredLoss()), check_weights(sample_weight, len(X))
-            rows = prepare_rows(X, self._targets(X, y), weight, job.seed)[0]
+            rows = self._prepare(X, y, self._targets(X, y), weight, groups, job)[0]
             layer, shown = untuned_layer(rows, self._request(), job)
             # With no outputs, it serves to check queries and to describe the layer.
             bare = SingleNetwork(

@@ -141,8 +141,8 @@ class GradientRBFClassifier(RBFClassifier, _GradientRBF):
     array([0, 1])
     """
 
-    def _fit(self, X: Any, y: Any, sample_weight: Any) -> None:
+    def _fit(self, X: Any, y: Any, sample_weight: Any, groups: Any) -> None:
         earlier = vars(self).get("classes_")
-        super()._fit(X, y, sample_weight)
+        super()._fit(X, y, sample_weight, groups)
         if earlier is not None and not np.array_equal(earlier, self.classes_):
             raise _cannot_continue("the classes")

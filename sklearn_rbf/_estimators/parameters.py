@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from numbers import Integral, Real
-from typing import Any
+from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 
@@ -10,6 +10,11 @@ from sklearn_rbf._compute.kernel import Kernel
 from sklearn_rbf._compute.profiles import PROFILES
 from sklearn_rbf._network import InputMap
 from sklearn_rbf._tuning.metric.fixed_maps import METRICS
+
+
+@runtime_checkable
+class Splitter(Protocol):
+    def split(self, X: Any, y: Any, groups: Any) -> Any: ...
 
 
 @dataclass(frozen=True)
@@ -85,6 +90,7 @@ SHARED_RULES = {
     "degree": Rule(("auto",), at_least=-1, integer=True),
     "n_centers": AUTO_COUNT,
     "max_centers": AUTO_COUNT,
+    "cv": Rule(("auto", "time"), at_least=2, integer=True, types=(Splitter, list)),
     "fit_intercept": FLAG,
     "normalize": FLAG,
     "class_weight": Rule((None, "balanced"), types=(dict,)),

@@ -7,7 +7,7 @@ from sklearn.base import MultiOutputMixin, RegressorMixin
 from sklearn.utils import check_consistent_length
 from sklearn.utils.validation import validate_data
 
-from sklearn_rbf._data import Array, Rows, prepare_rows
+from sklearn_rbf._data import Array, Rows
 from sklearn_rbf._estimators.base import RBFEstimator, check_magnitude, check_weights
 from sklearn_rbf._network import RBFNetwork, is_clean
 from sklearn_rbf._tuning.job import Chosen, Job
@@ -16,10 +16,10 @@ from sklearn_rbf._tuning.request import Request
 
 
 class RBFRegressor(MultiOutputMixin, RegressorMixin, RBFEstimator):
-    def _fit(self, X: Any, y: Any, sample_weight: Any) -> None:
+    def _fit(self, X: Any, y: Any, sample_weight: Any, groups: Any) -> None:
         X, y, weight = self._check_training_data(X, y, sample_weight)
         job = self._job(SquaredLoss())
-        fit = self._trained(self._prepare(X, y.reshape(len(y), -1), weight, job), job)
+        fit = self._trained(self._prepare(X, y, y.reshape(len(y), -1), weight, groups, job)[0], job)
         self._store(fit.network, fit.chosen, flat_output=y.ndim == 1)
 
     def predict(self, X: Any) -> Array:
@@ -45,9 +45,6 @@ class RBFRegressor(MultiOutputMixin, RegressorMixin, RBFEstimator):
             check_consistent_length(X, y)
         check_magnitude(X=X, y=y)
         return X, y, check_weights(sample_weight, len(X))
-
-    def _prepare(self, X: Array, Y: Array, weight: Array, job: Job) -> Rows:
-        return prepare_rows(X, Y, weight, job.seed)[0]
 
     def _store(self, network: RBFNetwork, chosen: Chosen, flat_output: bool) -> None:
         self._show(network, chosen, flat_output)

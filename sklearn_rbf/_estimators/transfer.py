@@ -11,7 +11,7 @@ from sklearn.utils import check_array, check_consistent_length
 from sklearn.utils.validation import validate_data
 
 from sklearn_rbf._compute.kernel import Kernel
-from sklearn_rbf._data import Array, prepare_rows
+from sklearn_rbf._data import Array
 from sklearn_rbf._estimators.base import check_magnitude, check_weights
 from sklearn_rbf._estimators.parameters import Rule
 from sklearn_rbf._estimators.regressor import RBFRegressor
@@ -105,11 +105,13 @@ class TransferRBFRegressor(RBFRegressor):
     metric: str | ArrayLike | InputMap = "auto"
     n_centers: int | str = "auto"
 
-    def _fit(self, X: Any, y: Any, sample_weight: Any) -> None:
+    def _fit(self, X: Any, y: Any, sample_weight: Any, groups: Any) -> None:
         source = None if self.source is None else source_network(self.source)
         X, y, weight = self._check_against(source, X, y, sample_weight)
         job = self._job(SquaredLoss())
-        rows = prepare_rows(X, y.reshape(len(y), -1), weight, job.seed, merge_outputs=False)[0]
+        rows = self._prepare(X, y, y.reshape(len(y), -1), weight, groups, job, merge_outputs=False)[
+            0
+        ]
         inner = source.inner if isinstance(source, PipelineNetwork) else source
         method = partial(fit_transfer, request=self._request(), job=job, source=inner)
         fit = job.fit(method, rows) if is_auto(self.C) else method(rows)

@@ -1,6 +1,7 @@
 """The few networks that suit the data's size, weighted by their out-of-sample outputs."""
 
 from dataclasses import dataclass, replace
+from functools import reduce
 
 import numpy as np
 from scipy.optimize import minimize
@@ -102,7 +103,11 @@ def blend(rows: Rows, loss: Loss, members: list[Member]) -> Fit:
     sizes = np.array([len(np.unique(held.index)) for held in judged])
     for n_rows in np.unique(sizes)[::-1]:
         joining = sizes == n_rows
-        last = judged[joining.argmax()]
+        last = reduce(
+            lambda held, i: held.within(judged[i].index),
+            np.flatnonzero(sizes >= n_rows),
+            judged[joining.argmax()],
+        )
         # Each row mixes the members: the blend so far, if there is one, and each that joins.
         mixes = np.vstack([shares, np.eye(len(members))[joining]])[int(not shares.any()) :]
         present = np.flatnonzero(mixes.any(axis=0))

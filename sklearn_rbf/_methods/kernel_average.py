@@ -110,7 +110,7 @@ class _Others:
             H = self._units.value_at(
                 np.minimum(q, _FADED, out=q) if self._formula.exponential else q
             )
-            np.fill_diagonal(H[:, block.start :], 0.0)
+            self._hide(H, block, 0.0)
             return H @ self._sums
 
         totals = np.concatenate(thread_map(sums, self._blocks(4 * _BLOCK)), dtype=float)
@@ -126,14 +126,21 @@ class _Others:
 
     def _measure(self, block: slice) -> Array:
         q = self._units.geometry.distances(self._units.centers[block])
-        np.fill_diagonal(q[:, block.start :], np.inf)
+        self._hide(q, block, np.inf)
         nearest = q.argmin(axis=1)
         if self._formula.exponential:
             self._offsets[block] = np.minimum(q[np.arange(len(q)), nearest], 1e20)
             q -= self._offsets[block, None]
-        np.fill_diagonal(q[:, block.start :], 0.0)
+        self._hide(q, block, 0.0)
         np.clip(q, 0.0, 1e20, out=self._q[block])
         return nearest
+
+    def _hide(self, values: Array, block: slice, filler: float) -> None:
+        """Overwrite what each query may not see: itself, or its group."""
+        if self.rows.is_grouped:
+            np.copyto(values, filler, where=self.rows.group[block, None] == self.rows.group)
+        else:
+            np.fill_diagonal(values[:, block.start :], filler)
 
     def _blocks(self, size: int) -> list[slice]:
         return row_blocks(len(self.queries), size // len(self.rows))

@@ -22,6 +22,7 @@ from sklearn_rbf._compute.threads import Progress
 from sklearn_rbf._compute.units import Units
 from sklearn_rbf._data import Array
 from sklearn_rbf._output.holdout import precisions_of
+from sklearn_rbf._output.triangles import mirror
 
 # Monomials that the points cannot tell apart to this precision are left out.
 _TAIL_RANK = 1e-9
@@ -91,11 +92,11 @@ class InterpolationSystem:
 
     def into_inverse(self) -> tuple[Array, Array]:
         """The whole map from y to weights, made in the factor's memory, and its precisions."""
-        n, inverse = len(self._factor), self._factor
+        inverse = self._factor
         del self._factor
-        invert_factored(inverse.T)
+        invert_factored(inverse.T, self._pivots)
         add_gram(inverse.T, self._basis.T, -1 / self._size)
-        np.copyto(inverse, inverse.T, where=~np.tri(n, dtype=bool))
+        mirror(inverse)
         if self._balance.min() < 1:
             inverse *= self._balance * self._balance.T
         return inverse, precisions_of(inverse.diagonal(), self._leverage)

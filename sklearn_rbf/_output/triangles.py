@@ -3,6 +3,7 @@
 import numpy as np
 
 from sklearn_rbf._compute.lapack import absorb_rows, factor_definite, solve_triangle
+from sklearn_rbf._compute.threads import row_blocks
 from sklearn_rbf._data import Array
 
 # A few roundings of the diagonal, and more if that was not enough.
@@ -45,3 +46,12 @@ def solve_upper(triangle: Array, values: Array) -> Array:
     result = np.array(values, order="F")
     solve_triangle(np.asfortranarray(triangle), result)
     return result
+
+
+def mirror(lower: Array) -> Array:
+    """Copy the lower triangle onto the upper, in place and in strips that stay in cache."""
+    for strip in row_blocks(len(lower), 128):
+        lower[strip, strip.stop :] = lower[strip.stop :, strip].T
+        square = lower[strip, strip]
+        np.copyto(square, square.T, where=~np.tri(len(square), dtype=bool))
+    return lower

@@ -5,7 +5,7 @@ import numpy as np
 from sklearn_rbf._compute.kernel import Kernel
 from sklearn_rbf._data import Array, Rows
 from sklearn_rbf._network import HiddenLayer, InputMap, SingleNetwork, Tail
-from sklearn_rbf._output.holdout import left_out_of_ridge
+from sklearn_rbf._output.holdout import groups_left_out, left_out_of_ridge
 from sklearn_rbf._tuning.search import Trial, best_trial
 from sklearn_rbf._tuning.validation import HeldOut, Validation
 
@@ -31,7 +31,11 @@ class LinearPart:
         def judged(penalty: float) -> tuple[HeldOut, Array]:
             kept = strengths / (strengths + penalty)
             residuals = targets - basis @ (kept[:, None] * along) / root
-            left = left_out_of_ridge(residuals, share + squares @ kept)
+            if rows.is_grouped:
+                F = np.hstack([root, basis * np.sqrt(kept)]) / np.sqrt(rows.weight)[:, None]
+                left = groups_left_out(rows, residuals, F)
+            else:
+                left = left_out_of_ridge(residuals, share + squares @ kept)
             held = validation.held_out(left)
             return held, validation.loss.by_row(held.rows, held.filled())[
                 0

@@ -1,6 +1,8 @@
 """Ridge weights for a given hidden layer, and the choice of their penalty."""
 
-from functools import cache, partial
+from __future__ import annotations
+
+from functools import cache, cached_property, partial
 
 import numpy as np
 
@@ -13,6 +15,7 @@ from sklearn_rbf._output.ridge.smoothness import Penalty
 from sklearn_rbf._tuning import budget
 from sklearn_rbf._tuning.job import Fit, Job
 from sklearn_rbf._tuning.search import Trial, best_trial, search_scale
+from sklearn_rbf._tuning.validation import HeldOut
 
 # Held-out outputs of a whole path: 64 MB.
 _PATH_NUMBERS = 2**23
@@ -39,25 +42,31 @@ class RidgeFitter:
         """The same network whether alpha was chosen or given. Its state is its equations."""
         alpha = self.choose_alpha() if alpha is None else alpha
         solution = self.solve(alpha)
-        validation = self._job.validation(self._rows.head(budget.SCORED_ROWS))
-        return Fit(
-            solution.network,
-            {"alpha": float(alpha)},
-            lambda: validation.held_out(solution.left_out(validation.rows)),
-            solution.problem.equations,
-        )
+
+        def held_out() -> HeldOut:
+            judge = self._judge
+            validation = self._job.validation(judge._rows.head(budget.SCORED_ROWS))
+            return validation.held_out(
+                (solution if judge is self else judge.solve(alpha)).left_out(validation.rows)
+            )
+
+        return Fit(solution.network, {"alpha": float(alpha)}, held_out, solution.problem.equations)
 
     def solve(self, alpha: float) -> RidgeSolution:
         return self._problem(alpha).solve(alpha)
 
     def trial(self, alpha: float | None = None) -> Trial[float]:
         """The layer's held-out loss and the alpha that gives it, quickly, for use in a search."""
+        if self._judge is not self:
+            return self._judge.trial(alpha)
         if alpha is None:
             return self._best_on(RidgePath(self._problem(np.inf)))
         return self._scored(self._problem(alpha), budget.SCORED_ROWS, alpha)
 
     def choose_alpha(self, hint: float = 0.0) -> float:
         """The best alpha, even one so small that only data without noise want it."""
+        if self._judge is not self:
+            return self._judge.choose_alpha(hint)
         problem = self._problem(np.inf)
         if hint and len(problem.layer) > _PATH_UNITS:
             attempt = cache(partial(self._scored, problem, budget.TRIAL_ROWS))
@@ -75,6 +84,19 @@ class RidgeFitter:
             0.0 if problem.is_exact and not best.beats(no_skill, budget.WORTH_IT) else best.detail
         )
 
+    @cached_property
+    def _sampled(self) -> RidgeFitter:
+        return RidgeFitter(self._rows.head(budget.SCORED_ROWS), self._job.quiet, *self._parts)
+
+    @property
+    def _judge(self) -> RidgeFitter:
+        """A group can only be left out whole, so of very many rows a sample is fitted afresh."""
+        return (
+            self._sampled
+            if self._rows.is_grouped and len(self._rows) > budget.SCORED_ROWS
+            else self
+        )
+
     def _problem(self, alpha: float) -> RidgeProblem:
         """Accurate enough for this alpha; infinity asks for the fast way."""
         layer, tail, penalty = self._parts
@@ -84,21 +106,28 @@ class RidgeFitter:
         return RidgeProblem(self._gatherer.equations(damping), *self._parts)
 
     def _scored(self, problem: RidgeProblem, n_rows: int, alpha: float) -> Trial[float]:
-        rows = self._rows.head(n_rows)
+        rows = self._job.validation(self._rows).scored(n_rows)
         return Trial(self._job.validation(rows).score(problem.solve(alpha).left_out(rows)), alpha)
 
     def _best_on(self, path: RidgePath) -> Trial[float]:
         alphas = path.alphas
         n_rows = _PATH_NUMBERS // (len(alphas) * self._rows.Y.shape[1]) + 1
-        validation = self._job.validation(self._rows.head(min(budget.SCORED_ROWS, n_rows)))
+        validation = self._job.validation(
+            self._job.validation(self._rows).scored(min(budget.SCORED_ROWS, n_rows))
+        )
         left = path.left_out(validation.rows, alphas)
         caution = np.exp(2 * _CAUTION / validation.rows.effective_count)
 
-        def best_of(places: range) -> Trial[int]:
-            return best_trial(
-                Trial(validation.score(left[place]) * caution**place, place) for place in places
-            )
+        @cache
+        def attempt(place: int) -> Trial[int]:
+            return Trial(validation.score(left(place)) * caution**place, place)
 
-        middle = best_of(range(0, len(alphas), _STRIDE)).detail
-        best = best_of(range(max(middle - _STRIDE + 1, 0), min(middle + _STRIDE, len(alphas))))
+        best = attempt(0)
+        for place in range(_STRIDE, len(alphas), _STRIDE):
+            best = best_trial([best, attempt(place)])
+            # For groups each place is dear, and the loss seldom falls again once it has risen.
+            if validation.rows.is_grouped and best.beats(attempt(place), 0.1):
+                break
+        around = range(max(best.detail - _STRIDE + 1, 0), min(best.detail + _STRIDE, len(alphas)))
+        best = best_trial(map(attempt, around))
         return Trial(best.loss, float(alphas[best.detail]))

@@ -50,15 +50,22 @@ def safeguarded(fit: Fit, rows: Rows, request: Request, job: Job) -> Fit:
         misfit = fit.misfit if is_regression else np.ones(1)
         misfit = fit.held_out().misfit() if misfit is None else misfit
         safeguard = Safeguard(misfit, fit.chosen.get("linear_share", 0.0))
-    network = within_limits(fit.network, rows, safeguard.misfit, is_regression)
+    network = within_limits(fit.network, rows, safeguard.misfit, is_regression, request.alpha == 0)
     return replace(fit, network=network, safeguard=safeguard)
 
 
-def within_limits(network: RBFNetwork, rows: Rows, misfit: Array, has_range: bool) -> RBFNetwork:
+def within_limits(
+    network: RBFNetwork, rows: Rows, misfit: Array, has_range: bool, is_exact: bool = False
+) -> RBFNetwork:
     """The same network on the data and near them; further off, it levels off."""
     misfit = np.resize(misfit, rows.Y.shape[1]).clip(_LEAST_MISFIT, 1)
     network = ClampedNetwork(network, *_input_limits(network, rows, misfit))
-    low, high = rows.Y.min(axis=0), rows.Y.max(axis=0)
+    # A wild value that the other rows do not predict is no reason to go that far.
+    Y, middle = rows.Y, np.median(rows.Y, axis=0)
+    Y = np.where(
+        (rows.temper < 1) & (misfit > 0.5) & (not is_exact), middle + rows.temper * (Y - middle), Y
+    )
+    low, high = Y.min(axis=0), Y.max(axis=0)
     margin = _OUTPUT_LEEWAY * np.where(high > low, high - low, 1.0) / misfit
     return BoundedNetwork(network, low, high, margin) if has_range else network
 

@@ -23,6 +23,8 @@ from sklearn_rbf._tuning.losses import Loss
 _WHOLE_SITE = 1.5
 # Columns of no more values than this are levels, which queries will have too.
 _MOST_LEVELS = 32
+# With fewer in a block, leaving one out would tell little of leaving it out of the whole.
+_GROUPS_A_BLOCK = 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,11 +92,27 @@ class Validation:
 
     def folds(self, count: int, size: int) -> list[Array]:
         """Disjoint sets of about `size` rows, for methods that must refit to hold rows out."""
-        return list(np.arange(count * size).reshape(count, size))
+        if not self.rows.is_grouped:
+            return list(np.arange(count * size).reshape(count, size))
+        # Whole groups, in the order in which the shuffled rows meet them.
+        _, first, number, sizes = np.unique(
+            self.rows.group, return_index=True, return_inverse=True, return_counts=True
+        )
+        order, fold, filled = first.argsort(), np.full(len(sizes), -1), np.zeros(count)
+        for group in order:
+            own = filled.argmin()
+            if filled[own] < size and filled[own] + sizes[group] < len(self.rows):
+                fold[group], filled[own] = own, filled[own] + sizes[group]
+        return [np.flatnonzero(fold[number] == own) for own in np.flatnonzero(filled)]
+
+    def scored(self, n_rows: int) -> Rows:
+        """About this many rows, to score a fit to all of them by. Groups can only go out whole."""
+        return self.rows if self.rows.is_grouped else self.rows.head(n_rows)
 
     def of_folds(self, folds: list[Array], outputs: Array) -> HeldOut:
         """From the outputs at each fold in turn, by a fit that did not see it."""
-        index = np.concatenate(folds)
+        order = np.argsort(index := np.concatenate(folds))
+        index, outputs = index[order], outputs[order]
         rows = self.rows.take(index)
         held = replace(self, rows=rows).held_out(LeftOut(rows.Y - outputs, np.zeros(len(rows))))
         return replace(held, index=index[held.index])
@@ -120,7 +138,7 @@ class Validation:
         elsewhere by meeting each of them.
         """
         rows = self.rows
-        if np.median(rows.weight / rows.readings) < 2:
+        if rows.is_grouped or np.median(rows.weight / rows.readings) < 2:
             return None
         held = held_out()
         if self._is_clearly_better(held, replace(held, outputs=held.outputs * np.nan)):
@@ -142,13 +160,31 @@ class Validation:
 
         return nats(first) + budget.UNCLEAR < nats(second)
 
-    def blocks(self, Z: Array, size: int, max_rows: int) -> list[Array]:
-        """Sets of rows, each to be validated by a network of its own. `Z` are their points."""
-        return local_blocks(Z, size, max_rows)
+    def blocks(self, Z: Array, size: int, max_rows: int) -> tuple[list[Array], float]:
+        """Sets of rows, each to be validated by a network of its own. `Z` are their points.
+
+        A group needs others in its block, so the rows are thinned until blocks span several.
+        Also returns how many rows each then stands for.
+        """
+        count, group = len(Z), self.rows.group
+        blocks = local_blocks(Z, size, max_rows)
+        wanted = min(_GROUPS_A_BLOCK, _variety(group) / 2)
+        while (
+            self.rows.is_grouped
+            and np.quantile([_variety(group[b]) for b in blocks], 0.25) < wanted
+            and count > size
+        ):
+            blocks = local_blocks(Z[: (count := count // 2)], size, max_rows)
+        if not self.rows.is_grouped:
+            return blocks, 1.0
+        firsts = np.unique(group, return_index=True)[1][:size]
+        return [b for b in blocks if np.ptp(group[b])] or [
+            np.union1d(firsts, np.arange(min(size, len(Z))))
+        ], len(Z) / count
 
     def spanning(self, Z: Array) -> int:
         """How many of the rows to validate on, so that it must cross the gaps that queries meet."""
-        return rows_that_cover(Z)
+        return len(Z) if self.rows.is_grouped else rows_that_cover(Z)
 
     @cached_property
     def _judged(self) -> _Judged | None:
@@ -164,7 +200,12 @@ class Validation:
         )
         site, share, Y = site[order], share[order] + 1e-100, np.vstack([rows.Y, Y])[order]
         judged = Rows(
-            rows.X[site, :0], Y, rows.weight[site] * share, 0 * Y, rows.readings[site] * share
+            rows.X[site, :0],
+            Y,
+            rows.weight[site] * share,
+            0 * Y,
+            rows.readings[site] * share,
+            rows.group[site],
         )
         return _Judged(judged, site, part[order])
 
@@ -182,3 +223,8 @@ class Validation:
             (1 - leverage) * stretch,
             is_reading * (part * residuals - missed) * stretch,
         )
+
+
+def _variety(group: Array) -> float:
+    """How many groups of equal size these rows are worth."""
+    return len(group) ** 2 / float((np.unique(group, return_counts=True)[1] ** 2).sum())

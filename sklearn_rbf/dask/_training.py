@@ -12,7 +12,7 @@ from sklearn_rbf._hidden.centers import center_sample_size
 from sklearn_rbf._tuning import budget
 from sklearn_rbf._tuning.losses import SquaredLoss
 from sklearn_rbf._tuning.metric.fixed_maps import LEARNED_METRICS
-from sklearn_rbf._tuning.request import Request
+from sklearn_rbf._tuning.request import Request, is_auto
 from sklearn_rbf.dask._collections import is_frame
 from sklearn_rbf.dask._passes import Blocks
 
@@ -70,6 +70,8 @@ def _trainable_copy(estimator: Any) -> Any:
             f"sklearn_rbf.dask.fit takes KMeansRBFRegressor or RegularizedRBF, not "
             f"{type(estimator).__name__}. Fit others on a sample; predict takes any model."
         )
+    if not is_auto(estimator.cv):
+        raise ValueError("sklearn_rbf.dask.fit leaves out sites. Use cv='auto', or fit a sample.")
     if estimator.solver in ("lms", "patches"):
         raise ValueError(
             f"solver={estimator.solver!r} cannot be split over blocks of rows. Use solver='auto'."

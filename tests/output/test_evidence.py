@@ -5,12 +5,14 @@ from scipy.linalg import null_space
 from sklearn.kernel_ridge import KernelRidge
 from sklearn.metrics.pairwise import rbf_kernel
 
+from sklearn_rbf._data import Rows
 from sklearn_rbf._output.robust.evidence import RATIOS, Spectrum
 from tests.helpers import U, surface
 
 X = U[:25]
 K, Y = 5 * rbf_kernel(X, gamma=4), surface(X) + np.random.default_rng(0).normal(0, 0.1, 25)
-WEIGHT, ALL = np.linspace(0.5, 1.5, 25), np.ones(25, dtype=bool)
+WEIGHT = np.linspace(0.5, 1.5, 25)
+ROWS = Rows.of(X, Y[:, None], WEIGHT)
 
 
 @pytest.mark.parametrize("fit_intercept", [True, False])
@@ -22,12 +24,12 @@ def test_leave_one_out_equals_refits(fit_intercept):
         model = KernelRidge(kernel="precomputed").fit(wide[rest][:, rest], Y[rest], WEIGHT[rest])
         return model.predict(wide[[row]][:, rest])[0]
 
-    predicted, _ = Spectrum(K, WEIGHT, ALL, fit_intercept).left_out(Y)
+    predicted, _ = Spectrum(K, ROWS, fit_intercept).left_out(Y)
     assert_allclose(predicted, [refit(row) for row in range(25)], atol=1e-4)
 
 
 def test_evidence_is_the_restricted_likelihood():
-    spectrum, contrasts = Spectrum(K, WEIGHT, ALL, True), null_space(np.ones((1, 25)))
+    spectrum, contrasts = Spectrum(K, ROWS, True), null_space(np.ones((1, 25)))
 
     def difference(place):
         only = np.where(np.arange(len(RATIOS)) == place, 0.0, -np.inf)

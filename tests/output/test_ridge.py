@@ -92,7 +92,7 @@ def test_leave_one_out_equals_refits(rng, degree, smooth):
     for precise in (False, True):
         path = RidgePath(problem, precise=precise)
         assert_allclose(
-            rows.Y - path.left_out(rows, np.array([1.0, 0.02]))[1].residuals, refits, atol=1e-8
+            rows.Y - path.left_out(rows, np.array([1.0, 0.02]))(1).residuals, refits, atol=1e-8
         )
 
 

@@ -4,6 +4,7 @@ from numpy.testing import assert_allclose
 from sklearn.linear_model import Ridge
 
 from sklearn_rbf import Kernel
+from sklearn_rbf._data import Rows
 from sklearn_rbf._network.input_map import InputMap
 from sklearn_rbf._network.layer import HiddenLayer
 from sklearn_rbf._output.subset import products
@@ -66,7 +67,7 @@ def test_nested_fits_agree_with_refits(form):
     weights, bias = fits.weights()
     assert_allclose(weights.T, ridge(units).coef_)
     assert_allclose(bias, ridge(units).intercept_)
-    for size, left in zip([2, 5], fits.left_out([2, 5], 6)):
+    for size, left in zip([2, 5], fits.left_out([2, 5], Rows.of(U, Y, SHARE).head(6))):
         first = units[:size]
         refits = [ridge(first, np.arange(len(U)) != i).predict(H[[i]][:, first]) for i in range(6)]
         assert_allclose(Y[:6] - left.residuals, np.vstack(refits))

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -16,12 +18,15 @@ from tests.helpers import finite_differences, rmse, surface
 
 @pytest.mark.parametrize("loss", [SquaredLoss(), LogLoss()], ids=["squared", "log"])
 @pytest.mark.parametrize("name", ["matern32", "laplacian", "linear"])
-def test_gradients_of_the_score_equal_finite_differences(rng, loss, name):
+@pytest.mark.parametrize("grouped", [False, True])
+def test_gradients_of_the_score_equal_finite_differences(rng, loss, name, grouped):
     X = rng.normal(size=(50, 3))
     Y = np.eye(3)[(X + 0.5 * rng.normal(size=X.shape)).argmax(axis=1)]
     Y[:20] = rng.dirichlet(np.ones(3), 20)  # repeated sites
     weight, readings = rng.uniform(0.5, 2, 50), np.r_[rng.uniform(2, 5, 20), np.ones(30)]
-    rows = Rows(X, Y, weight, weight[:, None] * Y * (1 - Y), readings)
+    rows = Rows(X, Y, weight, weight[:, None] * Y * (1 - Y), readings, np.full(50, -1))
+    if grouped:
+        rows = replace(rows, readings=np.ones(50), group=rng.integers(5, size=50))
     scorer = BlockScorer(rows, [slice(0, 22), slice(22, 50)], Job(loss), 0.3, interpolates=False)
     shape = LearnedMap(np.zeros(3))
     for group in ("scales", "ranking", "slopes", "mixing"):

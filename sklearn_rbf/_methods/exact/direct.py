@@ -14,7 +14,7 @@ from sklearn_rbf._methods.exact.solver import (
     require_exact,
 )
 from sklearn_rbf._network import SingleNetwork, Tail
-from sklearn_rbf._output.holdout import LeftOut, left_out_of_system
+from sklearn_rbf._output.holdout import HeldGroups, LeftOut, left_out_of_system
 from sklearn_rbf._output.interpolation import InterpolationSystem
 from sklearn_rbf._tuning.job import Job
 from sklearn_rbf._tuning.request import Setting
@@ -40,19 +40,25 @@ class DirectSolver(ExactSolver):
         return self._solved[0]
 
     def left_out(self, n_rows: int) -> LeftOut:
-        noise = self.setting.alpha / self.rows.weight
-        return left_out_of_system(self._solved[0].weights, self._precisions, noise)
+        return self._left_out[0]
 
     def left_out_variances(self) -> Array:
-        return np.abs(1 / self._precisions)
+        return np.abs(1 / self._left_out[1])
 
     def variances(self, X: Array) -> Array:
         network, system = self._solved
         return kriging_variances(system, network.layer, network.tail, X)
 
     @cached_property
-    def _precisions(self) -> Array:
-        return self._solved[1].precisions(partial(self.job.steps, label="Leaving out"))
+    def _left_out(self) -> tuple[LeftOut, Array]:
+        """With the residuals' precisions."""
+        (network, system), noise = self._solved, self.setting.alpha / self.rows.weight
+        if not self.rows.is_grouped:
+            precisions = system.precisions(partial(self.job.steps, label="Leaving out"))
+            return left_out_of_system(network.weights, precisions, noise), precisions
+        del self._solved  # the inverse takes the factor's memory
+        groups = HeldGroups(system.into_inverse()[0], self.rows.group)
+        return groups.left_out(network.weights, noise), groups.precisions
 
     @cached_property
     def _solved(self) -> tuple[SingleNetwork, InterpolationSystem]:

@@ -65,7 +65,7 @@ class ExactSolver(WithoutCaches, ABC):
         """The kriging variance of the noise-free function at each row, up to one common factor."""
 
     def held_out(self) -> HeldOut:
-        left = self.left_out(budget.SCORED_ROWS)
+        left = self.left_out(len(self.job.validation(self.rows).scored(budget.SCORED_ROWS)))
         return self.job.validation(self.rows.head(len(left.residuals))).held_out(left)
 
 

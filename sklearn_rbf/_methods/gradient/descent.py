@@ -107,7 +107,9 @@ class Descent:
                 break
             held = validation.of_folds(course.folds, outputs)
             loss = self._job.loss(held.rows, held.outputs)
-            if is_early or loss <= least * (1 + _NOISE / np.sqrt(len(held))):
+            if is_early or loss <= least * (
+                1 + _NOISE / np.sqrt(len(held)) * (not held.rows.is_grouped)
+            ):
                 is_early = is_early and seen.is_too_smooth(self._learner.means(trained))
                 least = np.inf if is_early else least
                 least, kept, self.held_out = min(loss, least), steps.stop, held
@@ -204,7 +206,11 @@ def plan_course(
     n_rows, fold, n_folds = len(validation.rows), n_held_out, 1
     if fold is None:
         fold = min(round(_HELD_SHARE * n_rows), _MOST_HELD) if n_rows >= _LEAST_ROWS else 0
-        while fold and n_members % (2 * n_folds) == 0 and fold * n_folds < _WANTED_HELD:
+        while (
+            fold
+            and n_members % (2 * n_folds) == 0
+            and (fold * n_folds < _WANTED_HELD or validation.rows.is_grouped)
+        ):
             n_folds *= 2
         fold = min(fold, n_rows // n_folds)
     folds = validation.folds(n_folds, fold) if (fold := min(fold, n_rows // 2)) else []

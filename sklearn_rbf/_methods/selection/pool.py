@@ -77,9 +77,13 @@ class Selection:
     ) -> Iterator[HeldOut]:
         """For each size, or the whole. Clipped, so that no row of high leverage dominates."""
         validation, (low, high) = self._validation, self._bounds
+        if self.rows.is_grouped and len(validation.rows) < len(self.rows):  # groups go out whole
+            fits = replace(self, rows=validation.rows).fit_all(
+                fits.layer, fits.penalty * self.total_weight
+            )
         # A pick that follows a site's mean follows each of its readings less.
         Y, optimisms = validation.rows.Y, optimism / validation.rows.readings
-        for left in fits.left_out(sizes or [len(fits)], len(Y), optimisms):
+        for left in fits.left_out(sizes or [len(fits)], validation.rows, optimisms):
             residuals = np.minimum(np.maximum(self.scale * left.residuals, Y - high), Y - low)
             yield validation.held_out(LeftOut(residuals, left.leverage))
 

@@ -4,13 +4,13 @@ Its evidence has a closed form. With few rows the best point of a grid is mostly
 the signal-to-noise ratio and the kind of unit are averaged by their posterior chances.
 """
 
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from functools import cache
 
 import numpy as np
 from scipy.special import softmax
 
-from sklearn_rbf._data import Array
+from sklearn_rbf._data import Array, Rows
 from sklearn_rbf._methods.transfer.families import Family, Features
 from sklearn_rbf._output.robust.evidence import RATIOS, Belief, Spectrum
 from sklearn_rbf._tuning.search import Trial, best_trial, search_scale
@@ -40,6 +40,7 @@ class Observed:
     weight: Array  # of mean one
     kept: Array
     readings: Array
+    group: Array
     fit_intercept: bool
     gain: float | None
     max_gain: float
@@ -48,7 +49,12 @@ class Observed:
 
     def spectrum(self, K: Array) -> Spectrum:
         weight = np.where(self.kept, self.weight, _NEGLIGIBLE)
-        return Spectrum(K, weight, self.kept * self.readings, self.fit_intercept)
+        rows = replace(
+            Rows.of(self.X, self.y[:, None], weight),
+            readings=self.kept * self.readings,
+            group=self.group,
+        )
+        return Spectrum(K, rows, self.fit_intercept)
 
     def believe(self, spectrum: Spectrum, gain: float | None) -> Belief:
         y, f = (self.y, self.f) if gain is None else (self.y - gain * self.f, None)

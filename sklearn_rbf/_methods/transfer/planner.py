@@ -112,6 +112,7 @@ class Planner:
             weight=self.sample.weight / unit,
             kept=kept,
             readings=self.sample.readings,
+            group=self.sample.group,
             fit_intercept=self.request.fit_intercept,
             gain=given.rho,
             max_gain=np.inf if _is_free(given) else 1.0,
@@ -140,7 +141,13 @@ class Planner:
         """Maps learned from what the source leaves unexplained in the rows that look right."""
         left, weight = self.unexplained(output, first), self.rows.weight.copy()
         weight[list(first.rejected)] = 0
-        rows = prepare_rows(self.rows.X, left[:, None], weight, self.job.seed)[0]
+        rows = prepare_rows(
+            self.rows.X,
+            left[:, None],
+            weight,
+            self.job.seed,
+            group=self.rows.group if self.rows.is_grouped else None,
+        )[0]
         return candidate_maps(rows, self.job, self.request.metric)
 
     def _free_families(self, target_maps: list[InputMap]) -> list[Family]:

@@ -41,10 +41,12 @@ def fit_lms(rows: Rows, request: Request, job: Job, layer: HiddenLayer, tail: Ta
     def held_out() -> HeldOut:
         """LMS has no closed form, but its rows have about the leverage that they have in ridge."""
         penalty = equivalent_penalty(rows, replace(request, learning_rate=rate), layer)
-        scored = rows.head(budget.SCORED_ROWS)
-        leverage = RidgeFitter(rows, job, layer, tail).solve(penalty).left_out(scored).leverage
-        residuals = scored.Y - network.evaluate(scored.X)
-        return job.validation(scored).held_out(left_out_of_ridge(residuals, leverage))
+        scored = job.validation(rows).scored(budget.SCORED_ROWS)
+        ridge = RidgeFitter(rows, job, layer, tail).solve(penalty)
+        left = ridge.left_out(scored)
+        if not rows.is_grouped:
+            left = left_out_of_ridge(scored.Y - network.evaluate(scored.X), left.leverage)
+        return job.validation(scored).held_out(left)
 
     return Fit(
         network,
@@ -77,7 +79,9 @@ def fit_logistic(rows: Rows, request: Request, job: Job, layer: HiddenLayer, tai
         request.max_iter or 1,
     )
     validation, size = job.validation(sample), max(len(sample) // _FOLDS, 1)
-    folds = validation.folds(min(_FOLDS, len(sample), -(-_ENOUGH_ROWS // size)), size)
+    folds = validation.folds(
+        min(_FOLDS, len(sample), _FOLDS if rows.is_grouped else -(-_ENOUGH_ROWS // size)), size
+    )
     rests = (np.delete(np.arange(len(sample)), fold) for fold in folds)
     models = [
         SoftmaxUnits(sample.take(rest) if len(rest) else sample, layer, tail) for rest in rests

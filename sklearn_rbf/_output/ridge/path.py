@@ -1,9 +1,11 @@
 """Leave-one-out outputs for every alpha, from one decomposition."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from sklearn_rbf._data import Array, Rows
-from sklearn_rbf._output.holdout import LeftOut, left_out_of_ridge
+from sklearn_rbf._output.holdout import LeftOut, groups_left_out, left_out_of_ridge
 from sklearn_rbf._output.ridge.problem import RidgeProblem, singular_parts
 from sklearn_rbf._output.triangles import divide_rows, solve_upper
 
@@ -14,6 +16,8 @@ _FLOOR, _PRECISE_FLOOR = 1e-11, 1e-20
 _MARGIN = 30.0
 # The error is flat near its least, so finer steps gain nothing.
 _STEPS_A_DECADE = 2
+# A direction that the penalty shrinks below this share hardly helps a group to fit itself.
+_FELT = 1e-4
 
 
 class RidgePath:
@@ -54,8 +58,10 @@ class RidgePath:
         alphas = self.alphas
         return bool(alpha == alphas[-1] and alpha < 10 * self._floor * alphas[0] / _MARGIN)
 
-    def left_out(self, rows: Rows, alphas: Array) -> list[LeftOut]:
-        """For any of the fitted rows, at each of the alphas."""
+    def left_out(self, rows: Rows, alphas: Array) -> Callable[[int], LeftOut]:
+        """For any of the fitted rows, or any whole groups of them, by place among the alphas."""
+        if rows.is_grouped:
+            return self._groups_left_out(rows, alphas)
         shrink = 1 / (self._strengths[:, None] + alphas)
         n_outputs = self._projected.shape[1]
         weights = (shrink[:, :, None] * self._projected[:, None]).reshape(
@@ -63,12 +69,27 @@ class RidgePath:
         )
         outputs = np.empty((len(alphas), len(rows), n_outputs))
         variances = np.empty((len(alphas), len(rows)))
-        for block, base, leverage, H in self.problem.features(rows.X):
+        for block, base, terms, H in self.problem.features(rows.X):
             H = H @ self._directions
             added = (H @ weights).reshape(len(H), len(alphas), n_outputs)
             outputs[:, block] = base + added.transpose(1, 0, 2)
-            variances[:, block] = leverage + (np.square(H, out=H) @ shrink).T
-        return list(map(left_out_of_ridge, rows.Y - outputs, rows.weight * variances))
+            variances[:, block] = np.vecdot(terms, terms) + (np.square(H, out=H) @ shrink).T
+        return lambda place: left_out_of_ridge(
+            rows.Y - outputs[place], rows.weight * variances[place]
+        )
+
+    def _groups_left_out(self, rows: Rows, alphas: Array) -> Callable[[int], LeftOut]:
+        base, terms, H = map(np.vstack, list(zip(*self.problem.features(rows.X)))[1:])
+        H = H @ self._directions
+
+        def at(place: int) -> LeftOut:
+            shrink = 1 / (self._strengths + alphas[place])
+            residuals = rows.Y - base - H @ (shrink[:, None] * self._projected)
+            felt = self._strengths * shrink > _FELT
+            F = np.hstack([terms, H[:, felt] * np.sqrt(shrink[felt])])
+            return groups_left_out(rows, residuals, F)
+
+        return at
 
     def generalized_choice(self) -> float:
         """The alpha by generalised cross-validation, which needs no rows, only their equations."""

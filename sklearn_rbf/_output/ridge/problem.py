@@ -14,7 +14,7 @@ import numpy as np
 from sklearn_rbf._compute.threads import row_blocks
 from sklearn_rbf._data import Array, Rows
 from sklearn_rbf._network import HiddenLayer, SingleNetwork, Tail
-from sklearn_rbf._output.holdout import LeftOut, left_out_of_ridge
+from sklearn_rbf._output.holdout import LeftOut, groups_left_out_of_ridge, left_out_of_ridge
 from sklearn_rbf._output.ridge.equations import Equations
 from sklearn_rbf._output.ridge.smoothness import Penalty
 from sklearn_rbf._output.triangles import divide_rows, solve_upper, with_rows
@@ -96,12 +96,12 @@ class RidgeProblem:
         return SingleNetwork(self.layer, np.ascontiguousarray(weights), self.tail, tail_weights)
 
     def features(self, X: Array) -> Iterator[tuple[slice, Array, Array, Array]]:
-        """For blocks of rows: the tail's own outputs and leverage, and what the units add to it."""
+        """For blocks of rows: the tail's outputs and its terms, and what the units add to it."""
         for block in row_blocks(len(X), _BLOCK // max(len(self.layer), 1)):
             Z = self.layer.input_map(X[block])
             H, terms = self.layer.activations(Z), self.tail.matrix(Z) @ self._to_tail
             H -= terms @ self._coupling
-            yield block, terms @ self._level, (terms**2).sum(axis=1), self._free(H)
+            yield block, terms @ self._level, terms, self._free(H)
 
     def _free(self, columns: Array) -> Array:
         """From one column for each unit to one for each free weight."""
@@ -125,14 +125,30 @@ class RidgeSolution:
     def outputs_and_variances(self, X: Array) -> tuple[Array, Array]:
         """The variances are those of the outputs if a row's noise is one over its weight."""
         outputs, variances = np.empty((len(X), self.free_weights.shape[1])), np.empty(len(X))
-        for block, base, leverage, H in self.problem.features(X):
-            outputs[block] = base + H @ self.free_weights
-            H = H @ self.inverse if self.triangle is None else divide_rows(H, self.triangle)
-            variances[block] = leverage + np.einsum("ij,ij->i", H, H)
+        for block, outputs[block], terms, H in self._factors(X):
+            variances[block] = np.vecdot(terms, terms) + np.vecdot(H, H)
         return outputs, variances
 
+    def _factors(self, X: Array) -> Iterator[tuple[slice, Array, Array, Array]]:
+        """For blocks of rows: the outputs, and the root of their covariance in two parts."""
+        for block, base, terms, H in self.problem.features(X):
+            outputs = base + H @ self.free_weights
+            yield (
+                block,
+                outputs,
+                terms,
+                H @ self.inverse if self.triangle is None else divide_rows(H, self.triangle),
+            )
+
     def left_out(self, rows: Rows) -> LeftOut:
-        """For any of the fitted rows."""
+        """For any of the fitted rows, or any whole groups of them."""
+
+        def fitted(index: Array) -> tuple[Array, Array]:
+            _, outputs, *roots = zip(*self._factors(rows.X[index]))
+            return rows.Y[index] - np.vstack(outputs), np.hstack(list(map(np.vstack, roots)))
+
+        if rows.is_grouped:
+            return groups_left_out_of_ridge(rows, fitted)
         outputs, variances = self.outputs_and_variances(rows.X)
         return left_out_of_ridge(rows.Y - outputs, rows.weight * variances)
 

@@ -5,13 +5,13 @@ noise and the bias are integrated out exactly and the signal-to-noise `ratio` on
 eigendecomposition of K serves every ratio and gain.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import logsumexp, softmax
 
-from sklearn_rbf._data import Array
-from sklearn_rbf._output.holdout import left_out_of_ridge, unspent
+from sklearn_rbf._data import Array, Rows
+from sklearn_rbf._output.holdout import LeftOut, groups_left_out, left_out_of_ridge, unspent
 
 # From no correction at all to one that interpolates, as powers of ten.
 _LOG_RATIOS = np.arange(-3, 10.01, 0.25)
@@ -40,11 +40,16 @@ class Belief:
 class Spectrum:
     """A kernel matrix with the bias taken out, scaled to variance one, and diagonalised.
 
-    Rows of no `readings` must have a negligible weight; they are still predicted.
+    Rows of no `readings` must have a negligible weight; they are still predicted. For
+    groups, the likelihood is that of their held-out residuals.
     """
 
-    def __init__(self, K: Array, weight: Array, readings: Array, fit_intercept: bool) -> None:
-        self.freedom = max(int(readings.sum()) - fit_intercept, 1)
+    def __init__(self, K: Array, rows: Rows, fit_intercept: bool) -> None:
+        self._rows, weight = rows, rows.weight
+        count = (
+            rows.take(rows.readings > 0).effective_count if rows.is_grouped else rows.readings.sum()
+        )
+        self.freedom = max(int(count) - fit_intercept, 1)
         self._root = np.sqrt(weight)
         self._share = weight / weight.sum() * fit_intercept
         centred = K - self._share @ K
@@ -55,18 +60,19 @@ class Spectrum:
         self.size = float(values.sum() / weight.sum()) if varies else np.inf
         self._values = values / self.size
         self._shrink = 1 / (1 + RATIOS[:, None] * self._values)
-        self._log_volume = np.log(self._shrink).sum(axis=1) / 2
+        self._log_volume = np.log(self._shrink).sum(axis=1) / 2 * (not rows.is_grouped)
 
     def noises(self, y: Array) -> Array:
         """The noise's standard deviation at each ratio."""
-        return np.sqrt((self._shrink @ self._rotated(y) ** 2 + _EXACT) / self.freedom)
+        return np.sqrt(
+            ((self._whitened(y[:, None])[..., 0] ** 2).sum(axis=1) + _EXACT) / self.freedom
+        )
 
     def believe(self, y: Array, f: Array | None = None, prior: Array = _RATIO_PRIOR) -> Belief:
         """Average over the ratio, whose log `prior` may be given, and over the gain of `f`."""
-        y = self._rotated(y)
-        f = np.zeros(len(y)) if f is None else self._rotated(f)
+        y, f = np.moveaxis(self._whitened(np.c_[y, 0 * y if f is None else f]), 2, 0)
         gains, gain_prior = self._gains(y, f)
-        squares = (self._shrink * (y - gains[..., None] * f) ** 2).sum(axis=-1) + _EXACT
+        squares = ((y - gains[..., None] * f) ** 2).sum(axis=-1) + _EXACT
         logs = prior + gain_prior + self._log_volume - self.freedom / 2 * np.log(squares)
         chance = softmax(logs)
         return Belief(
@@ -85,13 +91,27 @@ class Spectrum:
         doubt = np.maximum(1 / unspent(leverage) - 1, 0) / self._root**2
         return y - np.nan_to_num(missed), np.where(np.isnan(doubt), np.inf, doubt)
 
+    def _whitened(self, Y: Array) -> Array:
+        """For each ratio, values whose squares add up to the misfit of each column."""
+        rotated = np.column_stack([self._rotated(column) for column in Y.T])
+        if not self._rows.is_grouped:
+            return np.sqrt(self._shrink)[:, :, None] * rotated
+        held = np.array([self._groups_left_out(shrink, rotated)[0] for shrink in self._shrink[::2]])
+        scale = np.sqrt(self.freedom / len(Y)) * self._root[:, None]
+        return np.nan_to_num(held, nan=1e6).repeat(2, axis=0)[: len(RATIOS)] * scale
+
+    def _groups_left_out(self, shrink: Array, rotated: Array) -> LeftOut:
+        residuals = self._vectors @ (shrink[:, None] * rotated) / self._root[:, None]
+        F = np.c_[np.sqrt(self._share), self._vectors * np.sqrt(1 - shrink)] / self._root[:, None]
+        return groups_left_out(replace(self._rows, Y=residuals), residuals, F)
+
     def _rotated(self, values: Array) -> Array:
         return (self._root * (values - self._share @ values)) @ self._vectors
 
     def _gains(self, y: Array, f: Array) -> tuple[Array, Array]:
         """Gains of 0, 1 and the best near 1 at each ratio, with log priors (Laplace's method)."""
-        ff, fy = self._shrink @ f**2, self._shrink @ (f * y)
-        unexplained = np.maximum(self._shrink @ y**2 - fy**2 / (ff + _EXACT), _EXACT)
+        ff, fy = np.vecdot(f, f), np.vecdot(f, y)
+        unexplained = np.maximum(np.vecdot(y, y) - fy**2 / (ff + _EXACT), _EXACT)
         trust = _GAIN_DEVIATION**2 * (self.freedom - 1) / unexplained
         free = (1 + trust * fy) / (1 + trust * ff)
         free_prior = -(((free - 1) / _GAIN_DEVIATION) ** 2 + np.log1p(trust * ff)) / 2

@@ -7,9 +7,9 @@ import numpy as np
 from scipy.linalg.blas import dgemm, dtrmm, dtrsm
 from scipy.linalg.lapack import dtrtri
 
-from sklearn_rbf._data import Array
+from sklearn_rbf._data import Array, Rows
 from sklearn_rbf._network import HiddenLayer
-from sklearn_rbf._output.holdout import LeftOut, left_out_of_ridge
+from sklearn_rbf._output.holdout import LeftOut, groups_left_out, left_out_of_ridge
 from sklearn_rbf._output.subset.candidates import Candidates
 
 
@@ -47,15 +47,15 @@ class NestedFits:
         return weights, self.candidates.problem.target_means - means @ weights
 
     def left_out(
-        self, sizes: Sequence[int], n_rows: int, optimism: Array | float = 0
+        self, sizes: Sequence[int], rows: Rows, optimism: Array | float = 0
     ) -> Iterator[LeftOut]:
-        """For the first rows, for each of the increasing `sizes`.
+        """For the problem's first `rows`, for each of the increasing `sizes`.
 
         The formula is exact for units that were fixed beforehand. A unit that was picked for its
         fit to these rows follows them more closely than its leverage shows: `optimism` is that
         extra influence, as a multiple of the leverage. Outputs that share the pick share it too.
         """
-        problem, units = self.candidates.problem, self.units[: sizes[-1]]
+        problem, units, n_rows = self.candidates.problem, self.units[: sizes[-1]], len(rows)
         H = self.candidates.activations(units, n_rows)
         H -= self.candidates.means[units, None]
         directions = _times_triangle(H, self._inverse[: len(units), : len(units)])
@@ -66,7 +66,15 @@ class NestedFits:
             new = directions[done:size]
             residual -= _combined(new, self._along[done:size])
             leverage += share * np.einsum("ki,ki->i", new, new)
-            yield left_out_of_ridge(residual * (1 + optimism * leverage)[:, None], share + leverage)
+            missed = residual * (1 + optimism * leverage)[:, None]
+            if rows.is_grouped:
+                F = (
+                    np.vstack([np.ones(n_rows), directions[:size]]).T
+                    * np.sqrt(share / rows.weight)[:, None]
+                )
+                yield groups_left_out(rows, missed, F)
+            else:
+                yield left_out_of_ridge(missed, share + leverage)
             done = size
 
     @cached_property

@@ -17,6 +17,7 @@ from sklearn_rbf._compute.threads import Progress, row_blocks
 from sklearn_rbf._data import Array
 from sklearn_rbf._output.subset.basis import Basis, mix_rows
 from sklearn_rbf._output.subset.candidates import Candidates, Problem
+from sklearn_rbf._output.triangles import mirror
 
 # Of the largest variance: products keep no digits below this, so it is the least penalty.
 RESOLUTION = 1e-12
@@ -53,7 +54,7 @@ class Products(Candidates):
             part[:, n_units:-1], part[:, -1] = problem.Y[block] - problem.target_means, 1.0
             part *= np.sqrt(share)[:, None]
             add_gram(gram, part)
-        gram = _mirrored(gram.T)
+        gram = mirror(gram.T)
         rest = gram[-1, :-1]
         gram = gram[:-1, :-1] - np.outer(rest, rest)
         norms = np.maximum(gram.diagonal()[:n_units], 0.0)
@@ -136,11 +137,3 @@ def _cholesky(rows: Array, units: list[int], penalty: float) -> Array:
         if not failed:
             return R
         penalty *= 10
-
-
-def _mirrored(lower: Array) -> Array:
-    """Fill the upper triangle, which is zero, in place and in strips that stay in cache."""
-    for strip in row_blocks(len(lower), 128):
-        lower[strip, strip.stop :] = lower[strip.stop :, strip].T
-        lower[strip, strip] += np.tril(lower[strip, strip], -1).T
-    return lower

@@ -17,7 +17,7 @@ from sklearn_rbf._compute.threads import thread_map
 from sklearn_rbf._compute.units import Units
 from sklearn_rbf._data import Array, Rows
 from sklearn_rbf._network import Tail
-from sklearn_rbf._output.holdout import left_out_of_system
+from sklearn_rbf._output.holdout import HeldGroups, left_out_of_system
 from sklearn_rbf._output.interpolation import InterpolationSystem
 from sklearn_rbf._tuning.job import Job
 from sklearn_rbf._tuning.validation import Validation
@@ -51,6 +51,7 @@ class _Solved:
     precisions: Array  # NaN where a row has no leave-one-out prediction
     log_determinant: float
     freedom: int
+    groups: HeldGroups | None
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,6 +80,9 @@ class BlockScorer:
             np.nan_to_num(precisions[:, None], nan=np.inf),
             np.nan_to_num(left[0]),
         )
+        for b, block in zip(self.blocks, solved):
+            if block.groups:
+                residuals[b] = block.groups.solve(block.weights)
         left = left._replace(residuals=residuals)
         held, count = self._validation.held_out(left), self.rows.effective_count
         share = held.rows.weight / weight.sum()
@@ -103,10 +107,12 @@ class BlockScorer:
         likelihood += sum(block.log_determinant for block in solved)
         likelihood_weight = self.likelihood_share * count / (len(Z) + further) / 2
         objective = (1 - self.likelihood_share) * value + likelihood_weight * likelihood
+        to_safety = np.zeros(weights.shape)
         if self.interpolates and kernel.formula.has_width:
             excess = (weights**2).mean() / _SAFE_WEIGHT**2
             value, objective = (x + count * np.log1p(excess) for x in (value, objective))
-            to_weights += 2 * count / (1 + excess) * weights / (weights.size * _SAFE_WEIGHT**2)
+            to_safety = 2 * count / (1 + excess) * weights / (weights.size * _SAFE_WEIGHT**2)
+        to_weights += to_safety
         # The likelihood's `w w' / variance` has the same form as the weights' own term.
         to_energy = likelihood_weight * freedom / energy
 
@@ -115,8 +121,16 @@ class BlockScorer:
         def differentiate(pair: tuple[slice, _Solved]) -> None:
             b, block = pair
             B, w = block.inverse, block.weights
+            if block.groups:  # the diagonal's part is then that of each group's own square
+                to_weights[b], scaled = block.groups.solve(to_left.residuals[b]), np.empty(B.shape)
+                for stack, _ in block.groups.blocks:
+                    halves = to_weights[b][stack], residuals[b][stack]
+                    across = B[stack].mT @ np.dstack(halves) @ np.dstack(halves[::-1]).mT / 2
+                    scaled.T[stack] = across.mT
+                to_weights[b] += to_safety[b]
+            else:
+                scaled = B * -to_diagonal[b]
             pulled = (B @ to_weights[b] + w * to_energy) / 2
-            scaled = B * -to_diagonal[b]
             scaled.flat[:: len(B) + 1] += likelihood_weight
             G = scaled @ B
             G -= np.hstack([pulled, w]) @ np.hstack([w, pulled]).T
@@ -161,7 +175,8 @@ class BlockScorer:
         if not system.ok or not system.freedom:
             return None
         log_determinant, (inverse, precisions) = system.log_determinant(), system.into_inverse()
-        if (precisions <= 0).any():
+        groups = HeldGroups(inverse, self.rows.group[b]) if self.rows.is_grouped else None
+        if (precisions <= 0).any() or (groups and not (groups.precisions > 0).all()):
             return None
         weights = inverse @ self.rows.Y[b]
-        return _Solved(units, inverse, weights, precisions, log_determinant, system.freedom)
+        return _Solved(units, inverse, weights, precisions, log_determinant, system.freedom, groups)

@@ -75,7 +75,7 @@ class KernelSearch:
         self._frame = self._given_map or robust_map(rows)
         if not self._given_map:
             self._frame = replace(self._frame, linear=self._frame.linear * columns)
-        self._n_outputs = rows.Y.shape[1]
+        self._n_outputs, self._is_grouped = rows.Y.shape[1], rows.is_grouped
         points = self._frame(rows.X)
         # The length, in the frame, that the tuner sees as one.
         self._unit = (request.length or extent(points)) if self._given_map else 1.0
@@ -83,15 +83,19 @@ class KernelSearch:
         self._is_spatial = self._n_varying <= budget.SPATIAL
         count = job.validation(rows).spanning(points) if self._is_spatial else len(rows)
         self._is_thinned, rows, points = count < len(rows), rows.head(count), points[:count]
-        block_size, max_rows = budget.SPATIAL_BLOCKS if self._is_spatial else budget.BLOCKS
+        block_size, max_rows = (
+            budget.SPATIAL_BLOCKS if self._is_spatial and not rows.is_grouped else budget.BLOCKS
+        )
         self._block_size = int(block_size * np.clip(request.effort, 0.1, 8) ** 0.4)
         self.tuner = Tuner(
             rows,
             points / self._unit,
             request,
             job,
-            block_size=max(min(self._block_size, len(rows)) // 2 + 1, _LEAST_BLOCK),
-            max_rows=int(max_rows * np.sqrt(request.effort)),
+            block_size=self._block_size
+            if rows.is_grouped
+            else max(min(self._block_size, len(rows)) // 2 + 1, _LEAST_BLOCK),
+            max_rows=int(max_rows * np.sqrt(request.effort) / (1 + rows.is_grouped)),
             fixed_size=bool(self._given_map and request.length),
         )
 
@@ -156,7 +160,10 @@ class KernelSearch:
         return columns if self.flat(best, columns).value + price < rival else None
 
     def learn_scales(self, best: Candidate) -> Candidate:
-        best = self._try_group(best, "scales", self._n_varying - 1)
+        # Groups count as so few rows that the prior alone holds the scales back.
+        best = self._try_group(
+            best, "scales", min(self._n_varying - 1, 1) if self._is_grouped else self._n_varying - 1
+        )
         return self.tuner.rearrange(best) if "scales" in best.map.groups else best
 
     def learn_mixing(self, best: Candidate) -> Candidate:

@@ -107,7 +107,7 @@ class Tuner:
         scatter = (rows.scatter / self._mean_weight / scale**2).astype(np.float32).astype(float)
         # An interpolant meets each site's mean, whatever is chosen.
         readings = rounded(rows.readings) if request.alpha != 0 else np.ones(len(rows))
-        self._rows = Rows(rounded(points), Y, weight, scatter, readings)
+        self._rows = Rows(rounded(points), Y, weight, scatter, readings, rows.group)
         self._job, self._request, self._alpha = job, request, request.alpha
         self._block_size, self._max_rows, self._fixed_size = block_size, max_rows, fixed_size
         self.outputs = np.arange(Y.shape[1])
@@ -115,7 +115,9 @@ class Tuner:
 
     @property
     def n_rows(self) -> int:
-        return round(self._scorer.rows.readings.sum())
+        """How many independent observations the blocks hold."""
+        rows = self._scorer.rows
+        return round(rows.effective_count if rows.is_grouped else rows.readings.sum())
 
     def alpha(self, candidate: Candidate) -> float:
         """The candidate's penalty, against the caller's weights."""
@@ -158,10 +160,13 @@ class Tuner:
         ):
             return Candidate(kernel, shape)
         linear = LinearPart(self._job.validation(rows), rows.X[:, columns])
-        if linear.loss > to_reach and (self.n_rows > self._block_size or not to_reach):
+        if linear.loss > to_reach and (len(self._scorer.rows) > self._block_size or not to_reach):
             return Candidate(kernel, shape)
         size = np.log([_FLAT / extent(rows.X[:, columns])])
-        alpha = np.log(2 * slope * linear.alpha) + (2 - _VALLEY) * size
+        alpha = (
+            np.log(2 * slope * linear.alpha * (len(self._rows) / len(rows)) ** rows.is_grouped)
+            + (2 - _VALLEY) * size
+        )
         return self.scored(
             Candidate(kernel, shape.updated(size=rounded(size), alpha=rounded(alpha))),
             gradient=False,
@@ -287,12 +292,17 @@ class Tuner:
 
     def _arrange(self, Z: Array) -> None:
         self._curves_by_basis = {}
-        blocks = self._job.validation(self._rows).blocks(Z, self._block_size, self._max_rows)
+        blocks, thinning = self._job.validation(self._rows).blocks(
+            Z, self._block_size, self._max_rows
+        )
         ends = np.cumsum([len(block) for block in blocks])
+        rows = self._rows.take(np.concatenate(blocks))
         self._scorer = BlockScorer(
-            self._rows.take(np.concatenate(blocks)),
+            replace(rows, weight=rows.weight * thinning),
             [slice(end - len(block), end) for end, block in zip(ends, blocks)],
             self._job,
-            _LIKELIHOOD_SHARE,
+            0.0
+            if rows.is_grouped
+            else _LIKELIHOOD_SHARE,  # which sees only how well a group fits itself
             interpolates=self._alpha == 0,
         )

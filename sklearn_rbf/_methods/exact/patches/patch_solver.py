@@ -20,6 +20,7 @@ from sklearn_rbf._methods.exact.patches.systems import JITTER, PatchSystems, sta
 from sklearn_rbf._methods.exact.solver import ExactSolver, Unsolvable, require_exact
 from sklearn_rbf._network import PatchNetwork, weighted_means
 from sklearn_rbf._output.holdout import (
+    HeldGroups,
     LeftOut,
     left_out_of_ridge,
     left_out_of_system,
@@ -124,11 +125,14 @@ def _left_out_of_patches(
     """Also the residuals' variances."""
     noise = alpha / sites.rows.weight
     with serial_blas():
-        found = thread_map(partial(_leave_out, network, noise), stacks(network.units))
+        found = thread_map(partial(_leave_out, network, noise, sites.rows), stacks(network.units))
     site, bump, values = (np.concatenate(part) for part in zip(*found))
     blended = weighted_means(site, bump, values, len(noise))[sites.place]
     residuals, variances, leverage = blended[:, :-2], blended[:, -2], blended[:, -1]
-    if len(noise) < len(rows):  # rows that share a bin each have their share of its leverage
+    if rows.is_grouped:  # a bin lies within one group, and goes out with it
+        residuals += rows.Y - sites.rows.Y[sites.place]
+        variances += alpha / rows.weight - noise[sites.place]
+    elif len(noise) < len(rows):  # rows that share a bin each have their share of its leverage
         shared = np.bincount(sites.place)[sites.place] > 1
         own = rows.take(shared)
         share = own.weight / sites.rows.weight[sites.place[shared]]
@@ -138,15 +142,22 @@ def _left_out_of_patches(
     return LeftOut(residuals, leverage), variances
 
 
-def _leave_out(network: PatchNetwork, noise: Array, patch: Array) -> tuple[Array, ...]:
+def _leave_out(network: PatchNetwork, noise: Array, sites: Rows, patch: Array) -> tuple[Array, ...]:
     """For the sites in some patches' supports: site, bump, and residuals, variance and leverage."""
     systems = PatchSystems(network.coarse.layer, network.units, noise, patch)
     size = systems.members.shape[1]
     identity = np.eye(systems.matrices.shape[1])[None, :, :size]
-    precisions = np.einsum("pii->pi", systems.solve(identity)[:, :size])
+    inverses = systems.solve(identity)[:, :size]
+    precisions = np.einsum("pii->pi", inverses)
     leverage = ((systems.border / systems.scale[:, None]) ** 2).sum(axis=2)
     precisions = precisions_of(precisions, leverage)
     left = left_out_of_system(network.weights[patch].mT, precisions, noise[systems.members])
+    for k, members in enumerate(systems.members if sites.is_grouped else ()):
+        groups = HeldGroups(inverses[k], sites.group[members])
+        left.residuals[k], left.leverage[k] = groups.left_out(
+            network.weights[patch[k]].T, noise[members]
+        )
+        precisions[k] = groups.precisions
     values = np.dstack([left.residuals, np.abs(1 / precisions), left.leverage])
     bump = network.cells.bumps(systems.points, patch[:, None])
     inside = bump[:, :, 0] > 0

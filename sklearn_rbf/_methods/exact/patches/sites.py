@@ -35,6 +35,7 @@ def find_sites(rows: Rows, setting: Setting) -> Sites:
     place[tree.order] = np.arange(len(rows))
     if setting.alpha > 0:
         is_first = _bin_starts(tree, rows.weight[tree.order], setting)
+        is_first[1:] |= np.diff(rows.group[tree.order]) != 0
         if is_first.mean() <= _WORTHWHILE:
             place = (is_first.cumsum() - 1)[place]
             means = merge_rows(Rows.of(rows.X, rows.X, rows.weight), place).Y
