@@ -1,11 +1,16 @@
+import io
 import json
 import re
-from dataclasses import fields
+import tracemalloc
+import zipfile
+from dataclasses import fields, replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 from sklearn.decomposition import PCA
@@ -14,13 +19,18 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import sklearn_rbf as rbf
-from sklearn_rbf import _storage, load_network, save_network
+from sklearn_rbf import load_network, save_network
 from sklearn_rbf._network.patches import PatchNetwork
+from sklearn_rbf._storage.records import ATTRIBUTES, RECORDS
 from tests.helpers import QUERIES, U, surface
 
 FIXTURES = Path(__file__).parent / "fixtures" / "version_1"
 Y = surface(U)
 WIDE = np.vstack([QUERIES, 5 * QUERIES[:9] - 2])
+
+every_fixture = pytest.mark.parametrize(
+    "path", sorted(FIXTURES.glob("*.npz")), ids=lambda path: path.stem
+)
 
 
 def two_stage(**parameters):
@@ -103,7 +113,7 @@ def test_a_loaded_network_checks_columns_and_serves_as_a_source(tmp_path):
     assert_array_equal(fits[0].predict(frame), fits[1].predict(frame))
 
 
-@pytest.mark.parametrize("path", sorted(FIXTURES.glob("*.npz")), ids=lambda path: path.stem)
+@every_fixture
 def test_version_1_files_still_load(path):
     """These files stand for those that users hold, so they are never written again."""
     expected = json.loads((FIXTURES / "expected.json").read_text(encoding="utf-8"))
@@ -118,13 +128,14 @@ def test_version_1_files_still_load(path):
 
 def test_the_fixtures_hold_every_kind_of_record():
     trees = " ".join(str(np.load(path)["network"]) for path in FIXTURES.glob("*.npz"))
-    assert set(re.findall(r'"kind": "(\w+)"', trees)) == {*_storage._RECORDS, "array", "objects"}
+    assert set(re.findall(r'"kind": "(\w+)"', trees)) == {*RECORDS, "array", "objects"}
 
 
 def test_no_field_is_left_out_of_the_format():
-    for record, stored in _storage._RECORDS.values():
-        if record is not rbf.Kernel:  # the rest of its fields describe code
-            assert set(stored.values()) == {field.name for field in fields(record)}
+    for record in RECORDS.values():
+        if record.cls is not rbf.Kernel:  # the rest of its fields describe code
+            stored = {ATTRIBUTES.get(name, name) for name in record.fields}
+            assert stored == {field.name for field in fields(record.cls)}
 
 
 def test_damaged_files_are_refused_or_unharmed(saved):
@@ -140,6 +151,134 @@ def test_damaged_files_are_refused_or_unharmed(saved):
         except ValueError:
             continue
         assert_array_equal(network.predict(U), expected)
+
+
+def assert_refused_or_unharmed(path, original):
+    try:
+        network = load_network(path)
+    except ValueError:
+        return
+    assert_array_equal(network.evaluate(WIDE), original.evaluate(WIDE))
+
+
+@every_fixture
+@given(data=st.data())
+def test_changed_bytes_are_refused_or_harmless(path, tmp_path, data):
+    content = bytearray(path.read_bytes())
+    headers = [found.start() for found in re.finditer(b"PK|NUMPY", content)]
+    near_a_header = st.builds(int.__add__, st.sampled_from(headers), st.integers(0, 80))
+    places = st.lists(near_a_header | st.integers(0, len(content)), min_size=1, max_size=3)
+    for place in data.draw(places):
+        content[place % len(content)] ^= data.draw(st.integers(1, 255))
+    (tmp_path / "model.npz").write_bytes(content)
+    assert_refused_or_unharmed(tmp_path / "model.npz", load_network(path))
+
+
+@every_fixture
+@given(data=st.data())
+def test_reshaped_arrays_are_refused_or_harmless(path, tmp_path, data):
+    copy, network = tmp_path / "model.npz", load_network(path)
+    save_network(network, copy)
+    with np.load(copy) as file:
+        array = file[name := data.draw(st.sampled_from(file.files))]
+    lengths = st.sampled_from([0, 1, 2, *array.shape, *(length + 1 for length in array.shape)])
+    rewrite(copy, **{name: np.resize(array, data.draw(st.lists(lengths, max_size=3)))})
+    assert_refused_or_unharmed(copy, network)
+
+
+def with_last(array, value):
+    changed = array.astype(np.result_type(array, value))
+    changed.flat[-1] = value
+    return changed
+
+
+@every_fixture
+@pytest.mark.parametrize(
+    ("names", "change"),
+    [
+        ("", lambda array: array[:-1]),
+        ("", lambda array: array[..., None, None]),
+        ("", lambda array: with_last(array, np.nan)),
+        ("weights|centers|members|child", lambda array: with_last(array, np.inf)),
+        ("weights|centers|members|child", lambda array: array.astype(np.float32)),
+        ("spreads|mass|radii|margin|factor", lambda array: with_last(array, 0)),
+        (r"slopes|members$|child", lambda array: with_last(array, -1)),
+        (r"members$|child", lambda array: with_last(array, 10**6)),
+        ("nodes|boxes|core", lambda array: np.flip(array, 1 - (array.shape == (2, 2)))),
+    ],
+    ids=["short", "deep", "nan", "inf", "float32", "zero", "negative", "beyond", "reversed"],
+)
+def test_each_wrong_array_is_refused_before_anything_runs(path, names, change, tmp_path):
+    copy = tmp_path / "model.npz"
+    with np.load(path) as file:
+        arrays = {name: file[name] for name in file if "." in name and file[name].size}
+    for name in arrays:
+        if re.search(names, name.rpartition(".")[2]):
+            copy.write_bytes(path.read_bytes())
+            rewrite(copy, **{name: change(arrays[name])})
+            with pytest.raises(ValueError, match="damaged"):
+                load_network(copy)
+
+
+@pytest.mark.parametrize(
+    ("name", "field", "value"),
+    [
+        ("patches", "spreads", "0"),
+        ("patches", "spreads", "[1.0]"),
+        ("patches", "margin", "NaN"),
+        ("patches", "degree", "1000000000"),
+        ("polynomial_tail", "degree", "1"),
+        ("polynomial_tail", "flat_output", "true"),
+        ("polynomial_tail", "exponent", '"2"'),
+        ("three_classes", "floor", "-1"),
+        ("two_classes", "feature_names", '["a"]'),
+    ],
+)
+def test_wrong_scalars_are_refused(name, field, value, tmp_path):
+    path = tmp_path / "model.npz"
+    path.write_bytes((FIXTURES / f"{name}.npz").read_bytes())
+    with np.load(path) as file:
+        tree = str(file["network"])
+    rewrite(path, network=re.sub(f'"{field}": [\\w.+-]+', f'"{field}": {value}', tree))
+    with pytest.raises(ValueError, match="damaged"):
+        load_network(path)
+
+
+@pytest.mark.parametrize(
+    ("name", "shape", "size", "compression"),
+    [
+        ("network.weights", (2**27, 1), 64, zipfile.ZIP_STORED),
+        ("network.weights", (2**20, 1), 2**23, zipfile.ZIP_DEFLATED),
+        ("unnamed", (2**20, 1), 2**23, zipfile.ZIP_STORED),
+    ],
+    ids=["declared", "compressed", "unnamed"],
+)
+def test_large_entries_are_refused_unread(saved, name, shape, size, compression):
+    header = io.BytesIO()
+    description = {"descr": "<f8", "fortran_order": False, "shape": shape}
+    np.lib.format.write_array_header_1_0(header, description)
+    rewrite(saved, **{name: None})
+    with zipfile.ZipFile(saved, "a", compression) as archive:
+        archive.writestr(f"{name}.npy", header.getvalue() + bytes(size))
+    tracemalloc.start()
+    with pytest.raises(ValueError, match="damaged"):
+        load_network(saved)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 1e6
+
+
+def test_a_warp_may_level_off(tmp_path):
+    network = load_network(FIXTURES / "warped.npz")
+    network.layer.input_map.warp.slopes[:, [0, -1]] = 0
+    assert_array_equal(reloaded(network, tmp_path).evaluate(WIDE), network.evaluate(WIDE))
+
+
+def test_a_missing_folder_is_named(saved):
+    path = saved.parent / "missing" / "model.npz"
+    with pytest.raises(FileNotFoundError) as caught:
+        save_network(load_network(saved), path)
+    assert caught.value.filename == str(path)
 
 
 @pytest.mark.parametrize(
@@ -169,6 +308,8 @@ def test_what_cannot_be_saved_leaves_the_old_file(saved):
         save_network(own_kernel, saved)
     with pytest.raises(ValueError, match=r"cannot be saved.*PCA"):
         save_network(rbf.TransferRBFRegressor(behind_pca).fit(U[:9], Y[:9]), saved)
+    with pytest.raises(ValueError, match=r"network\.weights.*finite"):
+        save_network(replace(load_network(saved), weights=np.full((8, 1), np.nan)), saved)
     with pytest.raises(NotFittedError):
         save_network(two_stage(), saved)
     assert saved.read_bytes() == before

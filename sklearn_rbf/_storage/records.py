@@ -1,0 +1,166 @@
+"""The records of a network file: each one's class, and the signature of each of its fields.
+
+The stored names are the format, and never change. If an attribute is renamed, say so in
+`ATTRIBUTES`; anything that older readers cannot follow raises the format's version.
+"""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from sklearn_rbf import _network as parts
+from sklearn_rbf._compute.kernel import Kernel
+
+ATTRIBUTES = {"made_by": "owner", "scores": "inner"}
+
+
+class Record(NamedTuple):
+    cls: type
+    fields: dict[str, str]
+    shape: Callable[[Any], tuple[int | None, ...]] = lambda record: ()  # as its holder sees it
+    holds: Callable[[Any], Any] = lambda record: True  # what no signature can say
+
+
+def _network(cls: type, holds: Callable[[Any], Any] = lambda n: True, **fields: str) -> Record:
+    labels = {"feature_names": "none | names features", "flat_output": "flag", "made_by": "text"}
+    return Record(
+        cls,
+        fields | labels,
+        lambda n: (n.n_features, n.n_outputs),
+        lambda n: (
+            n.n_features and (n.n_outputs == 1 if n.flat_output else n.n_outputs) and holds(n)
+        ),
+    )
+
+
+def _limited(cls: type, axis: str) -> Record:
+    return _network(
+        cls,
+        lambda network: (network.low <= network.high).all(),
+        inner="network features outputs",
+        low=f"finite {axis}",
+        high=f"finite {axis}",
+        margin=f"positive {axis}",
+    )
+
+
+def _shares_its_layer(network: parts.PatchNetwork) -> bool:
+    return (
+        isinstance(network.coarse, parts.SingleNetwork)
+        and np.ndim(network.coarse.layer.spreads) == 0
+        and network.coarse.layer.input_map.linear.shape[-1] == network.units.sites.shape[1]
+    )
+
+
+def _terms(n_directions: int, degree: int) -> int:
+    """Without `PatchUnits.tail`, which takes the square of the dimension in memory."""
+    return len(parts.Tail(degree, np.empty(0), np.empty((0, n_directions))))
+
+
+def _boxes_nest(cells: parts.Cells) -> bool:
+    """Each box has a volume and lies in its parent, and the core lies well inside the root."""
+    low, high = np.moveaxis(cells.boxes, 1, 0)
+    parent = np.repeat(np.flatnonzero(cells.child), 2)
+    inside = (low[parent] <= low[1:]) & (high[1:] <= high[parent])
+    around = (low[0] < cells.core[0]) & (cells.core[0] <= cells.core[1]) & (cells.core[1] < high[0])
+    return bool((low < high).all() and inside.all() and around.all())
+
+
+RECORDS = {
+    "single": _network(
+        parts.SingleNetwork,
+        layer="layer units features mapped",
+        weights="finite units outputs",
+        tail="tail mapped terms",
+        tail_weights="finite terms outputs",
+    ),
+    "sum": _network(
+        parts.SumNetwork,
+        members="networks members features outputs",
+        shares="finite members outputs",
+    ),
+    "scaled": _network(
+        parts.ScaledNetwork,
+        offset="finite features",
+        factor="positive features",
+        inner="network features outputs",
+    ),
+    "bounded": _limited(parts.BoundedNetwork, "outputs"),
+    "clamped": _limited(parts.ClampedNetwork, "features"),
+    "classifier": _network(
+        parts.ClassifierNetwork,
+        head="head classes",
+        classes="labels classes",
+        scores="network features classes",
+    ),
+    "patches": _network(
+        parts.PatchNetwork,
+        _shares_its_layer,
+        coarse="network features outputs",
+        cells="cells patches mapped",
+        units="patch_units patches size mapped terms",
+        weights="finite patches outputs size",
+        tail_weights="finite patches outputs terms",
+    ),
+    # These two classes check their own indices.
+    "cells": Record(
+        parts.Cells,
+        {
+            "boxes": "finite nodes 2 mapped",
+            "child": "indices nodes",
+            "core": "finite 2 mapped",
+            "margin": "positive",
+        },
+        lambda cells: (len(cells.leaves), cells.core.shape[1]),
+        _boxes_nest,
+    ),
+    "patch_units": Record(
+        parts.PatchUnits,
+        {
+            "sites": "finite sites mapped",
+            "members": "indices patches size",
+            "shifts": "finite patches mapped",
+            "radii": "positive patches",
+            "degree": "degree",
+        },
+        lambda units: (*units.members.shape, d := units.sites.shape[1], _terms(d, units.degree)),
+    ),
+    "layer": Record(
+        parts.HiddenLayer,
+        {
+            "input_map": "input_map features mapped",
+            "kernel": "kernel",
+            "centers": "finite units features",
+            "spreads": "positive | positive units | positive units mapped",
+            "mass": "none | positive units",
+        },
+        lambda layer: (*layer.centers.shape, layer.input_map.linear.shape[-1]),
+    ),
+    "input_map": Record(
+        parts.InputMap,
+        {
+            "offset": "finite features",
+            "linear": "finite features | finite features mapped",
+            "warp": "none | warp features",
+        },
+        lambda input_map: (len(input_map.offset), input_map.linear.shape[-1]),
+        lambda input_map: input_map.linear.size,
+    ),
+    "warp": Record(
+        parts.Warp,
+        {"nodes": "increasing features nodes", "slopes": "nonnegative features nodes"},
+        lambda warp: (len(warp.nodes),),
+    ),
+    "kernel": Record(Kernel, {"name": "text", "exponent": "none | positive"}),
+    "tail": Record(
+        parts.Tail,
+        {"degree": "degree", "shift": "finite mapped", "basis": "finite mapped directions"},
+        lambda tail: (len(tail.shift) if tail.degree > 0 else None, len(tail)),
+    ),
+    "head": Record(
+        parts.Head,
+        {"sharpness": "positive", "bias": "finite classes", "floor": "none | positive"},
+        lambda head: (len(head.bias),),
+    ),
+}
