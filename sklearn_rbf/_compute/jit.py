@@ -3,21 +3,23 @@
 Importing this module imports numba, so it is loaded only once a job is large enough to repay that.
 """
 
-import hashlib
-import inspect
 import math
 from collections.abc import Callable
-from functools import cache, partial
-from pathlib import Path
+from functools import cache
 from typing import Any
 
 import numba
 import numpy as np
 from llvmlite import ir
 from numba import types
+from numba.core.ccallback import CFunc
 from numba.extending import intrinsic, overload, register_jitable
 
 from sklearn_rbf._compute import profiles
+from sklearn_rbf._compute.disk_cache import DiskCache
+
+# NUMBA_DISABLE_JIT leaves loops in Python, where they can reach no profile and no vector type.
+ENABLED = not numba.config.DISABLE_JIT  # type: ignore[attr-defined]
 
 # Reordering would undo the exact steps of `exp` and `log`, but sums need it to vectorise.
 _ORDERED = {"contract", "nsz", "nnan"}
@@ -39,20 +41,13 @@ _TWO_52_BITS = (1023 + 52) << 52
 _POINTER = types.CPointer(types.float64)
 
 
-def _cached(decorator: Callable[..., Any], function: Callable[..., Any]) -> Any:
-    try:
-        return decorator(cache=True)(function)
-    except RuntimeError:  # numba refuses to cache where no folder is writable
-        return decorator(cache=False)(function)
-
-
 def compiled(function: Callable[..., Any]) -> Any:
-    """Compile a serial loop that releases the GIL, and cache it on disk.
-
-    numba does not notice when a callee in another file changes: reach profiles by address.
-    """
-    options = {"nogil": True, "fastmath": _REORDERED, "error_model": "numpy"}
-    return _cached(partial(numba.njit, **options), function)
+    """Compile a serial loop that releases the GIL, and cache it on disk."""
+    if not ENABLED:
+        return function
+    loop: Any = numba.njit(nogil=True, fastmath=_REORDERED, error_model="numpy")(function)
+    loop._cache = DiskCache(function)
+    return loop
 
 
 def _bitcast(source: Any, target: Any) -> Any:
@@ -138,19 +133,18 @@ def _select(name: Any, part: Any, q: Any, a: Any) -> Any:
 
 @cache
 def _profile_loop(name: str, part: str) -> Any:
-    # numba keys its cache on a closure's variables, so edited formulas are compiled afresh.
-    source = hashlib.sha256(Path(inspect.getfile(profiles)).read_bytes()).hexdigest()
-
     def loop(q: Any, scale: Any, count: int, a: float) -> None:
-        _ = source
         for j in range(count):
             q[j] = _selected(name, part, q[j] * scale[j], a)
 
-    loop.__qualname__ = f"{name}_{part}"  # a cache file each, so that workers do not collide
-    signature = types.void(_POINTER, _POINTER, types.intp, types.float64)
-    return _cached(partial(numba.cfunc, signature, fastmath=_ORDERED, error_model="numpy"), loop)
+    loop.__qualname__ = f"{name}_{part}"  # which names its file in the cache
+    signature = (_POINTER, _POINTER, types.intp, types.float64), types.void
+    callback: Any = CFunc(loop, signature, {}, {"fastmath": _ORDERED, "error_model": "numpy"})
+    callback._cache = DiskCache(loop)
+    callback.compile()
+    return callback
 
 
 def profile_address(name: str, part: str) -> int:
-    """Where `apply_profile` finds a built-in kernel's "value" or "slope"."""
-    return _profile_loop(name, part).address
+    """Where `apply_profile` finds a built-in kernel's "value" or "slope"; 0 if nothing compiles."""
+    return _profile_loop(name, part).address if ENABLED else 0

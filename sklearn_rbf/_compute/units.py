@@ -147,7 +147,8 @@ class Units:
 
     def _compiles(self, Z: Array, cost: int = 1) -> bool:
         pairs = max(len(Z) * len(self) * cost * max(1, Z.shape[1] // 32), self.workload)
-        return pairs >= COMPILED_PAIRS and self.kernel.profile is None and len(self) > 0
+        is_large = pairs >= COMPILED_PAIRS and len(self) > 0
+        return is_large and self.kernel.profile is None and can_compile()
 
     def _compiled_blocks(self, Z: Array) -> list[slice]:
         cost = (len(self) + 32) * (1 + Z.shape[1] // 16)  # a row's overhead is worth 32 units
@@ -171,6 +172,13 @@ class Units:
         if self.geometry.is_stretched:
             return centers, factors, np.ones(len(self))
         return centers, np.empty((0, 0)), factors[0]
+
+
+def can_compile() -> bool:
+    """Asking loads numba, so ask last."""
+    from sklearn_rbf._compute.jit import ENABLED
+
+    return ENABLED
 
 
 def _plain(values: Array) -> Array:

@@ -8,6 +8,7 @@ from scipy.special import softmax
 
 from sklearn_rbf._compute.kernel import Kernel
 from sklearn_rbf._compute.threads import thread_map
+from sklearn_rbf._compute.units import can_compile
 from sklearn_rbf._data import Array
 from sklearn_rbf._methods.gradient.adam import CONSTANTS, Adam
 from sklearn_rbf._methods.gradient.committee import Committee, Parts
@@ -88,7 +89,7 @@ class Learner:
         n_rows = batches[:, 0].size
         fused = self.committee.kernel == Kernel("gaussian") and len(self.optimizers) == 1
         large = total_steps * n_rows * self.width >= _COMPILED_PAIRS
-        if fused and large and self.inputs.projector is None:
+        if fused and large and self.inputs.projector is None and can_compile():
             losses: Any = self._run_compiled(batches, schedule)
         else:
             losses = [self._step(batches[:, t], *pace) for t, pace in enumerate(schedule)]
