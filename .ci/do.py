@@ -34,7 +34,7 @@ def main(task="", *arguments):
         sys.exit(__doc__)
     extra, (*first, last) = TASKS[task]
     if not any(PROGRAMS.glob("pip*")):
-        venv.create(ENVIRONMENT, with_pip=True)
+        venv.create(ENVIRONMENT, with_pip=True, symlinks=os.name != "nt")  # as `python -m venv`
     print("Installing into .venv ...", flush=True)
     run("python -m pip install --quiet --editable", f".[{extra}]" if extra else ".")
     for command in first:
