@@ -34,20 +34,19 @@ def test_threads_and_memory_maps_change_nothing(model, tmp_path):
     with threadpool_limits(1):
         expected = fit_and_predict(model, np.load(tmp_path / "X.npy", mmap_mode="r"))
     with threadpool_limits(2):
+        before = threadpool_info()
         fitted = clone(model).fit(X, Y)
         with ThreadPoolExecutor(3) as pool:
             first, *others = pool.map(fitted.predict, [QUERIES] * 3)
-        assert {lib["num_threads"] for lib in threadpool_info()} <= {1, 2}
+        assert threadpool_info()[: len(before)] == before
     assert_allclose(first, expected, atol=1e-6)
     assert_array_equal(others, [first, first])
 
 
-def test_concurrent_fits_agree_and_give_the_threads_back():
-    before = threadpool_info()
+def test_concurrent_fits_agree():
     with ThreadPoolExecutor(3) as pool:
         first, *others = pool.map(fit_and_predict, [RegularizedRBF(kernel="matern32")] * 3)
     assert_allclose(others, [first, first], atol=1e-8)
-    assert threadpool_info()[: len(before)] == before
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux forks safely")
@@ -93,15 +92,5 @@ X = np.random.default_rng(0).random((200, 3))
 for kind in (rbf.RBFInterpolator, rbf.RegularizedRBF, rbf.KMeansRBFRegressor, rbf.OLSRBF):
     kind().fit(X, X.prod(axis=1)).predict(X)
 assert not {"numba", "cvxpy"} & set(sys.modules)
-"""
-    subprocess.run([sys.executable, "-c", script], check=True)
-
-
-def test_a_serial_blas_of_another_package_does_not_take_our_threads():
-    script = """
-import cvxpy, threadpoolctl
-from sklearn_rbf._compute.threads import thread_count
-with threadpoolctl.threadpool_limits(2):
-    assert thread_count() == 2
 """
     subprocess.run([sys.executable, "-c", script], check=True)

@@ -1,13 +1,14 @@
-"""Row blocks on as many threads as BLAS is allowed.
+"""Row blocks on as many threads as BLAS is allowed, and the container has cores for.
 
 Following BLAS lets `threadpool_limits` and joblib govern us too. A pool lives for one call, so a
 forked child inherits no threads.
 """
 
+import os
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cache
 from typing import Any, TypeAlias, TypeVar
 
@@ -20,50 +21,82 @@ Result = TypeVar("Result")
 # Wraps the steps of a long loop, to show progress.
 Progress: TypeAlias = Callable[[Iterable[Any]], Iterable[Any]]
 
-_worker = threading.local()
+
+class _ThreadState(threading.local):
+    pool_size: int | None = None  # set inside a limit, when BLAS no longer tells, and on a pool
+    blas_limit: int | None = None
+
+
+_own = _ThreadState()
+_cores = cache(cpu_count)  # unlike BLAS, it sees a container's quota
+_undo: list[Callable[[], None]] = []  # for every thread's open limits
 
 
 @cache
-def _blas() -> ThreadpoolController:
-    return ThreadpoolController().select(user_api="blas")
+def _libraries(user_api: str) -> ThreadpoolController:
+    return ThreadpoolController().select(user_api=user_api)
 
 
-class _SerialBlas:
-    """Holds BLAS to one thread for as long as the first thread to ask needs it.
-
-    The limit is global, and threadpoolctl lets only the thread that set it lift it again.
-    """
-
-    def __init__(self) -> None:
-        self.held = threading.Lock()
-        self.allowed: int | None = None  # what BLAS had before, while it is held
-
-    def allowed_threads(self) -> int:
-        # The most, since other packages may bring a BLAS that is built for one thread.
-        counts = (lib.num_threads for lib in _blas().lib_controllers)
-        return self.allowed or max(counts, default=0) or cpu_count()
-
-    @contextmanager
-    def hold(self) -> Iterator[None]:
-        if not self.held.acquire(blocking=False):
-            yield
-            return
-        try:
-            self.allowed = self.allowed_threads()
-            with _blas().limit(limits=1):
-                yield
-        finally:
-            self.allowed = None
-            self.held.release()
-
-
-_serial = _SerialBlas()
-serial_blas = _serial.hold
+def _reserved() -> AbstractContextManager[Any]:
+    """threadpoolctl reserves OpenBLAS for the thread that sets it, until that leaves a `limit`."""
+    return _libraries("blas").select(user_api=[]).limit()
 
 
 def thread_count() -> int:
     """How many threads this call may use; one inside a block that is already on a pool."""
-    return 1 if getattr(_worker, "active", False) else _serial.allowed_threads()
+    if _own.pool_size:
+        return _own.pool_size
+    # Apple's BLAS cannot be seen. scikit-learn's OpenMP then shows what the user asked for.
+    seen = _libraries("blas").lib_controllers or _libraries("openmp").lib_controllers
+    # The most, since other packages may bring a BLAS that is built for one thread.
+    return min(max((lib.num_threads for lib in seen), default=_cores()), _cores())
+
+
+@contextmanager
+def limited_blas(limit: int) -> Iterator[None]:
+    """Hold BLAS to at most `limit` threads.
+
+    The count may be the whole process's. So a thread lowers only what is higher, and raises only
+    what it still finds as it left it: it never puts back a limit that another has lifted since.
+    """
+    blas = _libraries("blas").lib_controllers
+    higher = [(lib, count) for lib in blas if (count := lib.num_threads) > limit]
+
+    def undo() -> None:
+        for lib, count in higher:
+            if lib.num_threads == limit:
+                lib.set_num_threads(count)
+
+    pool_size, before = thread_count(), (_own.pool_size, _own.blas_limit)
+    with _reserved() if higher else nullcontext():
+        try:
+            _undo.append(undo)
+            for lib, _ in higher:
+                lib.set_num_threads(limit)
+            if any(lib.num_threads > limit for lib, _ in higher):  # another thread has reserved it
+                pool_size = 1  # since our threads and those of BLAS would fight over the cores
+            _own.pool_size, _own.blas_limit = pool_size, min(limit, before[1] or limit)
+            yield
+        finally:
+            undo()
+            _undo.remove(undo)
+            _own.pool_size, _own.blas_limit = before
+
+
+def serial_blas() -> AbstractContextManager[None]:
+    """For many small products, and for those on our own threads."""
+    return limited_blas(1)
+
+
+def _undo_limits() -> None:
+    """A forked child has its parent's limits, but not the threads that would lift them."""
+    for undo in reversed(_undo):
+        with _reserved():
+            undo()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_undo_limits)
 
 
 def row_blocks(n_rows: int, size: int) -> list[slice]:
@@ -76,7 +109,14 @@ def thread_map(work: Callable[[Item], Result], items: Sequence[Item]) -> list[Re
     n_threads = min(thread_count(), len(items)) if len(items) > 1 else 1
     if n_threads == 1:
         return [work(item) for item in items]
-    with ThreadPoolExecutor(
-        n_threads, initializer=setattr, initargs=(_worker, "active", 1)
-    ) as pool:
-        return list(pool.map(work, items))  # an interrupt cancels the items not yet begun
+    limit = _own.blas_limit
+
+    def on_pool(item: Item) -> Result:
+        _own.pool_size = 1
+        if limit is None:
+            return work(item)
+        with limited_blas(limit):  # with MKL or OpenMP, each thread has a count of its own
+            return work(item)
+
+    with ThreadPoolExecutor(n_threads) as pool:
+        return list(pool.map(on_pool, items))  # an interrupt cancels the items not yet begun

@@ -12,6 +12,7 @@ from sklearn.base import BaseEstimator, is_classifier
 from sklearn.utils import check_array, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
+from sklearn_rbf._compute.threads import limited_blas, thread_count
 from sklearn_rbf._data import Array, Rows
 from sklearn_rbf._estimators.parameters import SHARED_RULES, Rule
 from sklearn_rbf._estimators.spread_warnings import warn_if_ignored, warn_if_too_narrow
@@ -93,7 +94,8 @@ class RBFEstimator(BaseEstimator):
                 for name in before:
                     if name.endswith("_") and not name.startswith("_"):
                         delattr(self, name)
-            yield
+            with limited_blas(thread_count()):  # BLAS does not see a container's quota
+                yield
         except BaseException:
             self.__dict__ = before
             raise
