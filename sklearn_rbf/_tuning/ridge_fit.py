@@ -67,6 +67,9 @@ class RidgeFitter:
                 best = search_scale(attempt, _ALPHA_STEP**4 * hint, step=_ALPHA_STEP)
             return best.scale
         best = self._best_on(path := RidgePath(problem))
+        # A smoothness norm magnifies the rounding of fast sums, enough to decide on many rows.
+        if problem.penalty and len(self._rows) > budget.SAMPLED_ROWS:
+            best = self._best_on(path := RidgePath(self._problem(best.detail)))
         if path.is_floor(best.detail):
             return self._best_on(RidgePath(self._problem(0.0), precise=True)).detail
         # On a few rows, as in XOR, no row may predict another, yet an exact fit shows no noise.
