@@ -1,6 +1,7 @@
 import os
 import pickle
 
+import dask
 import dask.array as da
 import dask.dataframe as dd
 import joblib
@@ -12,14 +13,22 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
+from sklearn.compose import TransformedTargetRegressor, make_column_transformer
 from sklearn.exceptions import NotFittedError
+from sklearn.frozen import FrozenEstimator
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 import sklearn_rbf.dask as rbf_dask
-from sklearn_rbf import KMeansRBFClassifier, KMeansRBFRegressor, RegularizedRBF
+from sklearn_rbf import (
+    KMeansRBFClassifier,
+    KMeansRBFRegressor,
+    RegularizedRBF,
+    TransferRBFRegressor,
+)
 from sklearn_rbf._data import fetched_ranks
+from sklearn_rbf._tuning import budget
 from tests.helpers import QUERIES, U, surface
 
 GIVEN = KMeansRBFRegressor(centers=U[:20], spread=0.4, alpha=1e-3)
@@ -103,6 +112,85 @@ def test_data_frames_keep_their_columns(rng, client):
         rbf_dask.predict(fitted, frame[["b", "a"]])
 
 
+@pytest.fixture
+def table(rng):
+    X, y = noisy(rng, 400)
+    columns = {"a": X[:, 0], "b": X[:, 1], "y": y, "w": rng.random(400)}
+    return pd.DataFrame(columns | {"g": rng.integers(10, size=400)})
+
+
+def assert_fits_as_locally(table, X, y, weight=None):
+    local = clone(GIVEN).fit(table[["a", "b"]], table.y, None if weight is None else table.w)
+    assert_allclose(rbf_dask.fit(GIVEN, X, y, weight).weights_, local.weights_, rtol=1e-6)
+
+
+@pytest.mark.parametrize("method", ["disk", "tasks", "p2p"])
+@pytest.mark.parametrize(
+    "shuffle",
+    [
+        lambda frame: frame.set_index("g"),
+        lambda frame: frame.sort_values("g").reset_index(drop=True),
+        lambda frame: frame.merge(frame[["a"]], on="a", broadcast=False),
+    ],
+    ids=["set_index", "sort_values", "merge"],
+)
+def test_a_shuffle_is_refused_until_it_is_persisted(table, shuffle, method, request):
+    if method == "p2p":
+        request.getfixturevalue("client")
+    model = clone(GIVEN).fit(table[["a", "b"]], table.y)
+    with dask.config.set({"dataframe.shuffle.method": method}):
+        frame = shuffle(dd.from_pandas(table, npartitions=4))
+        for X, y in [(frame[["a", "b"]], frame.y), (frame[["a", "b"]].values, frame.y.values)]:
+            with pytest.raises(ValueError, match="persist"):
+                rbf_dask.fit(GIVEN, X, y)
+            with pytest.raises(ValueError, match="persist"):
+                rbf_dask.predict(model, X)
+        frame = frame.persist()
+    X = frame[["a", "b"]]
+    assert_fits_as_locally(table, X, frame.y, frame.w)
+    assert_allclose(rbf_dask.predict(model, X).compute(), model.predict(X.compute()))
+
+
+def test_columns_persisted_apart_need_labels_that_tell_rows_apart(table):
+    frame = dd.from_pandas(table, npartitions=4)
+    assert_fits_as_locally(table, frame[["a", "b"]].persist(), frame.y.persist())
+    frame = frame.set_index("g")
+    with pytest.raises(ValueError, match="persisted apart"):
+        rbf_dask.fit(GIVEN, frame[["a", "b"]].persist(), frame.y.persist())
+
+
+def test_rows_that_from_pandas_sorted_are_not_paired_with_unsorted_ones(table):
+    table = table.sample(frac=1, random_state=0)
+    X, y = dd.from_pandas(table[["a", "b"]], 3), dd.from_pandas(table.y, 5)
+    assert_fits_as_locally(table, X, y, table.w.sort_index())
+    for inputs in [(X, table.y), (X.persist(), table.y), (X, y, table.w), (X, table.y.to_numpy())]:
+        with pytest.raises(ValueError, match="from_pandas sort"):
+            rbf_dask.fit(GIVEN, *inputs)
+    unsorted = dd.from_pandas(table[["a", "b"]], 3, sort=False)
+    assert_fits_as_locally(table, unsorted, table.y, table.w.to_numpy())
+
+
+def test_a_capped_fit_chooses_the_local_alpha(rng, monkeypatch):
+    monkeypatch.setattr(budget, "SAMPLED_ROWS", budget.SCORED_ROWS)
+    X, y = noisy(rng, 12_000)
+    model = RegularizedRBF(kernel="gaussian", spread=1.5, max_centers=40)
+    fitted = rbf_dask.fit(model, da.from_array(X, (3000, 2)), da.from_array(y, 3000))
+    assert fitted.alpha_ == pytest.approx(model.fit(X, y).alpha_, rel=1e-3)
+
+
+def test_predict_takes_wrapped_pipelines_of_text(table):
+    X = table[["a"]].assign(colour=np.where(table.b > 0.5, "red", "blue"))
+    encoder = make_column_transformer((OneHotEncoder(), ["colour"]), remainder="passthrough")
+    pipeline = make_pipeline(encoder, RegularizedRBF(spread=1, alpha=0.1)).fit(X, table.y)
+    frame = dd.from_pandas(X, npartitions=4)
+    wrappers = FrozenEstimator, TransferRBFRegressor, TransformedTargetRegressor
+    for model in (wrap(pipeline).fit(X[:30], table.y[:30]) for wrap in wrappers):
+        lazy = rbf_dask.predict(
+            model, frame[frame.index.to_series() >= 100]
+        )  # the first partition is empty
+        assert_allclose(lazy.compute(), model.predict(X[100:]))
+
+
 def crash_once(block, marker):
     if not marker.exists():
         marker.write_text(get_worker().address)
@@ -151,6 +239,7 @@ def test_predict_is_lazy_and_takes_any_model():
         ({"estimator": KMeansRBFRegressor(alpha=-1)}, "alpha must be"),
         ({"X": da.from_array(np.where(U > 0.99, np.nan, U), 20)}, "NaN"),
         ({"X": da.from_array(U[:, 0])}, "2D"),
+        ({"X": da.ones((0, 2)), "y": da.ones(0)}, "X has no rows"),
         ({"y": da.ones(59)}, "X has 60 rows"),
         ({"sample_weight": da.zeros(60)}, "all zero"),
         ({"sample_weight": -da.ones(60)}, "Negative"),

@@ -6,7 +6,6 @@ from functools import partial
 from typing import Any
 
 import dask
-import dask.array as da
 import numpy as np
 from sklearn.utils import check_array
 
@@ -24,7 +23,7 @@ from sklearn_rbf._data import (
 from sklearn_rbf._estimators.base import check_magnitude, check_weights
 from sklearn_rbf._network import HiddenLayer, Tail
 from sklearn_rbf._output.ridge.equations import Equations, gather_equations
-from sklearn_rbf.dask._collections import aligned, as_array, as_table
+from sklearn_rbf.dask._collections import aligned
 
 # Drawing the sample that a local fit would takes about 70 bytes a row on the client.
 _ORDERED_ROWS = 20_000_000
@@ -38,16 +37,12 @@ class Blocks:
     """X, y and the weights in aligned row blocks. Each method is one pass over them, or a few."""
 
     def __init__(self, X: Any, y: Any, sample_weight: Any) -> None:
-        X = as_table(as_array(X))
-        if sample_weight is None or np.isscalar(sample_weight):
-            level = 1.0 if sample_weight is None else sample_weight
-            sample_weight = da.full(len(X), level, chunks=X.chunks[:1])
-        columns = [X, aligned(y, X, "y"), aligned(sample_weight, X, "sample_weight")]
+        X, y, _ = columns = aligned(X, y, sample_weight)
         # Optimised apart, a y made from X would make X's blocks a second time.
         parts = zip(*(values.to_delayed(optimize_graph=False).ravel() for values in columns))
         self._rows = [dask.delayed(_checked_rows)(*part) for part in parts]
         self._edges = np.cumsum(X.chunks[0])[:-1]
-        (self.n_rows, self.n_features), self.flat_output = X.shape, columns[1].ndim == 1
+        (self.n_rows, self.n_features), self.flat_output = X.shape, y.ndim == 1
 
     def sample(self, size: int, seed: int, *, as_local: bool) -> Rows:
         """The first `size` rows that `prepare_rows` would give, or else a random sample."""

@@ -1,16 +1,19 @@
 """Lazy predictions."""
 
 from copy import deepcopy
+from dataclasses import replace
 from typing import Any
 
 import dask
 import dask.array as da
 import numpy as np
-from sklearn.pipeline import Pipeline
-from sklearn.utils.validation import check_is_fitted
 
 from sklearn_rbf._data import Array
+from sklearn_rbf._estimators.base import RBFEstimator
+from sklearn_rbf._estimators.source import flattened, network_of
+from sklearn_rbf._network import PipelineNetwork, RBFNetwork
 from sklearn_rbf.dask._collections import as_table, is_frame
+from sklearn_rbf.dask._pairing import refuse_shuffled
 
 
 def predict(estimator: Any, X: Any) -> Any:
@@ -20,18 +23,20 @@ def predict(estimator: Any, X: Any) -> Any:
     ----------
     estimator : fitted estimator or RBFNetwork
     X : Dask array or data frame of shape (n_samples, n_features)
+        Persist a shuffled frame first, so that its rows keep one order.
 
     Returns
     -------
     Dask array of shape (n_samples,) or (n_samples, n_outputs)
         One block for each block or partition of X.
     """
+    refuse_shuffled(X, "X")
     X = X if is_frame(X) else as_table(da.asarray(X))
-    empty = _empty_result(estimator, X.shape[1], X.columns if is_frame(X) else None)
     # The network is immutable and small, so refitting the estimator cannot change the result.
     frozen = getattr(estimator, "network_", None) or deepcopy(estimator)
     model = dask.delayed(frozen, traverse=False)
     parts = X.to_delayed() if is_frame(X) else X.to_delayed()[:, 0]
+    empty = _empty_result(getattr(estimator, "best_estimator_", estimator), X, parts)
     lengths = [np.nan] * len(parts) if is_frame(X) else X.chunks[0]
     predicted = [dask.delayed(_predict_block)(model, part, empty) for part in parts]
     return da.concatenate(
@@ -42,18 +47,22 @@ def predict(estimator: Any, X: Any) -> Any:
     )
 
 
-def _empty_result(model: Any, n_features: int, names: Any) -> Array:
-    """A made-up row shows the result's type, and raises now what every block would raise later."""
-    model = getattr(model, "best_estimator_", model)
-    if isinstance(model, Pipeline):  # whose first steps may want more than numbers
-        check_is_fitted(last := model[-1])
-        return _empty_result(last, last.n_features_in_, getattr(last, "feature_names_in_", None))
-    row: Any = np.ones((1, n_features))
-    if names is not None:
-        import pandas
+def _empty_result(model: Any, X: Any, parts: Any) -> Array:
+    """One row shows the result's type, and raises now what every block would raise later."""
+    *_, last = flattened(model)
+    if not isinstance(last, RBFEstimator | RBFNetwork):  # who knows which rows it accepts
+        heads = (dask.delayed(_first_row)(part).compute() for part in parts)
+        return np.asarray(model.predict(next(filter(len, heads), X._meta)))[:0]
+    network = network_of(model, "estimator")
+    if isinstance(network, PipelineNetwork):  # whose first steps may want more than numbers
+        network = replace(network.inner, feature_names=None, flat_output=network.flat_output)
+        return network.predict(np.ones((1, network.n_features)))[:0]
+    row: Any = np.ones((1, X.shape[1]))
+    return network.predict(type(X._meta)(row, columns=X.columns) if is_frame(X) else row)[:0]
 
-        row = pandas.DataFrame(row, columns=names)
-    return model.predict(row)[:0]
+
+def _first_row(part: Any) -> Any:
+    return getattr(part, "iloc", part)[:1]
 
 
 def _predict_block(model: Any, X: Any, empty: Array) -> Array:
