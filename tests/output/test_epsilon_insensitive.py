@@ -1,6 +1,6 @@
+import warnings
 from dataclasses import replace
 
-import cvxpy as cp
 import numpy as np
 import pytest
 from hypothesis import given
@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.svm import SVR
 
-from sklearn_rbf._output.robust import interior_point
+from sklearn_rbf._output.robust import epsilon_insensitive, interior_point
 from sklearn_rbf._output.robust.epsilon_insensitive import Programme, solve, solve_with_cvxpy
 from sklearn_rbf._output.robust.interior_point import solve_by_interior_point
 from tests.helpers import surface
@@ -88,11 +88,19 @@ def test_a_tube_that_holds_every_row_gives_its_middle(solver):
     assert b == pytest.approx((problem.y.min() + problem.y.max()) / 2)
 
 
-def test_solvers_report_failure(monkeypatch):
-    def fail(*args, **kwargs):
-        raise cp.SolverError
+@pytest.mark.filterwarnings("error")
+def test_an_accepted_gap_needs_no_warning_filter(monkeypatch):
+    """Filters belong to the whole process, so threads would leak them."""
+    expected = solve(programme(), solve_with_cvxpy)[0]
+    monkeypatch.setattr(epsilon_insensitive, "WANTED_GAP", 0.0)
+    with monkeypatch.context() as patch:
+        patch.delattr(warnings, "filterwarnings")
+        assert_allclose(solve(programme(), solve_with_cvxpy)[0], expected, atol=1e-4)
 
+
+def test_solvers_report_failure(monkeypatch):
     monkeypatch.setattr(interior_point, "_MAX_STEPS", 2)
-    monkeypatch.setattr(cp.Problem, "solve", fail)
+    monkeypatch.setattr(epsilon_insensitive, "WANTED_GAP", 0.0)
+    monkeypatch.setattr(epsilon_insensitive, "ACCEPTED_GAP", 0.0)
     assert solve(programme(), solve_by_interior_point) is None
     assert solve(programme(), solve_with_cvxpy) is None

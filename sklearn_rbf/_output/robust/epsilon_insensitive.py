@@ -3,7 +3,6 @@
 minimise  ||p||**2 / 2 + sum_i cost[i] * max(|y[i] - G[i] @ p - b| - epsilon, 0)
 """
 
-import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -141,14 +140,13 @@ def _run_clarabel(programme: Programme, size: float) -> Array | None:
     tolerances = {f"tol_{name}": WANTED_GAP for name in measures}
     tolerances |= {f"reduced_tol_{name}": ACCEPTED_GAP for name in measures}
     tolerances |= {"tol_infeas_abs": _NEVER, "tol_infeas_rel": _NEVER}
-    try:
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "Solution may be inaccurate")  # within ACCEPTED_GAP
-            # Of Clarabel's factorisations this is the quickest here, and it starts no threads.
-            problem.solve(solver=cp.CLARABEL, direct_solve_method="qdldl", **tolerances)
-    except cp.SolverError:
-        return None
-    return np.array(p.value) if problem.status in (cp.OPTIMAL, cp.OPTIMAL_INACCURATE) else None
+    # Of Clarabel's factorisations this is the quickest here, and it starts no threads.
+    options = tolerances | {"direct_solve_method": "qdldl"}
+    # `problem.solve` would warn of a result within ACCEPTED_GAP, and no filter is safe in threads.
+    data, chain, inverse = problem.get_problem_data(cp.CLARABEL, solver_opts=options)
+    solution = chain.invert(chain.solve_via_data(problem, data, solver_opts=options), inverse)
+    solved = solution.status in (cp.OPTIMAL, cp.OPTIMAL_INACCURATE)
+    return np.array(solution.primal_vars[p.id]) if solved else None
 
 
 def weighted_median(values: Array, weight: Array) -> float:
