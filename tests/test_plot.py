@@ -4,9 +4,11 @@ import pytest
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn import config_context
 from sklearn.decomposition import PCA
 from sklearn.exceptions import NotFittedError
-from sklearn.model_selection import GridSearchCV
+from sklearn.experimental import enable_halving_search_cv  # noqa: F401
+from sklearn.model_selection import GridSearchCV, HalvingGridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
@@ -108,6 +110,24 @@ def test_heat_map_takes_the_best_over_other_parameters(ax):
     assert display.scores[row, column] == search.best_score_
     with pytest.raises(ValueError, match="Choose rows and columns from"):
         GridSearchDisplay.from_estimator(search, rows="kernel", ax=ax)
+
+
+def test_heat_map_of_a_halving_search_frames_its_winner(ax):
+    def score(model, X, y):
+        return -len(X) - model.spread * model.overlap  # the first iteration scores highest
+
+    grid = {"spread": [1.0, 2.0], "overlap": [1, 3]}
+    search = HalvingGridSearchCV(two_stage(), grid, scoring=score, cv=2, min_resources=20).fit(U, Y)
+    display = GridSearchDisplay.from_estimator(search, ax=ax)
+    column, row = np.add(display.best_.get_xy(), 0.5).astype(int)
+    assert (row, column, display.scores[row, column]) == (0, 0, search.best_score_)
+
+
+def test_the_band_is_drawn_under_metadata_routing(ax):
+    model = make_pipeline(StandardScaler(), rbf.RegularizedRBF()).fit(LINE, Y)
+    with config_context(enable_metadata_routing=True):
+        display = FitDisplay.from_estimator(model, LINE, ax=ax)
+    assert_allclose(display.std, model.predict(display.grid[:, None], return_std=True)[1])
 
 
 def test_relevance_is_free_of_units(ax, rng):

@@ -146,9 +146,11 @@ class FitDisplay(Display):
 
 
 def _standard_deviation(estimator: Any, grid: Array, output: int) -> Array | None:
-    *_, last = flattened(estimator)
+    *scalers, last = flattened(estimator)
     if "return_std" not in signature(last.predict).parameters:
         return None
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "X does not have valid feature names")  # our own grid
-        return estimator.predict(grid, return_std=True)[1].reshape(len(grid), -1)[:, output]
+        for scaler in scalers:  # under metadata routing a pipeline does not pass `return_std` on
+            grid = scaler.transform(grid)
+        return last.predict(grid, return_std=True)[1].reshape(len(grid), -1)[:, output]

@@ -68,6 +68,7 @@ class GridSearchDisplay(Display):
         Parameters
         ----------
         estimator : GridSearchCV or another fitted search
+            Of a halving search, only the last iteration is shown.
         rows, columns : str, default="spread" and "overlap"
             Searched parameters; a pipeline step's prefix may be left out.
         score : str, optional
@@ -82,8 +83,10 @@ class GridSearchDisplay(Display):
         row_values, row = _levels(results["params"], rows)
         column_values, column = _levels(results["params"], columns)
         scores = np.full((len(row_values), len(column_values)), np.nan)
-        both = (row >= 0) & (column >= 0)
-        np.fmax.at(scores, (row[both], column[both]), results[f"mean_test_{score}"][both])
+        # A halving search's earlier iterations had fewer resources, so their scores do not compare.
+        iteration = np.asarray(results.get("iter", 0))
+        shown = (row >= 0) & (column >= 0) & (iteration == iteration.max())
+        np.fmax.at(scores, (row[shown], column[shown]), results[f"mean_test_{score}"][shown])
         if np.isnan(scores).all():
             raise ValueError(f"No scored candidate has both {rows!r} and {columns!r}.")
         return cls(
