@@ -74,6 +74,21 @@ def test_picks_agree_with_refits(selection, spread, alpha):
     assert picked_rows(model, U) == greedy_by_refits(H, NOISY, 12, alpha, selection != "newrb")
 
 
+def test_newrb_adds_the_squares_of_each_outputs_share():
+    Y = np.column_stack([NOISY, 1e3 * np.sin(9 * U[:, 0]), 1e-3 * U[:, 1] ** 4])
+    H, units = np.exp(-((cdist(U, U) / 0.3) ** 2)), []
+
+    def errors(some):
+        return ((Y - H[:, some] @ np.linalg.lstsq(H[:, some], Y)[0]) ** 2).sum(axis=0)
+
+    for _ in range(12):
+        shares = [(errors(units) - errors([*units, j])) / errors([]) for j in range(len(U))]
+        units.append(int(np.square(shares).sum(axis=1).argmax()))
+    for outputs in (Y, np.column_stack([Y, 0 * NOISY])):
+        model = OLSRBF(selection="newrb", spread=0.3, max_centers=12).fit(U, outputs)
+        assert picked_rows(model, U) == units
+
+
 @every_selection
 def test_the_curve_is_the_training_error_after_each_unit(selection):
     X, weight = np.vstack([U, U[:9]]), np.arange(1.0, 70)

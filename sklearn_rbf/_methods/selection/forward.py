@@ -35,6 +35,12 @@ class Stop:
     validated: bool = False  # whether leave-one-out decides the size
     like_newrb: bool = False  # the bias takes no part in selection, and one unit is never enough
 
+    def basis(self, candidates: Candidates, penalty: float, capacity: int) -> Basis:
+        basis = candidates.basis(penalty, capacity, bias=not self.like_newrb)
+        if self.like_newrb:
+            basis.totals = candidates.problem.share @ candidates.problem.Y**2
+        return basis
+
     def is_met_by(self, fits: NestedFits) -> bool:
         """Whether all these units meet the goal, allowing for another factor's rounding."""
         return self.goal is not None and fits.errors()[-1] <= self.goal * (1 + 1e-6)
@@ -53,7 +59,7 @@ def select_forward(
 ) -> list[int]:
     """The chosen candidates, in the order in which they were added."""
     limit = min(stop.max_units, len(candidates))
-    basis = candidates.basis(penalty, limit, bias=not stop.like_newrb)
+    basis = stop.basis(candidates, penalty, limit)
     steps = iter(task.job.steps(range(limit), "Adding units"))
     wanted = _FIRST_STAGE if stop.validated or stop.goal is not None else limit
     while True:

@@ -83,7 +83,7 @@ class _Trials:
     def _loss(self, candidates: Candidates, penalty: float) -> float:
         sample, stop = self.sample, self.stop
         limit = min(stop.max_units, len(candidates), self.reach)
-        basis = candidates.basis(penalty, limit, bias=not stop.like_newrb)
+        basis = stop.basis(candidates, penalty, limit)
         resize(basis, limit)
         fits = NestedFits(candidates, basis.chosen or [0], penalty)
         size = stop.size_for_goal(fits)

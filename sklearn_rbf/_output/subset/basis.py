@@ -20,6 +20,9 @@ class Basis(ABC):
     every target, then the mix of chosen units that makes it.
     """
 
+    # Each target's sum of squares, if candidates are to be ranked as by MATLAB's `newrb`.
+    totals: Array | None = None
+
     def __init__(
         self, norms: Array, correlations: Array, alpha: float, capacity: int, floor: Array
     ) -> None:
@@ -105,9 +108,12 @@ class Basis(ABC):
         self._correlations += row[self._targets, None] * signed
 
     def _best(self, correlations: Array, norms: Array) -> tuple[int, float]:
-        gains = np.einsum("oj,oj->j", correlations, correlations)
-        gains /= np.where(norms > self._least, norms, np.inf)
-        unit = int((gains >= gains[gains.argmax()] * (1 - _TIE)).argmax())
+        norms = np.where(norms > self._least, norms, np.inf)
+        merits = gains = np.einsum("oj,oj->j", correlations, correlations) / norms
+        if self.totals is not None:
+            shares = correlations**2 / np.where(self.totals > 0, self.totals, np.inf)[:, None]
+            merits = np.linalg.norm(shares / norms, axis=0)
+        unit = int((merits >= merits[merits.argmax()] * (1 - _TIE)).argmax())
         return unit, float(gains[unit])
 
 
