@@ -168,6 +168,7 @@ def test_rows_that_from_pandas_sorted_are_not_paired_with_unsorted_ones(table):
             rbf_dask.fit(GIVEN, *inputs)
     unsorted = dd.from_pandas(table[["a", "b"]], 3, sort=False)
     assert_fits_as_locally(table, unsorted, table.y, table.w.to_numpy())
+    assert rbf_dask.fit(GIVEN, unsorted, table[["y", "w"]]).weights_.shape == (20, 2)
 
 
 def test_a_capped_fit_chooses_the_local_alpha(rng, monkeypatch):

@@ -16,7 +16,7 @@ def _as_array(values: Any, labels: Labels | None) -> Any:
     """A Dask array whose blocks' lengths are known."""
     if labels and is_frame(values):
         return values.astype(float).to_dask_array(lengths=labels.lengths)
-    values = da.asarray(values)
+    values = da.asarray(values.to_numpy(float) if labels else values)
     return values.copy().compute_chunk_sizes() if np.isnan(values.shape).any() else values
 
 
