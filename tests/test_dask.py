@@ -151,6 +151,12 @@ def test_a_shuffle_is_refused_until_it_is_persisted(table, shuffle, method, requ
     assert_allclose(rbf_dask.predict(model, X).compute(), model.predict(X.compute()))
 
 
+def test_a_shuffled_frame_pairs_when_read_back_from_parquet(table, tmp_path):
+    dd.from_pandas(table, npartitions=8).set_index("g").to_parquet(tmp_path)
+    frame = dd.read_parquet(tmp_path)  # fewer columns are read in fewer partitions
+    assert_fits_as_locally(table, frame[["a", "b"]], frame.y, frame.w)
+
+
 def test_columns_persisted_apart_need_labels_that_tell_rows_apart(table):
     frame = dd.from_pandas(table, npartitions=4)
     assert_fits_as_locally(table, frame[["a", "b"]].persist(), frame.y.persist())

@@ -2,9 +2,11 @@
 
 from typing import Any
 
+import dask
 import dask.array as da
 import numpy as np
 
+from sklearn_rbf._data import Array
 from sklearn_rbf.dask._pairing import Labels, paired_labels
 
 
@@ -14,10 +16,16 @@ def is_frame(values: Any) -> bool:
 
 def _as_array(values: Any, labels: Labels | None) -> Any:
     """A Dask array whose blocks' lengths are known."""
-    if labels and is_frame(values):
-        return values.astype(float).to_dask_array(lengths=labels.lengths)
-    values = da.asarray(values.to_numpy(float) if labels else values)
+    if labels:
+        floats, width = dask.delayed(_floats), values.shape[1:]
+        pairs = zip(labels.parts, labels.lengths)
+        return da.concatenate([da.from_delayed(floats(p), (n, *width), float) for p, n in pairs])
+    values = da.asarray(values)
     return values.copy().compute_chunk_sizes() if np.isnan(values.shape).any() else values
+
+
+def _floats(part: Any) -> Array:
+    return part.astype(float).to_numpy()
 
 
 def as_table(X: Any) -> Any:

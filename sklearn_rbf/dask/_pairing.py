@@ -20,7 +20,8 @@ _REMEDY = (
 class Labels(NamedTuple):
     """What pairing needs to know of a frame's index."""
 
-    lengths: tuple[int, ...]  # of the partitions
+    parts: list[Any]  # fixed here, since Dask may divide a frame anew for each use
+    lengths: tuple[int, ...]
     digest: int  # of the labels in their order, however they are partitioned
     repeat: bool  # within a partition
     stores: frozenset[str]  # the persisted frames that the rows come from
@@ -68,24 +69,22 @@ def _has_labels(values: Any) -> bool:
 
 
 def _labels(values: Any) -> Labels:
-    if dask.is_dask_collection(values):
-        parts = values.map_partitions(_of_partition, meta=(None, object)).compute().tolist()
-    else:
-        parts = _of_partition(values).tolist()
+    parts = values.to_delayed() if dask.is_dask_collection(values) else [values]
+    summaries = dask.compute(*map(dask.delayed(_of_partition), parts))
     start = digest = 0
-    for length, total, moment, _ in parts:
+    for length, total, moment, _ in summaries:
         start, digest = start + length, digest + moment + start * total
-    lengths, *_, repeats = zip(*parts)
+    lengths, *_, repeats = zip(*summaries)
     stores = frozenset(step._name for step in _steps(values, "FromGraph"))
-    return Labels(lengths, digest % 2**64, any(repeats), stores)
+    return Labels(parts, lengths, digest % 2**64, any(repeats), stores)
 
 
-def _of_partition(part: Any) -> Any:
+def _of_partition(part: Any) -> tuple[int, int, int, bool]:
     import pandas
 
     hashes = pandas.util.hash_pandas_object(part.index).to_numpy()
     moment = hashes @ np.arange(len(part), dtype=np.uint64)
-    return pandas.Series([(len(part), int(hashes.sum()), int(moment), part.index.has_duplicates)])
+    return len(part), int(hashes.sum()), int(moment), part.index.has_duplicates
 
 
 def _was_sorted(values: Any) -> bool:
