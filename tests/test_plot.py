@@ -73,7 +73,7 @@ def test_fit_shows_each_unit_at_its_centre(ax):
 def test_surface_outlines_lie_one_spread_from_their_centres(model, ax):
     display = SurfaceDisplay.from_estimator(model.fit(U, Y), U, Y, grid_resolution=9, ax=ax)
     assert display.response[2, 7] == pytest.approx(model.predict([[display.x0[7], display.x1[2]]]))
-    layer = model.network_.layer
+    layer = model.network_.main_layer
     for unit, outline in enumerate(display.outlines_.get_segments()):
         assert_allclose(layer.activations(layer.input_map(outline))[:, unit], np.exp(-1))
 

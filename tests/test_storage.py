@@ -24,12 +24,12 @@ from sklearn_rbf._network.patches import PatchNetwork
 from sklearn_rbf._storage.records import ATTRIBUTES, RECORDS
 from tests.helpers import QUERIES, U, surface
 
-FIXTURES = Path(__file__).parent / "fixtures" / "version_1"
+FIXTURES = Path(__file__).parent / "fixtures"
 Y = surface(U)
 WIDE = np.vstack([QUERIES, 5 * QUERIES[:9] - 2])
 
 every_fixture = pytest.mark.parametrize(
-    "path", sorted(FIXTURES.glob("*.npz")), ids=lambda path: path.stem
+    "path", sorted(FIXTURES.glob("*/*.npz")), ids=lambda path: path.stem
 )
 
 
@@ -45,7 +45,7 @@ def reloaded(model, folder):
 @pytest.fixture
 def saved(tmp_path):
     path = tmp_path / "model.npz"
-    save_network(two_stage().fit(U, Y), path)
+    save_network(rbf.KMeansRBFRegressor(centers=U[:8], spread=0.5, alpha=0.1).fit(U, Y), path)
     return path
 
 
@@ -114,9 +114,9 @@ def test_a_loaded_network_checks_columns_and_serves_as_a_source(tmp_path):
 
 
 @every_fixture
-def test_version_1_files_still_load(path):
+def test_files_of_every_version_still_load(path):
     """These files stand for those that users hold, so they are never written again."""
-    expected = json.loads((FIXTURES / "expected.json").read_text(encoding="utf-8"))
+    expected = json.loads((path.parent / "expected.json").read_text(encoding="utf-8"))
     network, case = load_network(path), expected[path.stem]
     X = np.array(expected["queries"])
     X = X if network.feature_names is None else pd.DataFrame(X, columns=case["columns"])
@@ -127,7 +127,7 @@ def test_version_1_files_still_load(path):
 
 
 def test_the_fixtures_hold_every_kind_of_record():
-    trees = " ".join(str(np.load(path)["network"]) for path in FIXTURES.glob("*.npz"))
+    trees = " ".join(str(np.load(path)["network"]) for path in FIXTURES.glob("*/*.npz"))
     assert set(re.findall(r'"kind": "(\w+)"', trees)) == {*RECORDS, "array", "objects"}
 
 
@@ -236,7 +236,7 @@ def test_each_wrong_array_is_refused_before_anything_runs(path, names, change, t
 )
 def test_wrong_scalars_are_refused(name, field, value, tmp_path):
     path = tmp_path / "model.npz"
-    path.write_bytes((FIXTURES / f"{name}.npz").read_bytes())
+    path.write_bytes((FIXTURES / "version_1" / f"{name}.npz").read_bytes())
     with np.load(path) as file:
         tree = str(file["network"])
     rewrite(path, network=re.sub(f'"{field}": [\\w.+-]+', f'"{field}": {value}', tree))
@@ -269,7 +269,7 @@ def test_large_entries_are_refused_unread(saved, name, shape, size, compression)
 
 
 def test_a_warp_may_level_off(tmp_path):
-    network = load_network(FIXTURES / "warped.npz")
+    network = load_network(FIXTURES / "version_1" / "warped.npz")
     network.layer.input_map.warp.slopes[:, [0, -1]] = 0
     assert_array_equal(reloaded(network, tmp_path).evaluate(WIDE), network.evaluate(WIDE))
 
@@ -284,7 +284,7 @@ def test_a_missing_folder_is_named(saved):
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"version": 2}, "version 2, which is newer.*Upgrade"),
+        ({"version": 3}, "version 3, which is newer.*Upgrade"),
         ({"format": None}, "not a network file"),
         ({"extra": np.array([{}], dtype=object)}, "not a network file"),
         ({"network": '{"kind": "spline"}'}, "damaged"),

@@ -17,7 +17,7 @@ from sklearn_rbf._storage.records import ATTRIBUTES, RECORDS
 from sklearn_rbf._storage.signatures import Part, matches
 
 FORMAT = "sklearn_rbf network"
-VERSION = 1
+VERSION = 2
 
 _KINDS = {record.cls: kind for kind, record in RECORDS.items()}
 
