@@ -12,6 +12,7 @@ from sklearn.base import BaseEstimator, is_classifier
 from sklearn.utils import check_array, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
+from sklearn_rbf._compute.threads import limited_blas, thread_count
 from sklearn_rbf._data import Array, Rows, prepare_rows
 from sklearn_rbf._estimators.parameters import SHARED_RULES, Rule
 from sklearn_rbf._estimators.spread_warnings import warn_if_ignored, warn_if_too_narrow
@@ -20,7 +21,7 @@ from sklearn_rbf._tuning.grouping import number_groups
 from sklearn_rbf._tuning.job import Chosen, Fit, Job
 from sklearn_rbf._tuning.losses import Loss
 from sklearn_rbf._tuning.request import Request, is_auto
-from sklearn_rbf._tuning.safeguard import carrying, safeguarded
+from sklearn_rbf._tuning.safeguard import carry_safeguard, safeguarded
 
 Network = TypeVar("Network", bound=RBFNetwork)
 
@@ -91,8 +92,7 @@ class RBFEstimator(BaseEstimator):
         fit = job.fit(method, rows) if is_judged else method(rows)
         self._warn_about_spread(fit.network, rows)
         self._state = fit.state
-        if fit.safeguard and "members" not in fit.chosen:
-            fit.chosen["kernel"] = carrying(fit.network.main_layer.kernel.shown, fit.safeguard)
+
         return fit
 
     @contextmanager
@@ -111,7 +111,8 @@ class RBFEstimator(BaseEstimator):
                 for name in before:
                     if name.endswith("_") and not name.startswith("_"):
                         delattr(self, name)
-            yield
+            with limited_blas(thread_count()):  # BLAS does not see a container's quota
+                yield
         except BaseException:
             self.__dict__ = before
             raise
@@ -141,6 +142,9 @@ class RBFEstimator(BaseEstimator):
             shown = _describe(network, flat_output) | shown
             if not network.layer.kernel.formula.has_width:  # any other value would draw a warning
                 shown |= dict.fromkeys(shown.keys() & {"spread", "overlap"}, "auto")
+        if safeguard := chosen.get("safeguard"):
+            del shown["safeguard"]
+            carry_safeguard(shown, safeguard)
         for name, value in shown.items():
             setattr(self, f"{name}_", value)
 

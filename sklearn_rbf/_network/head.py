@@ -46,10 +46,10 @@ class ClassifierNetwork(WrappingNetwork):
     def n_outputs(self) -> int:
         return 1 if len(self.classes) == 2 else len(self.classes)
 
-    def outputs(self, X: Array) -> Array:
+    def _outputs(self, X: Array) -> Array:
         return self._contrast(self.head.logits(self.inner.outputs(X)))
 
-    def jacobians(self, X: Array) -> Array:
+    def _jacobians(self, X: Array) -> Array:
         slopes = self.head.slopes(self.inner.outputs(X))
         return self._contrast(self.inner.jacobians(X) * slopes[:, :, None])
 

@@ -14,6 +14,7 @@ from sklearn.utils.validation import validate_data
 from sklearn_rbf._compute.threads import row_blocks
 from sklearn_rbf._data import Array
 from sklearn_rbf._network.layer import HiddenLayer
+from sklearn_rbf._network.limits import Limits
 
 # Numbers in a block of queries: 8 MB, of which a few copies are alive at a time.
 _QUERY_BLOCK = 2**20
@@ -37,11 +38,15 @@ class RBFNetwork(ABC):
         Whether y was one-dimensional, so that results have no axis for outputs.
     owner : str
         The estimator that made it, which messages name.
+    input_limits, output_limits : records with ``low``, ``high`` and ``margin``, or None
+        Where a self-tuned network's inputs and outputs level off.
     """
 
     feature_names: tuple[str, ...] | None = None
     flat_output: bool = False
     owner: str = "RBFNetwork"
+    input_limits: Limits | None = None
+    output_limits: Limits | None = None
 
     @property
     def n_features(self) -> int:
@@ -57,12 +62,25 @@ class RBFNetwork(ABC):
         """The layer that carries most of the network, in the coordinates of its checked rows."""
 
     @abstractmethod
-    def outputs(self, X: Array) -> Array:
-        """The (n_samples, n_outputs) values at a block of checked float rows."""
+    def _outputs(self, X: Array) -> Array: ...
 
     @abstractmethod
+    def _jacobians(self, X: Array) -> Array: ...
+
+    def outputs(self, X: Array) -> Array:
+        """The (n_samples, n_outputs) values at a block of checked float rows."""
+        values = self._outputs(self.input_limits(X) if self.input_limits else X)
+        return self.output_limits(values) if self.output_limits else values
+
     def jacobians(self, X: Array) -> Array:
         """The (n_samples, n_outputs, n_features) gradients at a block of checked float rows."""
+        inside = self.input_limits(X) if self.input_limits else X
+        slopes = self._jacobians(inside)
+        if self.input_limits:
+            slopes *= self.input_limits.slopes(X)[:, None]
+        if self.output_limits:
+            slopes *= self.output_limits.slopes(self._outputs(inside))[:, :, None]
+        return slopes
 
     def predict(self, X: Any) -> Array:
         """The value at each row of X, as (n_samples,) or (n_samples, n_outputs)."""

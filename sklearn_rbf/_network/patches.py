@@ -118,17 +118,17 @@ class PatchNetwork(RBFNetwork):
     def n_outputs(self) -> int:
         return self.coarse.n_outputs
 
-    def outputs(self, X: Array) -> Array:
-        return self._in_blocks(self._outputs, X)
+    def _outputs(self, X: Array) -> Array:
+        return self._in_blocks(self._blended, X)
 
-    def jacobians(self, X: Array) -> Array:
-        return self._in_blocks(self._jacobians, X)
+    def _jacobians(self, X: Array) -> Array:
+        return self._in_blocks(self._blended_slopes, X)
 
     def _in_blocks(self, function: Callable[[Array], Array], X: Array) -> Array:
         blocks = row_blocks(len(X), _BLOCK // self.weights[0].size)
         return np.concatenate(thread_map(lambda block: function(X[block]), blocks))
 
-    def _outputs(self, X: Array) -> Array:
+    def _blended(self, X: Array) -> Array:
         Z = self.coarse.layer.input_map(X)
         point, patch = self.cells.pairs(Z)
         at = Z.take(point, axis=0)
@@ -138,7 +138,7 @@ class PatchNetwork(RBFNetwork):
             values[far] = share[far] * values[far] + (1 - share[far]) * self.coarse.outputs(X[far])
         return values
 
-    def _jacobians(self, X: Array) -> Array:
+    def _blended_slopes(self, X: Array) -> Array:
         input_map = self.coarse.layer.input_map
         Z = input_map(X)
         point, patch = self.cells.pairs(Z)

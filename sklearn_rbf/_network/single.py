@@ -31,14 +31,14 @@ class SingleNetwork(RBFNetwork):
     def _row_width(self) -> int:
         return self.n_features + len(self.tail) * self.tail.degree
 
-    def outputs(self, X: Array) -> Array:
+    def _outputs(self, X: Array) -> Array:
         Z = self.layer.input_map(X)
         values = self.layer.weighted_sum(Z, self.weights)
         if self.tail.degree == 0:
             return values + self.tail_weights
         return values + self.tail.matrix(Z) @ self.tail_weights
 
-    def jacobians(self, X: Array) -> Array:
+    def _jacobians(self, X: Array) -> Array:
         Z = self.layer.input_map(X)
         gradient = self.layer.weighted_gradient(Z, self.weights)
         if self.tail.degree > 0:

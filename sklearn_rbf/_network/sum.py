@@ -28,10 +28,10 @@ class SumNetwork(RBFNetwork):
     def _row_width(self) -> int:
         return max(member._row_width for member in self.members)
 
-    def outputs(self, X: Array) -> Array:
+    def _outputs(self, X: Array) -> Array:
         pairs = zip(self.members, self.shares)
         return reduce(np.add, (member.outputs(X) * share for member, share in pairs))
 
-    def jacobians(self, X: Array) -> Array:
+    def _jacobians(self, X: Array) -> Array:
         pairs = zip(self.members, self.shares)
         return reduce(np.add, (member.jacobians(X) * share[:, None] for member, share in pairs))

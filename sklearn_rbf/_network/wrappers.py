@@ -9,6 +9,7 @@ import numpy as np
 from sklearn_rbf._data import Array
 from sklearn_rbf._network.input_map import InputMap
 from sklearn_rbf._network.layer import HiddenLayer
+from sklearn_rbf._network.limits import Limits, level_off
 from sklearn_rbf._network.network import RBFNetwork, WrappingNetwork
 from sklearn_rbf._network.single import SingleNetwork
 from sklearn_rbf._network.sum import SumNetwork
@@ -24,39 +25,18 @@ class BoundedNetwork(WrappingNetwork):
     high: Array
     margin: Array
 
-    def outputs(self, X: Array) -> Array:
+    def _outputs(self, X: Array) -> Array:
         return level_off(self.inner.outputs(X), self.low, self.high, self.margin)
 
-    def jacobians(self, X: Array) -> Array:
-        return self.inner.jacobians(X) * self._slopes(self.inner.outputs(X))[:, :, None]
-
-    def _slopes(self, values: Array) -> Array:
-        return 1 - np.tanh((values - values.clip(self.low, self.high)) / self.margin) ** 2
-
-
-class ClampedNetwork(BoundedNetwork):
-    """`inner` at inputs that level off in the same way, with limits for each feature."""
-
-    def outputs(self, X: Array) -> Array:
-        return self.inner.outputs(level_off(X, self.low, self.high, self.margin))
-
-    def jacobians(self, X: Array) -> Array:
-        inside = level_off(X, self.low, self.high, self.margin)
-        return self.inner.jacobians(inside) * self._slopes(X)[:, None]
-
-
-def level_off(
-    values: Array, low: Array | float, high: Array | float, margin: Array | float
-) -> Array:
-    inside = np.minimum(np.maximum(values, low), high)
-    excess = values - inside
-    return inside + margin * np.tanh(excess / margin) if excess.any() else inside
+    def _jacobians(self, X: Array) -> Array:
+        return (
+            self.inner.jacobians(X)
+            * Limits(self.low, self.high, self.margin).slopes(self.inner.outputs(X))[:, :, None]
+        )
 
 
 def radial_part(network: RBFNetwork) -> RBFNetwork:
-    """The network without its limits, and without any linear part beside it."""
-    while isinstance(network, BoundedNetwork):
-        network = network.inner
+    """The network without any linear part beside it."""
     if isinstance(network, SumNetwork) and len(network.members) == 2:
         radial, other = network.members
         if isinstance(radial, SingleNetwork) and not len(other.main_layer):
@@ -75,10 +55,10 @@ class ScaledNetwork(WrappingNetwork):
     factor: Array
     inner: RBFNetwork
 
-    def outputs(self, X: Array) -> Array:
+    def _outputs(self, X: Array) -> Array:
         return self.inner.outputs((X - self.offset) * self.factor)
 
-    def jacobians(self, X: Array) -> Array:
+    def _jacobians(self, X: Array) -> Array:
         return self.inner.jacobians((X - self.offset) * self.factor) * self.factor
 
     @cached_property
@@ -117,10 +97,10 @@ class PipelineNetwork(WrappingNetwork):
         X = X.toarray() if hasattr(X, "toarray") else np.asarray(X)
         return replace(self.inner, feature_names=None).check_rows(X)
 
-    def outputs(self, X: Array) -> Array:
+    def _outputs(self, X: Array) -> Array:
         return self.inner.outputs(X)
 
-    def jacobians(self, X: Array) -> Array:
+    def _jacobians(self, X: Array) -> Array:
         raise self.refusal("has no gradient")
 
     def refusal(self, what: str) -> ValueError:

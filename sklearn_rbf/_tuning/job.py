@@ -69,6 +69,7 @@ class Chosen(TypedDict, total=False):
     degree: int
     solver: str
     n_centers: int
+    safeguard: Safeguard  # travels with the width, and is not shown
     linear_share: float
     fuzziness: float
     learning_rate: float
@@ -94,4 +95,3 @@ class Fit:
     head: Head | None = None  # where the usual calibration would be wrong for these outputs
     optimism: float = 0.0  # the nats by which picking units on the same rows flatters `held_out`
     misfit: Array | None = None  # from a method that has weighed a linear model itself
-    safeguard: Safeguard | None = None

@@ -32,7 +32,7 @@ class Request:
 
     kernel: Kernel = field(default_factory=lambda: Kernel("gaussian"))
     chooses_kernel: bool = True  # if so, `kernel` is for methods that have no choice to make
-    safeguard: Safeguard | None = None  # comes with another model's `kernel_`
+    safeguard: Safeguard | None = None  # comes with another model's tuned width
     metric: Metric = None
     spread: float | Array | str | None = None  # a string names a rule
     overlap: Any = None  # this and transfer's own three are numbers, or one for each output
@@ -65,7 +65,8 @@ class Request:
         given = {name: _parsed(parameters[name]) for name in known if not is_auto(parameters[name])}
         if given.get("horizon", 0) is None:
             given["horizon"] = np.inf
-        given["safeguard"] = getattr(given.get("kernel"), "safeguard", None)
+        carriers: list[Any] = [parameters.get(name) for name in ("overlap", "spread", "kernel")]
+        given["safeguard"] = next((x.safeguard for x in carriers if hasattr(x, "safeguard")), None)
         if isinstance(given.get("kernel"), str):
             given["kernel"] = Kernel(str(given["kernel"]))
         request = cls(**given, chooses_kernel=not given.keys() & {"kernel", "spread"})
@@ -123,8 +124,8 @@ def is_auto(value: object) -> bool:
 
 
 def _parsed(value: Any) -> Any:
-    if isinstance(value, np.generic):
-        return value.item()
+    if isinstance(value, float | np.generic):
+        return np.array(value).item()
     is_array = not isinstance(value, str | Real | Kernel | InputMap | None)
     return np.array(value, dtype=float, order="C") if is_array else value
 

@@ -6,12 +6,12 @@ and then run away just outside it.
 
 from copy import copy
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
-from sklearn_rbf._compute.kernel import Kernel
 from sklearn_rbf._data import Array, Rows
-from sklearn_rbf._network import BoundedNetwork, ClampedNetwork, RBFNetwork, SumNetwork
+from sklearn_rbf._network import Limits, RBFNetwork, SumNetwork
 from sklearn_rbf._tuning import budget
 from sklearn_rbf._tuning.job import Fit, Job
 from sklearn_rbf._tuning.linear_part import LinearPart
@@ -33,12 +33,16 @@ _LEAST_MISFIT = 1e-9
 _PROBED, _STEP = 64, 0.05
 
 
-class _KernelName(str):
+class _TunedNumber(float):
+    """A number that can carry a safeguard."""
+
+
+class _TunedName(str):
     """A name that can carry a safeguard."""
 
 
 def safeguarded(fit: Fit, rows: Rows, request: Request, job: Job) -> Fit:
-    """The fit with the safeguard that its choices call for, or that came with the kernel."""
+    """The fit with the safeguard that its choices call for, or that came with them."""
     safeguard = None if request.is_self_tuned else request.safeguard
     if safeguard is None and not request.is_self_tuned:
         return fit
@@ -51,7 +55,7 @@ def safeguarded(fit: Fit, rows: Rows, request: Request, job: Job) -> Fit:
         misfit = fit.held_out().misfit() if misfit is None else misfit
         safeguard = Safeguard(misfit, fit.chosen.get("linear_share", 0.0))
     network = within_limits(fit.network, rows, safeguard.misfit, is_regression, request.alpha == 0)
-    return replace(fit, network=network, safeguard=safeguard)
+    return replace(fit, network=network, chosen=fit.chosen | {"safeguard": safeguard})
 
 
 def within_limits(
@@ -59,7 +63,7 @@ def within_limits(
 ) -> RBFNetwork:
     """The same network on the data and near them; further off, it levels off."""
     misfit = np.resize(misfit, rows.Y.shape[1]).clip(_LEAST_MISFIT, 1)
-    network = ClampedNetwork(network, *_input_limits(network, rows, misfit))
+    network = replace(network, input_limits=_input_limits(network, rows, misfit))
     # A wild value that the other rows do not predict is no reason to go that far.
     Y, middle = rows.Y, np.median(rows.Y, axis=0)
     Y = np.where(
@@ -67,7 +71,7 @@ def within_limits(
     )
     low, high = Y.min(axis=0), Y.max(axis=0)
     margin = _OUTPUT_LEEWAY * np.where(high > low, high - low, 1.0) / misfit
-    return BoundedNetwork(network, low, high, margin) if has_range else network
+    return replace(network, output_limits=Limits(low, high, margin)) if has_range else network
 
 
 def _with_linear_part(fit: Fit, rows: Rows, job: Job, share: float | None) -> Fit:
@@ -103,14 +107,18 @@ def _with_linear_part(fit: Fit, rows: Rows, job: Job, share: float | None) -> Fi
     )
 
 
-def carrying(kernel: str | Kernel, safeguard: Safeguard) -> str | Kernel:
-    """The value to show as `kernel_`: passing it back brings the safeguard along."""
-    carrier = _KernelName(kernel) if isinstance(kernel, str) else copy(kernel)
-    vars(carrier)["safeguard"] = safeguard
-    return carrier
+def carry_safeguard(chosen: dict[str, Any], safeguard: Safeguard) -> None:
+    """Passing back a tuned width brings the safeguard along, or the kernel if it has no width."""
+    name = next(
+        (name for name in ("overlap", "spread") if isinstance(chosen.get(name), float)), "kernel"
+    )
+    if (value := chosen.get(name)) is not None and chosen.keys() & {"overlap", "spread"}:
+        kinds = {float: _TunedNumber, str: _TunedName}
+        chosen[name] = next((kinds[kind] for kind in kinds if isinstance(value, kind)), copy)(value)
+        vars(chosen[name])["safeguard"] = safeguard
 
 
-def _input_limits(network: RBFNetwork, rows: Rows, misfit: Array) -> tuple[Array, Array, Array]:
+def _input_limits(network: RBFNetwork, rows: Rows, misfit: Array) -> Limits:
     low, high, deviation = rows.X.min(axis=0), rows.X.max(axis=0), rows.x_moments[1]
     X = rows.X[: min(_PROBED, 2**22 // (len(low) * len(misfit)) + 1)]
     step = _STEP * deviation * np.random.default_rng(0).choice([-1, 1], X.shape)
@@ -132,4 +140,4 @@ def _input_limits(network: RBFNetwork, rows: Rows, misfit: Array) -> tuple[Array
     leeway += _LEAST_LEEWAY * (high - low)
     # Where nothing varied, nothing was learned that could run away.
     leeway[deviation == 0] = 1e300
-    return low - leeway, high + leeway, leeway
+    return Limits(low - leeway, high + leeway, leeway)
