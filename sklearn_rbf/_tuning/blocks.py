@@ -2,7 +2,7 @@
 
 A block keeps the density of the whole data, which a random subsample does not, so the spread and
 the penalty that suit the blocks also suit the whole. But on survey lines every left-out row has
-neighbours far closer than a typical query has, so those are thinned first.
+neighbours far closer than a typical query has, so the gaps are measured too.
 """
 
 import numpy as np
@@ -17,7 +17,10 @@ _DIRECTION_SAMPLE = 256
 _SAMPLE, _NEIGHBOURS, _PART_WAY = 48, 6, 0.382
 # Even random points have gaps of about 1.5 spacings; this many mean lines.
 _UNEVEN = 4.0
-_LEAST_ROWS = 100
+# Beyond this many spacings, crowds have nothing to say about each other.
+_WIDEST = 200.0
+# The gaps that count: below these quantiles queries lie along a line, and above between clusters.
+_TYPICAL = 0.6, 0.9
 
 
 def local_blocks(Z: Array, size: int, max_rows: int) -> list[Array]:
@@ -51,17 +54,21 @@ def _split(Z: Array, index: Array, n_leaves: int, n_wanted: int) -> list[Array]:
     )
 
 
-def rows_that_cover(points: Array) -> int:
-    """How many of the shuffled points are about as far from each other as queries are from all."""
-    count = len(points)
-    if count < 2 * _LEAST_ROWS:
-        return count
-    sample = points[:_SAMPLE]
-    near = KDTree(sample).query(sample, _NEIGHBOURS + 1)[1][:, 1:]
-    queries = sample[:, None] + _PART_WAY * (sample[near] - sample[:, None])
+def gaps_between_crowds(points: Array, *, anywhere: bool) -> tuple[Array, Array] | None:
+    """Likely queries far from all the shuffled points, and the nearest point to each.
+
+    None unless the points crowd far closer than that. Queries may lie `anywhere` between them.
+    """
+    if len(points) < _SAMPLE or not (gap := spacing(points)):
+        return None
+    sample, count = points[:_SAMPLE], _SAMPLE - 1 if anywhere else _NEIGHBOURS
+    near = KDTree(sample).query(sample, count + 1)[1][:, 1 :: count // _NEIGHBOURS]
+    queries = np.vstack(sample[:, None] + _PART_WAY * (sample[near] - sample[:, None]))
     tree = KDTree(points, leafsize=256, balanced_tree=False, compact_nodes=False)
-    gap = np.quantile(tree.query(queries)[0], 0.7)
-    if gap >= _UNEVEN * spacing(points):
-        while count >= 2 * _LEAST_ROWS and 2 * spacing(points[:count]) < gap:
-            count //= 2
-    return count
+    lengths, nearest = tree.query(queries)
+    low, high = np.quantile(lengths, _TYPICAL)
+    kept = (low <= lengths) & (lengths <= high)
+    if np.median(lengths[kept]) < _UNEVEN * gap:
+        return None
+    starts, part = points[nearest[kept]], np.minimum(_WIDEST * gap / lengths[kept, None], 1)
+    return starts + part * (queries[kept] - starts), starts

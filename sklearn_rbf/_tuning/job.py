@@ -93,5 +93,5 @@ class Fit:
     held_out: Callable[[], HeldOut]  # worked out only when it is asked for
     state: Any = None  # what the estimator keeps, for error bars or for further batches
     head: Head | None = None  # where the usual calibration would be wrong for these outputs
-    optimism: float = 0.0  # the nats by which picking units on the same rows flatters `held_out`
+
     misfit: Array | None = None  # from a method that has weighed a linear model itself

@@ -81,7 +81,8 @@ def _with_linear_part(fit: Fit, rows: Rows, job: Job, share: float | None) -> Fi
     both = held.within(linear.held_out.index), linear.held_out.within(held.index)
     scales = np.array([job.loss.output_scale(own.rows, own.outputs) for own in both])
     own, plain = (scale * own.filled() for scale, own in zip(scales, both))
-    judged, optimism = both[0].rows, budget.UNCLEAR + fit.optimism
+    judged, seen = both[0].rows, len(both[0]) / len(linear.held_out)
+    optimism = budget.UNCLEAR * seen
 
     def attempt(share: float) -> Trial[float]:
         nats = job.loss.nats(job.loss(judged, own + share * (plain - own)))[0]
@@ -94,7 +95,8 @@ def _with_linear_part(fit: Fit, rows: Rows, job: Job, share: float | None) -> Fi
         ]
         share = (
             share
-            if gains_beyond_chance(judged.weight / judged.weight.max() * (losses[0] - losses[1]))
+            if seen < 0.5
+            or gains_beyond_chance(judged.weight / judged.weight.max() * (losses[0] - losses[1]))
             else 1.0
         )
     if not share:

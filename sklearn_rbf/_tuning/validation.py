@@ -15,7 +15,7 @@ import numpy as np
 from sklearn_rbf._data import Array, Rows
 from sklearn_rbf._output.holdout import LeftOut
 from sklearn_rbf._tuning import budget
-from sklearn_rbf._tuning.blocks import local_blocks, rows_that_cover
+from sklearn_rbf._tuning.blocks import gaps_between_crowds, local_blocks
 from sklearn_rbf._tuning.losses import Loss
 
 # A site of n readings is left out whole with n to the minus this of its weight: enough to settle
@@ -182,9 +182,9 @@ class Validation:
             np.union1d(firsts, np.arange(min(size, len(Z))))
         ], len(Z) / count
 
-    def spanning(self, Z: Array) -> int:
-        """How many of the rows to validate on, so that it must cross the gaps that queries meet."""
-        return len(Z) if self.rows.is_grouped else rows_that_cover(Z)
+    def gaps(self, Z: Array, *, anywhere: bool) -> tuple[Array, Array] | None:
+        """Pairs of points that units must reach across, though no held-out row would show it."""
+        return None if self.rows.is_grouped else gaps_between_crowds(Z, anywhere=anywhere)
 
     @cached_property
     def _judged(self) -> _Judged | None:

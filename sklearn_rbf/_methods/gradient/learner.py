@@ -10,6 +10,7 @@ from sklearn_rbf._compute.kernel import Kernel
 from sklearn_rbf._compute.threads import thread_map
 from sklearn_rbf._compute.units import can_compile
 from sklearn_rbf._data import Array
+from sklearn_rbf._hidden.lengths import extent, spacing
 from sklearn_rbf._methods.gradient.adam import CONSTANTS, Adam
 from sklearn_rbf._methods.gradient.committee import Committee, Parts
 from sklearn_rbf._methods.gradient.inputs import FixedInputs, Inputs, LearnedInputs, single
@@ -136,7 +137,10 @@ def fresh_parts(
     variety = _START_VARIETY * min(1, centers[:, 0].size / FEW_UNITS)
     logs = norm * sizes[:, None] + variety * rng.standard_normal(centers.shape)
     total = np.exp(logs).sum(axis=1, keepdims=True)
-    logs += np.log(_fading_distance(kernel, len(sizes)) ** norm / total)
+    # In few dimensions there are units enough to start narrower, and so to find fine detail.
+    mapped = centers[0].T * np.exp(sizes)
+    crowding = max(1.0, 0.25 * extent(mapped, norm) / (spacing(mapped, norm, rank=2) or np.inf))
+    logs += np.log((crowding * _fading_distance(kernel, len(sizes))) ** norm / total)
     n_members, _, width = centers.shape
     silent = np.zeros((n_members, n_outputs, width)), np.zeros((n_members, 1, n_outputs))
     return Parts(centers, logs.clip(-_LOG_BOUND, _LOG_BOUND), *silent)

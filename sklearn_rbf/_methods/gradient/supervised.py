@@ -178,7 +178,12 @@ def _refitted(rows: Rows, job: Job, network: SingleNetwork, losses: Array) -> Si
     layer = network.layer
     cheap = len(rows) * len(layer) ** 2 < _CHEAP_REFIT or job.validation(rows).knows_noise
     if layer.kernel.formula.decays and not cheap and losses[-20:].mean() > _NEARLY_EXACT:
-        return network
+        # If a few of the units find nothing that descent has left, nor will all.
+        sample, few = rows.head(budget.MAP_ROWS), slice(_PILOT_UNITS // 2)
+        probe = replace(layer, centers=layer.centers[few], spreads=np.asarray(layer.spreads)[few])
+        left = replace(sample, Y=sample.Y - network.evaluate(sample.X))
+        if RidgeFitter(left, job.quiet, probe, network.tail).trial().loss > _CLEARLY:
+            return network
     fitter = RidgeFitter(
         replace(rows, Y=rows.Y - network.evaluate(rows.X)), job, layer, network.tail
     )

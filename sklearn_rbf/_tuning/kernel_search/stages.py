@@ -81,8 +81,7 @@ class KernelSearch:
         self._unit = (request.length or extent(points)) if self._given_map else 1.0
         self._n_varying = int(np.count_nonzero(np.ptp(points[:5000], axis=0)))
         self._is_spatial = self._n_varying <= budget.SPATIAL
-        count = job.validation(rows).spanning(points) if self._is_spatial else len(rows)
-        self._is_thinned, rows, points = count < len(rows), rows.head(count), points[:count]
+
         block_size, max_rows = (
             budget.SPATIAL_BLOCKS if self._is_spatial and not rows.is_grouped else budget.BLOCKS
         )
@@ -126,10 +125,13 @@ class KernelSearch:
         kernel = Kernel("matern32") if self._request.chooses_kernel else self._request.kernel
         if not kernel.formula.definite:
             kernel = Kernel("gaussian")  # of the same width, and Cholesky can score it
+        self.tuner.focus()
+        for base in self._bases()[::-1] if self._is_spatial else ():
+            self.tuner.find_gaps(base)
         best, *others = (self.tuner.start(kernel, LearnedMap(base)) for base in self._bases())
         for other in others:
             best = other if self._is_better(other, best, 1) else best
-        return self.tuner.descend(self.tuner.focus(best), _FEW_STEPS)
+        return self.tuner.descend(best, _FEW_STEPS)
 
     def flat(self, best: Candidate, columns: Array | None = None) -> Candidate:
         """The linear model, scored if it is anywhere near as good as `best`."""
@@ -203,9 +205,7 @@ class KernelSearch:
             lead("matern12")
         if rough > -2 * _CLOSE and spatial and self._allows_thin_plate():
             lead("thin_plate_spline")
-        # Smoother kernels could not pass through the crowded rows that thinning left out.
-        may_smooth = not (self._is_thinned and self._request.alpha == 0)
-        if may_smooth and rough < _CLOSE / 10 and abs(lead("gaussian")) < _CLOSE:
+        if rough < _CLOSE / 10 and abs(lead("gaussian")) < _CLOSE:
             lead("matern52")
         if best is not middle and "scales" not in best.map.groups and not self._given_map:
             return self.learn_scales(best)

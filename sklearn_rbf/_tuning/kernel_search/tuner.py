@@ -35,6 +35,8 @@ _LIKELIHOOD_SHARE = 0.15
 _TRIAL_STEPS = 4
 # Where the data's extent is this share of the spread, a smooth kernel is all but linear.
 _FLAT = 0.05
+# In spreads: units are still near their peak at this distance.
+_WIDEST_GAP = 0.5
 # An output with this share of its variance unexplained has little to say about the kernel.
 _HOPELESS = 0.6
 _OPTIMISM = 1.5
@@ -98,7 +100,7 @@ class Tuner:
         *,
         block_size: int,
         max_rows: int,
-        fixed_size: bool = False,
+        fixed_size: bool,
     ) -> None:
         shift, scale = job.loss.output_units(rows)
         self._mean_weight = rows.weight.mean()
@@ -111,6 +113,7 @@ class Tuner:
         self._job, self._request, self._alpha = job, request, request.alpha
         self._block_size, self._max_rows, self._fixed_size = block_size, max_rows, fixed_size
         self.outputs = np.arange(Y.shape[1])
+        self._gaps: tuple[Array, Array] | None = None
         self._arrange(self._rows.X)
 
     @property
@@ -129,20 +132,33 @@ class Tuner:
         degree = self._request.degree_for(candidate.kernel)
         return max(degree, candidate.degree) if self._request.degree is None else degree
 
-    def focus(self, candidate: Candidate) -> Candidate:
-        """Leave out the outputs that nothing predicts, so that they have no vote."""
-        if candidate.score is None or not isinstance(self._job.loss, SquaredLoss):
-            return candidate
-        unexplained = candidate.score.unexplained
+    def find_gaps(self, base: Array) -> None:
+        """Note where the rows crowd under these log multipliers, if none were found before."""
+        validation, stretch = self._job.validation(self._rows), np.exp(base)
+        # An interpolant is asked to fill whatever its points enclose.
+        if not self._gaps and (
+            gaps := validation.gaps(self._rows.X * stretch, anywhere=self._alpha == 0)
+        ):
+            self._gaps = gaps[0] / stretch, gaps[1] / stretch
+
+    def focus(self) -> None:
+        """Outputs that neither wide nor narrow units predict are to have no vote."""
+        if self._rows.Y.shape[1] == 1 or not isinstance(self._job.loss, SquaredLoss):
+            return
+        Z, kernel = self._scorer.rows.X, Kernel("matern32")
+        scores = [
+            self._scorer(kernel, Z / length, 0.01, 0, gradient=False)
+            for length in self._lengths(Z, 2)
+        ]
+        unexplained = np.min(
+            [score.unexplained for score in scores if score] or [np.ones(len(self.outputs))], axis=0
+        )
         kept = (unexplained < _HOPELESS) | (unexplained < 2 * unexplained.min())
-        if kept.all():
-            return candidate
-        self.outputs = np.flatnonzero(kept)
+        self.outputs = self.outputs[kept]
         self._rows = replace(
             self._rows, Y=self._rows.Y[:, kept], scatter=self._rows.scatter[:, kept]
         )
         self._arrange(self._rows.X)
-        return self.scored(candidate)
 
     def flat(self, kernel: Kernel, columns: Array, to_reach: float) -> Candidate:
         """Units so wide that together they are ridge regression on these columns."""
@@ -181,8 +197,7 @@ class Tuner:
     ) -> Candidate:
         """The kernel at a sensible size and penalty, given a guess of y's share of noise."""
         Z = shape.updated(size=np.zeros(1))(self._curves(shape))
-        blocks, norm = [Z[block] for block in self._scorer.blocks[:8]], kernel.formula.norm
-        reach = np.median([spacing(own, norm, rank=len(own) // 2) for own in blocks]) or 1.0
+        reach, gap = self._lengths(Z, kernel.formula.norm)
         log_alpha = np.log(max(0.3 * (0.1 if unexplained is None else unexplained), _LEAST_ALPHA))
 
         def attempt(size: float) -> Trial[Candidate]:
@@ -196,7 +211,7 @@ class Tuner:
         # Narrow is the safe side: there the system is always solvable.
         best = search_scale(attempt, 1 / reach, step=4.0, margin=0.02, refine=False)
         # From far too wide, fine detail looks like noise whichever way the walk goes.
-        if unexplained is None and (gap := spacing(blocks[0], norm, rank=4)) < reach / 8 and gap:
+        if unexplained is None and gap < reach / 8:
             log_alpha -= _VALLEY * np.log(gap)
             best = best_trial([best, attempt(1 / gap)])
         return best.detail
@@ -217,7 +232,24 @@ class Tuner:
         kernel = candidate.kernel
         degree = max(self.degree(candidate), kernel.formula.min_degree)
         Z, alpha = candidate.map(self._curves(candidate.map)), self._block_alpha(candidate)
-        return replace(candidate, score=self._scorer(kernel, Z, alpha, degree, gradient=gradient))
+        score = self._scorer(kernel, Z, alpha, degree, gradient=gradient)
+        if score and (shortfall := self._shortfall(candidate)[0]):
+            score = replace(
+                score, value=score.value + shortfall, objective=score.objective + shortfall
+            )
+        return replace(candidate, score=score)
+
+    def _shortfall(self, candidate: Candidate) -> tuple[float, dict[str, Array]]:
+        """The nats charged to units that do not reach across the gaps, and their gradients."""
+        if self._gaps is None or self._fixed_size or not candidate.kernel.formula.has_width:
+            return 0.0, {}
+        curves = candidate.map.curves(self._gaps[0]) - candidate.map.curves(self._gaps[1])
+        across = candidate.map(curves)
+        squares = (across**2).sum() + 1e-300
+        excess = max(np.log(squares / len(across) / _WIDEST_GAP**2) / 2, 0.0)
+        return self.n_rows * excess**2, candidate.map.gradients(
+            curves, 2 * self.n_rows * excess * across / squares
+        )
 
     def descend(self, start: Candidate, n_steps: int, to_reach: float = np.inf) -> Candidate:
         """The best candidate that L-BFGS finds in `n_steps` passes over the blocks.
@@ -244,6 +276,8 @@ class Tuner:
             if candidate.score is None:  # a wall that the line search backs away from
                 return best[0] + 1, np.zeros(len(point))
             gradients = moved.gradients(self._curves(moved), candidate.score.point_gradient)
+            for name, own in self._shortfall(candidate)[1].items():
+                gradients[name] = gradients[name] + own
             if self._alpha is None:
                 above_floor = 1 - _LEAST_ALPHA / self._block_alpha(candidate)
                 gradients["alpha"] = np.array([candidate.score.log_alpha_gradient * above_floor])
@@ -284,6 +318,12 @@ class Tuner:
             return max(self._alpha / self._mean_weight, _JITTER)
         groups = candidate.map.groups
         return float(np.exp(groups["alpha"] + _VALLEY * groups["size"])[0]) + _LEAST_ALPHA
+
+    def _lengths(self, Z: Array, norm: int) -> tuple[float, float]:
+        """Half-way across a block, and to a row's next few neighbours."""
+        blocks = [Z[block] for block in self._scorer.blocks[:8]]
+        reach = float(np.median([spacing(own, norm, rank=len(own) // 2) for own in blocks])) or 1.0
+        return reach, spacing(blocks[0], norm, rank=4) or reach
 
     def _curves(self, shape: LearnedMap) -> Array:
         if shape.basis not in self._curves_by_basis:
