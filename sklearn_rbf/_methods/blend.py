@@ -14,6 +14,7 @@ from sklearn_rbf._methods.exact.regularization import solve_exact
 from sklearn_rbf._methods.exact.solver_choice import choose_solver
 from sklearn_rbf._methods.gradient.supervised import fit_gradient
 from sklearn_rbf._network import RBFNetwork, SumNetwork
+from sklearn_rbf._tuning import budget
 from sklearn_rbf._tuning.job import Fit, Job
 from sklearn_rbf._tuning.kernel_search.stages import search_kernel
 from sklearn_rbf._tuning.kernel_search.tuner import Candidate
@@ -48,8 +49,11 @@ def fit_blend(rows: Rows, request: Request, job: Job) -> Fit:
 
     members = [solved(*pair) for pair in job.steps(settings, "Members")]
     if len(rows) * effort >= _DESCENT_ROWS and len(rows) >= _DESCENT_ROWS / 4:
-        fit = fit_gradient(rows, request, job, n_held_out=min(len(rows) // 4, _DESCENT_HELD_OUT))
-        members.append(Member("gradient-trained", fit.network, fit.held_out()))
+        # One fold would hold too few groups to judge it by.
+        n_held_out = None if rows.is_grouped else min(len(rows) // 4, _DESCENT_HELD_OUT)
+        fit = fit_gradient(rows, request, job, n_held_out=n_held_out)
+        crowd = _EVENNESS * np.log(len(members) + 1) * rows.is_grouped
+        members.append(Member("gradient-trained", fit.network, fit.held_out(), crowd))
     fit = blend(rows, job.loss, members)
     return replace(fit, misfit=fit.held_out().misfit())
 
@@ -77,7 +81,9 @@ def _exact_settings(rows: Rows, request: Request, job: Job) -> list[tuple[Settin
         flat.score
     )
     found = promising(found or [linear], _HOPELESS if effort >= 0.5 else 0)
-    return [(search.setting(candidate), candidate.optimism) for candidate in found]
+    # Evenness is to give the flat network as much as all the others together.
+    crowd = budget.UNCLEAR + _EVENNESS * np.log(max(len(found) - 1, 1))
+    return [(search.setting(c), c.optimism + crowd * (c is not flat)) for c in found]
 
 
 @dataclass(frozen=True, eq=False)

@@ -212,6 +212,6 @@ def plan_course(
             and (fold * n_folds < _WANTED_HELD or validation.rows.is_grouped)
         ):
             n_folds *= 2
-        fold = min(fold, n_rows // n_folds)
+        fold = min(n_rows // 4 if validation.rows.is_grouped else fold, n_rows // n_folds)
     folds = validation.folds(n_folds, fold) if (fold := min(fold, n_rows // 2)) else []
     return Course(n_steps, batch_size(n_rows), _RATE, folds, early_stopping)
