@@ -13,6 +13,7 @@ from typing import Any, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.special import ndtri, stdtrit
 
 Array: TypeAlias = NDArray[Any]
 
@@ -118,6 +119,15 @@ class Rows:
         if not self.is_grouped:
             return count
         return min(count, _GROUPED_ROWS + _ROWS_A_GROUP * len(np.unique(self.group)))
+
+    @property
+    def group_allowance(self) -> float:
+        """How much wider new groups' errors run than these few groups show, by Student's t."""
+        return (
+            float(stdtrit(len(np.unique(self.group)) + 1, 0.975) / ndtri(0.975))
+            if self.is_grouped
+            else 1.0
+        )
 
     @property
     def is_grouped(self) -> bool:

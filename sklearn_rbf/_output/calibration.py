@@ -64,7 +64,11 @@ def fit_head(rows: Rows, held_out: Array) -> Head:
 
     bounds = [(0.5, 2.0)] + [(None, None)] * n_classes
     best = minimize(loss, np.r_[1.0, np.zeros(n_classes)], jac=True, bounds=bounds).x
-    return Head(float(best[0] * start), best[1:])
+    softening = rows.group_allowance**-2  # logits go with one over the errors' variance
+    return Head(
+        float(best[0] * start * softening),
+        best[1:] * softening + (1 - softening) * np.log(share @ targets),
+    )
 
 
 def _size(scores: Array) -> float:

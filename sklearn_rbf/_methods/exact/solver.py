@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import ClassVar
 
 import numpy as np
-from scipy.special import ndtri, stdtrit
+from scipy.special import ndtri
 
 from sklearn_rbf._compute.threads import row_blocks
 from sklearn_rbf._data import Array, Rows, WithoutCaches
@@ -113,8 +113,6 @@ class ErrorBars(WithoutCaches):
             return self.solver.rows.y_moments[1]
         ratios = np.abs(self.residuals[known]) / np.sqrt(variances[known, None])
         # A new row is one more draw, which puts the quantile a little higher.
-        level, upper = min(1.0, _COVERAGE * (1 + 1 / len(ratios))), (1 + _COVERAGE) / 2
-        scale = np.quantile(ratios, level, axis=0) / ndtri(upper)
-        if (rows := self.solver.rows).is_grouped:  # few groups show only part of how groups differ
-            scale *= stdtrit(len(np.unique(rows.group)) + 1, upper) / ndtri(upper)
-        return scale
+        level = min(1.0, _COVERAGE * (1 + 1 / len(ratios)))
+        scale = np.quantile(ratios, level, axis=0) / ndtri((1 + _COVERAGE) / 2)
+        return scale * self.solver.rows.group_allowance

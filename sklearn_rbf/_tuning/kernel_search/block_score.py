@@ -31,7 +31,7 @@ _SAFE_WEIGHT = 2e5
 
 @dataclass(frozen=True, eq=False)
 class Score:
-    """`value` is a negative log-likelihood in nats; `by_row` is each row's share of its changes."""
+    """`value` is a negative log-likelihood in nats; `by_row` is each row's or group's share."""
 
     value: float  # of the leave-one-out predictions
     objective: float  # what the gradients belong to: `value`, steadied by the marginal likelihood
@@ -144,12 +144,14 @@ class BlockScorer:
         unexplained = share @ (held.rows.Y - held.outputs) ** 2
         to_alpha = alpha_gradient.sum() + to_left.leverage @ (left.leverage - 1)
         to_alpha += likelihood_weight * further - to_energy * scatter
-        by_row = np.bincount(held.index, losses * share)
+        by_row = by_unit = np.bincount(held.index, losses * share)
+        if self.rows.is_grouped:
+            by_unit = np.bincount(np.unique(self.rows.group, return_inverse=True)[1], by_row)
         return Score(
             value,
             objective,
             mean_loss,
-            by_row * count * slope,
+            by_unit * count * slope,
             by_row,
             unexplained,
             point_gradient,
