@@ -224,6 +224,16 @@ def test_a_fit_is_quiet_and_touches_nothing_of_the_callers(model):
     assert_array_equal(outputs(fitted, QUERIES), outputs(clean_fit(model), QUERIES))
 
 
+@over(ALL)
+def test_writing_to_the_shown_arrays_changes_nothing(model):
+    fitted = pickle.loads(pickle.dumps(clean_fit(model)))
+    before = pickle.dumps(fitted.network_)
+    for name, value in vars(fitted).items():
+        if name.endswith("_") and isinstance(array := getattr(value, "linear", value), np.ndarray):
+            array[...] = 0
+    assert pickle.dumps(fitted.network_) == before
+
+
 @over(REGRESSORS)
 def test_gradients_of_several_outputs_are_in_the_users_units(model, rng):
     units = np.array([1e3, 1e-2])

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from numbers import Integral
 from typing import Any, ClassVar, Self, TypeVar
@@ -9,11 +10,12 @@ from typing import Any, ClassVar, Self, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, is_classifier
-from sklearn.utils import check_array, check_random_state
+from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from sklearn_rbf._compute.threads import limited_blas, thread_count
 from sklearn_rbf._data import Array, Rows, prepare_rows
+from sklearn_rbf._data.as_numbers import check_values
 from sklearn_rbf._estimators.parameters import SHARED_RULES, Rule
 from sklearn_rbf._estimators.spread_warnings import warn_if_ignored, warn_if_too_narrow
 from sklearn_rbf._network import PatchNetwork, RBFNetwork, SingleNetwork, radial_part
@@ -146,7 +148,7 @@ class RBFEstimator(BaseEstimator):
             del shown["safeguard"]
             carry_safeguard(shown, safeguard)
         for name, value in shown.items():
-            setattr(self, f"{name}_", value)
+            setattr(self, f"{name}_", deepcopy(value))  # writing to it must not reach the network
 
     def _labelled(self, network: Network, flat_output: bool) -> Network:
         """The network with what it needs to take the user's own input."""
@@ -165,7 +167,7 @@ def check_weights(sample_weight: Any, n_samples: int) -> Array:
         return np.ones(n_samples)
     if np.isscalar(sample_weight):
         sample_weight = np.full(n_samples, sample_weight)
-    weight = check_array(sample_weight, ensure_2d=False, dtype=float, input_name="sample_weight")
+    weight = check_values(sample_weight, "sample_weight")
     if weight.shape != (n_samples,):
         raise ValueError(
             f"sample_weight has shape {weight.shape}, expected ({n_samples},): one weight a row."

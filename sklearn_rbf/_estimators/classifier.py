@@ -5,12 +5,14 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import ClassifierMixin
+from sklearn.utils import check_consistent_length
 from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import validate_data
 
 from sklearn_rbf._compute.memory import require_memory
 from sklearn_rbf._data import Array
+from sklearn_rbf._data.as_numbers import as_numbers, check_features
 from sklearn_rbf._estimators.base import RBFEstimator, check_magnitude, check_weights
 from sklearn_rbf._network import ClassifierNetwork
 from sklearn_rbf._output.calibration import fit_head
@@ -24,7 +26,10 @@ class RBFClassifier(ClassifierMixin, RBFEstimator):
     class_weight: dict[Any, float] | str | None = None
 
     def _fit(self, X: Any, y: Any, sample_weight: Any, groups: Any) -> None:
-        X, y = validate_data(self, X, y, dtype=np.float64)
+        as_numbers(y, "y")  # only to refuse gaps: dates are labels like any other
+        y = validate_data(self, y=y)  # first, since it clears the columns' names
+        X = check_features(self, X)
+        check_consistent_length(X, y)
         check_classification_targets(y)
         check_magnitude(X=X)
         classes, codes = np.unique(y, return_inverse=True)
@@ -50,7 +55,7 @@ class RBFClassifier(ClassifierMixin, RBFEstimator):
             held = fit.held_out()
             head = fit_head(held.rows, held.outputs)
         self._show(fit.network, fit.chosen, flat_output=False)
-        self.classes_ = classes
+        self.classes_ = classes.copy()
         network = ClassifierNetwork(fit.network, head, classes)
         self.network_ = self._labelled(network, flat_output=len(classes) == 2)
 

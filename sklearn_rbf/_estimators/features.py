@@ -6,13 +6,14 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
-from sklearn.utils import check_array, check_consistent_length
+from sklearn.utils import check_consistent_length
 from sklearn.utils.multiclass import type_of_target
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted
 
 from sklearn_rbf._compute.kernel import Kernel
 from sklearn_rbf._compute.memory import require_memory
 from sklearn_rbf._data import Array
+from sklearn_rbf._data.as_numbers import as_numbers, check_features, check_values
 from sklearn_rbf._estimators.base import RBFEstimator, check_magnitude, check_weights
 from sklearn_rbf._estimators.parameters import Rule
 from sklearn_rbf._hidden.lengths import SPREAD_RULES
@@ -88,7 +89,7 @@ class RBFFeatures(ClassNamePrefixFeaturesOutMixin, TransformerMixin, HiddenLayer
 
         """
         with self._fitting():
-            X = validate_data(self, X, dtype=np.float64)
+            X = check_features(self, X)
             check_magnitude(X=X)
             job, weight = self._job(SquaredLoss()), check_weights(sample_weight, len(X))
             rows = self._prepare(X, y, self._targets(X, y), weight, groups, job)[0]
@@ -128,7 +129,7 @@ class RBFFeatures(ClassNamePrefixFeaturesOutMixin, TransformerMixin, HiddenLayer
             raise ValueError(
                 f"metric={self.metric!r} is learned from y. Pass y to fit, or use 'standardized'."
             )
-        check_consistent_length(X, y)
+        check_consistent_length(X, y := as_numbers(y, "y"))
         if np.asarray(y).dtype.kind in "OUS" and type_of_target(y) in ("binary", "multiclass"):
             y = np.asarray(y).reshape(-1, 1) == np.unique(y)
-        return check_array(y, dtype=float, ensure_2d=False, input_name="y").reshape(len(X), -1)
+        return check_values(y, "y").reshape(len(X), -1)

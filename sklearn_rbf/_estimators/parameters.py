@@ -8,6 +8,7 @@ import numpy as np
 
 from sklearn_rbf._compute.kernel import Kernel
 from sklearn_rbf._compute.profiles import PROFILES
+from sklearn_rbf._data.as_numbers import as_numbers
 from sklearn_rbf._network import InputMap
 from sklearn_rbf._tuning.metric.fixed_maps import METRICS
 
@@ -30,7 +31,7 @@ class Rule:
     types: tuple[type, ...] = ()
 
     def check(self, name: str, value: Any) -> None:
-        if not self._accepts(value):
+        if not self._accepts(as_numbers(value, name)):
             raise ValueError(f"{name} must be {self._describe()}; got {value!r}.")
 
     def _accepts(self, value: Any) -> bool:

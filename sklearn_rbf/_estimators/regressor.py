@@ -8,6 +8,7 @@ from sklearn.utils import check_consistent_length
 from sklearn.utils.validation import validate_data
 
 from sklearn_rbf._data import Array, Rows
+from sklearn_rbf._data.as_numbers import as_numbers, check_features, check_values
 from sklearn_rbf._estimators.base import RBFEstimator, check_magnitude, check_weights
 from sklearn_rbf._network import RBFNetwork, is_clean
 from sklearn_rbf._tuning.job import Chosen, Job
@@ -35,12 +36,17 @@ class RBFRegressor(MultiOutputMixin, RegressorMixin, RBFEstimator):
         """
         return self._fitted_network().gradient(X)
 
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The coefficient of determination, R squared. Times in y count as seconds, as in `fit`."""
+        return super().score(X, as_numbers(y, "y"), as_numbers(sample_weight, "sample_weight"))
+
     def _check_training_data(
         self, X: Any, y: Any, sample_weight: Any, *, reset: bool = True
     ) -> tuple[Array, Array, Array]:
-        clean = is_clean(X) and is_clean(y) and X.ndim == 2 and y.ndim in (1, 2)
-        checks = ({"dtype": float}, {"dtype": float, "ensure_2d": False})
-        X, y = validate_data(self, X, y, reset, checks, skip_check_array=clean)
+        if y is None or (is_clean(X) and is_clean(y) and X.ndim == 2 and y.ndim in (1, 2)):
+            validate_data(self, X, y, reset, skip_check_array=True)  # refuses a y of None
+        else:
+            X, y = check_features(self, X, reset=reset), check_values(y, "y")
         if len(X) != len(y):
             check_consistent_length(X, y)
         check_magnitude(X=X, y=y)

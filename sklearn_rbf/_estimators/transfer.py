@@ -7,11 +7,12 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.utils import check_array, check_consistent_length
+from sklearn.utils import check_consistent_length
 from sklearn.utils.validation import validate_data
 
 from sklearn_rbf._compute.kernel import Kernel
 from sklearn_rbf._data import Array
+from sklearn_rbf._data.as_numbers import check_values
 from sklearn_rbf._estimators.base import check_magnitude, check_weights
 from sklearn_rbf._estimators.parameters import Rule
 from sklearn_rbf._estimators.regressor import RBFRegressor
@@ -152,7 +153,7 @@ class TransferRBFRegressor(RBFRegressor):
         else:
             validate_data(self, X, y, skip_check_array=True)  # its steps may take text or gaps
             checked = source.check_rows(X).astype(float)
-            y = check_array(y, ensure_2d=False, dtype=float, input_name="y")
+            y = check_values(y, "y")
             check_consistent_length(checked, y)
             check_magnitude(X=checked, y=y)
             weight = check_weights(sample_weight, len(y))

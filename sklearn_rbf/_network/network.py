@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import BaseEstimator
-from sklearn.utils.validation import validate_data
 
 from sklearn_rbf._compute.threads import row_blocks
 from sklearn_rbf._data import Array
+from sklearn_rbf._data.as_numbers import check_features
 from sklearn_rbf._network.layer import HiddenLayer
 from sklearn_rbf._network.limits import Limits
 
@@ -105,7 +105,7 @@ class RBFNetwork(ABC):
         columns.n_features_in_ = self.n_features
         if self.feature_names is not None:
             columns.feature_names_in_ = np.array(self.feature_names, dtype=object)
-        return validate_data(columns, X, reset=False, dtype=_KEPT_TYPES)
+        return check_features(columns, X, reset=False, dtype=_KEPT_TYPES)
 
     @property
     def _row_width(self) -> int:

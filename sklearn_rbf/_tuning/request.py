@@ -11,6 +11,7 @@ import numpy as np
 
 from sklearn_rbf._compute.kernel import Kernel
 from sklearn_rbf._data import Array
+from sklearn_rbf._data.as_numbers import as_numbers
 from sklearn_rbf._network import HiddenLayer, InputMap
 
 Metric: TypeAlias = str | Array | InputMap | None
@@ -124,6 +125,7 @@ def is_auto(value: object) -> bool:
 
 
 def _parsed(value: Any) -> Any:
+    value = as_numbers(value, "a parameter")
     if isinstance(value, float | np.generic):
         return np.array(value).item()
     is_array = not isinstance(value, str | Real | Kernel | InputMap | None)

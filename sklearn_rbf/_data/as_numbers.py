@@ -1,0 +1,105 @@
+"""The user's columns as numbers that keep their meaning.
+
+A plain cast counts a time in whatever unit it is stored in, and takes NaT, or what lies under a
+mask, for a number. Here a date is seconds since 1970 in UTC, and a time span is seconds.
+"""
+
+from datetime import UTC, date, datetime, time, timedelta
+from typing import Any
+
+import numpy as np
+from sklearn.utils import check_array
+from sklearn.utils.validation import validate_data
+
+from sklearn_rbf._data import Array
+
+_PLAIN = frozenset({float, int, bool, str, np.float64, np.float32, np.int64})
+
+
+def check_features(estimator: Any, X: Any, *, reset: bool = True, dtype: Any = float) -> Array:
+    """X as a finite matrix. Its columns are noted on the estimator, or else checked against it."""
+    numbers = as_numbers(X, "X")
+    if numbers is X or not hasattr(X, "columns"):
+        return validate_data(estimator, numbers, reset=reset, dtype=dtype)
+    validate_data(estimator, X, reset=reset, skip_check_array=True)  # only the frame has the names
+    return check_array(numbers, dtype=dtype, estimator=estimator, input_name="X")
+
+
+def check_values(values: Any, name: str) -> Array:
+    """Targets or weights as finite floats."""
+    return check_array(as_numbers(values, name), ensure_2d=False, dtype=float, input_name=name)
+
+
+def as_numbers(values: Any, name: str) -> Any:
+    """An array with times as seconds; the values themselves if they hold no time."""
+    if isinstance(values, list | tuple):  # NumPy would give all the items one type and unit
+        return _item_by_item(values, name)
+    if hasattr(values, "columns"):
+        return _column_by_column(values, name)
+    is_scalar = isinstance(values, np.generic) or not hasattr(values, "__array__")
+    if is_scalar and not isinstance(values, complex):
+        return _one_number(values, name)
+    # The base of a type with a time zone is UTC.
+    array = np.asanyarray(values, getattr(getattr(values, "dtype", None), "base", None))
+    if np.ma.is_masked(array):
+        raise _gap(name, "masked values")
+    if array.dtype.kind == "c":
+        raise ValueError(
+            f"Complex data not supported in {name}. Give the real and imaginary parts as two "
+            "real columns."
+        )
+    if array.dtype.kind in "mM":
+        return _seconds(np.asarray(array), name)
+    if array.dtype == object:
+        items = array.ravel().tolist()
+        if (numbers := _item_by_item(items, name)) is not items:
+            return np.array(numbers, dtype=object).reshape(array.shape)
+    return values
+
+
+def _item_by_item(items: Any, name: str) -> Any:
+    if _PLAIN.issuperset(map(type, items)):
+        return items
+    numbers = [as_numbers(item, name) for item in items]
+    return items if all(new is old for new, old in zip(numbers, items)) else numbers
+
+
+def _column_by_column(frame: Any, name: str) -> Any:
+    if hasattr(frame, "iloc"):  # pandas, whose columns are slow to take out
+        if all(dtype.kind in "biuf" for dtype in frame.dtypes):
+            return frame
+        columns = [column for _, column in frame.items()]
+    else:  # polars, or an Arrow table
+        columns = frame.get_columns() if hasattr(frame, "get_columns") else frame.columns
+    if (numbers := _item_by_item(columns, name)) is columns:
+        return frame
+    return np.column_stack([check_values(column, name) for column in numbers])
+
+
+def _one_number(value: Any, name: str) -> Any:
+    if hasattr(value, "start_time"):  # a period of pandas
+        value = value.start_time
+    if isinstance(value, time):
+        value = datetime.combine(date(1970, 1, 1), value)
+    if not isinstance(value, date | timedelta | np.datetime64 | np.timedelta64):
+        return value
+    if hasattr(value, "to_numpy"):  # pandas has nanoseconds, which Python's own types drop
+        value = value.to_numpy()
+    elif isinstance(value, datetime) and value.tzinfo:
+        value = value.astimezone(UTC).replace(tzinfo=None)
+    kind = np.timedelta64 if isinstance(value, timedelta | np.timedelta64) else np.datetime64
+    return float(_seconds(kind(value), name))
+
+
+def _seconds(times: Any, name: str) -> Any:
+    """Whole seconds and their fraction are converted apart, so that every unit rounds alike."""
+    if np.isnat(times).any():
+        raise _gap(name, "NaT, a missing date or time span")
+    whole = times.astype(f"{times.dtype.kind}8[s]")
+    if np.datetime_data(times.dtype)[0] in ("Y", "M"):  # spans of these cannot be subtracted from
+        return whole.astype(float)
+    return whole.astype(float) + (times - whole) / np.timedelta64(1, "s")
+
+
+def _gap(name: str, what: str) -> ValueError:
+    return ValueError(f"{name} contains {what}. Use only the complete rows, or fill the gaps.")
