@@ -1,6 +1,7 @@
 """Inputs that trip up other RBF tools, on every estimator and solver."""
 
 import pickle
+import tracemalloc
 import warnings
 from functools import cache
 
@@ -11,6 +12,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone, is_classifier, is_regressor
 
+from sklearn_rbf import OLSRBF, KMeansRBFRegressor
+from sklearn_rbf._compute.profiles import PROFILES
 from tests.helpers import (
     QUERIES,
     U,
@@ -136,6 +139,42 @@ def test_a_spread_that_reaches_no_other_sample(model):
 @over(REGRESSORS + CLASSIFIERS)
 def test_far_queries_are_finite(model):
     assert np.isfinite(outputs(clean_fit(model), QUERIES * 1e4)).all()
+
+
+@pytest.mark.parametrize("kernel", PROFILES)
+@pytest.mark.parametrize("n_queries", [1, 20_000], ids=["numpy", "compiled"])
+def test_a_query_whose_square_overflows(kernel, n_queries):
+    model = KMeansRBFRegressor(kernel=kernel, centers=U, alpha=0.1).fit(U, Y)
+    far = np.tile([1e160, 0.5], (n_queries, 1))
+    if PROFILES[kernel].decays:
+        assert_allclose(model.predict(far), model.intercept_)
+        assert_allclose(model.predict_gradient(far), 0, atol=1e-50)
+        return
+    for method in (model.predict, model.predict_gradient):
+        with pytest.raises(ValueError, match=r"Row 0 of X.*1e\+160"):
+            method(far)
+
+
+@pytest.mark.parametrize("method", ["fit", "partial_fit"])
+@pytest.mark.parametrize("factor", [1e149, 1e-149])
+def test_extreme_weights_and_y_together(method, factor):
+    models = (KMeansRBFRegressor(metric="standardized") for _ in range(2))
+    plain, extreme = (getattr(m, method)(U, Y * f, f) for m, f in zip(models, (1.0, factor)))
+    assert_allclose(extreme.predict(QUERIES) / factor, plain.predict(QUERIES), atol=1e-4)
+
+
+@pytest.mark.parametrize("kind", [KMeansRBFRegressor, OLSRBF])
+def test_many_outputs_cost_no_square_and_change_nothing(kind):
+    few = np.column_stack([Y, U[:, 0] * U[:, 1]])[:30]
+    model = kind(spread=0.7, alpha=1e-3, metric="euclidean")
+    model.set_params(**{"n_centers" if kind is KMeansRBFRegressor else "max_centers": 8})
+    expected = model.fit(U[:30], few).predict(QUERIES)
+    tracemalloc.start()
+    model.fit(U[:30], np.tile(few, 2000))
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 8 * 4000**2 / 4
+    assert_allclose(model.predict(QUERIES), np.tile(expected, 2000), atol=1e-8)
 
 
 @over(ALL)

@@ -85,11 +85,17 @@ def invert_factored(A: Array, pivots: Array | None = None) -> None:
 
 
 def absorb_rows(R: Array, rows: Array, *, triangular: bool) -> None:
-    """`R` becomes the triangle of itself stacked on `rows`, which are overwritten."""
-    panel = max(1, min(_PANEL, len(R)))
-    reflectors, work = np.empty((2, panel * len(R)))
-    shape = *rows.shape, len(rows) * triangular, panel
-    _call("dtpqrt", *shape, *_matrix(R), *_matrix(rows), reflectors, panel, work, 0)
+    """`R` becomes the triangle of itself stacked on `rows`.
+
+    Columns beyond the square are reflected along, and `rows` are left with the rest of those.
+    """
+    size, panel = len(R), max(1, min(_PANEL, len(R)))
+    reflectors, work = np.empty(panel * size), np.empty(panel * R.shape[1])
+    shape = size, len(rows) * triangular, panel
+    _call("dtpqrt", len(rows), *shape, *_matrix(R), *_matrix(rows), reflectors, panel, work, 0)
+    if beyond := R.shape[1] - size:
+        turned = *_matrix(rows), reflectors, panel, *_matrix(R[:, size:]), *_matrix(rows[:, size:])
+        _call("dtpmqrt", "L", "T", len(rows), beyond, *shape, *turned, work, 0)
 
 
 def _matrix(A: Array) -> tuple[Array, int]:

@@ -25,6 +25,8 @@ _COMPILED_BLOCK = 2**20
 # From this many features times outputs, a matrix product makes gradients faster than the loop does.
 _PRODUCT_COLUMNS = 12
 _GRADIENT_COST = 3  # in evaluations
+# A unit that fades has vanished this many spreads away, and squares overflow beyond the second.
+_FADED, _FARTHEST = 1e100, 1e152
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,7 +47,7 @@ class Units:
 
     def activations(self, Z: Array, *, out: Array | None = None, lower: bool = False) -> Array:
         """The (n_points, n_units) matrix; with `lower`, only its lower triangle need be filled."""
-        result = np.zeros((len(Z), len(self))) if out is None else out
+        Z, result = self.within_reach(Z), np.zeros((len(Z), len(self))) if out is None else out
         if not self._compiles(Z):
             for block in row_blocks(len(Z), _NUMPY_BLOCK // max(len(self), 1)):
                 stop = block.stop if lower else len(self)
@@ -62,7 +64,7 @@ class Units:
 
     def weighted_sum(self, Z: Array, weights: Array) -> Array:
         """`activations(Z) @ weights`, without the matrix."""
-        result = np.zeros((len(Z), weights.shape[1]))
+        Z, result = self.within_reach(Z), np.zeros((len(Z), weights.shape[1]))
         if not self._compiles(Z):
             for block in row_blocks(len(Z), _NUMPY_BLOCK // max(len(self), 1)):
                 result[block] = self.value_at(self.geometry.distances(Z[block])) @ weights
@@ -77,6 +79,7 @@ class Units:
 
     def weighted_gradient(self, Z: Array, weights: Array) -> Array:
         """The gradient of `weighted_sum` at each point, as (n_points, n_outputs, n_features)."""
+        Z = self.within_reach(Z)
         if self._fuses_gradient(Z, weights.shape[1]):
             return self._fused_gradient(Z, _plain(weights.T)[None])
         chain = self.geometry.weighted_chain(weights)
@@ -90,6 +93,18 @@ class Units:
         return self._chained_gradient(
             Z, 1, lambda b, slopes: self.geometry.chain(Z[b], slopes[:, None] * forces[b])
         )[:, 0]
+
+    def within_reach(self, Z: Array) -> Array:
+        """Points too far to measure, moved in if the units have faded there, and otherwise NaN."""
+        if np.abs(Z).max(initial=0) <= self._reach:
+            return Z
+        near = Z.clip(-self._reach, self._reach)
+        return near if self.kernel.formula.decays else np.where(near == Z, Z, np.nan)
+
+    @cached_property
+    def _reach(self) -> float:
+        faded = _FADED * float(np.max(self.spreads, initial=0))
+        return min(faded, _FARTHEST) + np.abs(self.centers).max(initial=0)
 
     def value_at(self, q: Array) -> Array:
         return self.kernel.formula.value(q, self._parameter)

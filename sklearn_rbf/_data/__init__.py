@@ -212,7 +212,13 @@ def merge_rows(rows: Rows, site: Array) -> Rows:
     offset = rows.Y[kept] - base[site]
     total = site_sums(weight)
     shift = site_sums(weight * offset) / total
-    scatter = site_sums(weight * (offset - shift[site]) ** 2 + rows.scatter[kept])
+    with np.errstate(over="ignore"):
+        scatter = site_sums(weight * (offset - shift[site]) ** 2 + rows.scatter[kept])
+    if np.isinf(scatter).any():
+        raise ValueError(
+            "The weighted squared differences in y among repeated rows do not fit a float. "
+            "Rescale y or sample_weight."
+        )
     # Rows that all agree are copies of one.
     readings = np.where(
         scatter.any(axis=1), np.bincount(site, rows.readings[kept]), rows.readings[first]

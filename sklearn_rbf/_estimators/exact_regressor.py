@@ -1,6 +1,6 @@
 """What the regressors with a unit on every sample share: residuals and standard deviations."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -10,8 +10,8 @@ from sklearn_rbf._compute.kernel import Kernel
 from sklearn_rbf._data import Array, Rows
 from sklearn_rbf._estimators.base import RBFEstimator
 from sklearn_rbf._estimators.regressor import RBFRegressor
-from sklearn_rbf._network import InputMap
-from sklearn_rbf._tuning.job import Job
+from sklearn_rbf._network import InputMap, RBFNetwork
+from sklearn_rbf._tuning.job import Chosen, Job
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -35,11 +35,14 @@ class ExactRegressor(RBFRegressor):
         rows, site = self._merge(
             *super()._prepare(X, y, Y, weight, groups, job, merge_groups=is_exact)
         )
-        self._site = site
-        self._offsets = np.where(site[:, None] < 0, np.nan, Y - rows.Y[site])
+        offsets = np.where(site[:, None] < 0, np.nan, Y - rows.Y[site])
         # A place that groups share is still met without any one of them.
-        self._is_held = rows.group[site, None] < len(X)
+        self._sites = site, rows.group[site, None] < len(X), offsets
         return rows, site
+
+    def _store(self, network: RBFNetwork, chosen: Chosen, flat_output: bool) -> None:
+        self._state = replace(self._state, sites=self.__dict__.pop("_sites", None))
+        super()._store(network, chosen, flat_output)
 
     def predict(self, X: Any, return_std: bool = False) -> Any:
         """Predict y, and optionally how wrong each prediction may be.
@@ -60,7 +63,7 @@ class ExactRegressor(RBFRegressor):
         values = network.predict(X)
         if not return_std:
             return values
-        return values, self._state.deviations(network.check_rows(X)).reshape(values.shape)
+        return values, network.answer(self._state.deviations, X).reshape(values.shape)
 
     def loo_residuals(self) -> Array:
         """Each training row's y, minus the prediction made without any row at its place.
@@ -75,10 +78,9 @@ class ExactRegressor(RBFRegressor):
             NaN for rows of zero weight, and where the other rows cannot determine the tail.
         """
         flat = self._fitted_network().flat_output
-        if not hasattr(self, "_site"):
+        if (residuals := self._state.given_residuals) is None:
             raise ValueError(
                 "loo_residuals needs the training rows, which a fit on Dask does not keep. Fit "
                 "locally."
             )
-        residuals = self._state.residuals[self._site] * self._is_held + self._offsets
-        return residuals[:, 0] if flat else residuals
+        return (residuals[:, 0] if flat else residuals).copy()

@@ -108,7 +108,10 @@ class RBFFeatures(ClassNamePrefixFeaturesOutMixin, TransformerMixin, HiddenLayer
     def transform(self, X: Any) -> Array:
         """Each unit's activation at each row, as (n_samples, n_centers)."""
         check_is_fitted(self, "centers_")
-        X, layer = self._bare.check_rows(X), self._bare.layer
+        return self._bare.answer(self._activations, X)
+
+    def _activations(self, X: Array) -> Array:
+        layer = self._bare.layer
         require_memory(
             8.0 * len(X) * len(layer),
             f"Holding {len(layer):,} features of {len(X):,} rows",

@@ -69,5 +69,5 @@ class ClassifierNetwork(WrappingNetwork):
         return logits[:, 1:] - logits[:, :1] if len(self.classes) == 2 else logits
 
     def _class_logits(self, X: Any) -> Array:
-        logits = self.evaluate(self.check_rows(X))
+        logits = self.answer(self.evaluate, X)
         return np.hstack([np.zeros_like(logits), logits]) if len(self.classes) == 2 else logits

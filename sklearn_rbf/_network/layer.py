@@ -63,7 +63,7 @@ class HiddenLayer(WithoutCaches):
         for far in self._vanished(total):
             slopes = self._far_shares(Z[far])[1]
             force = slopes[:, None] * (weights.T - average[far, :, None])
-            gradient[far] = self.units.geometry.chain(Z[far], force)
+            gradient[far] = self.units.geometry.chain(self.units.within_reach(Z[far]), force)
         return gradient
 
     @cached_property
@@ -89,7 +89,7 @@ class HiddenLayer(WithoutCaches):
 
     def _far_shares(self, Z: Array) -> tuple[Array, Array]:
         """Normalised activations and slopes where all plain activations vanish."""
-        q = self.units.geometry.distances(Z)
+        q = self.units.geometry.distances(self.units.within_reach(Z))
         q -= q.min(axis=1, keepdims=True)
         if self.kernel.formula.exponential:  # the shift cancels: this is the log-space quotient
             values, slopes = self.units.value_at(q), self.units.slope_at(q)

@@ -4,7 +4,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -84,14 +84,28 @@ class RBFNetwork(ABC):
 
     def predict(self, X: Any) -> Array:
         """The value at each row of X, as (n_samples,) or (n_samples, n_outputs)."""
-        values = self.evaluate(self.check_rows(X))
+        values = self.answer(self.evaluate, X)
         return values[:, 0] if self.flat_output else values
 
     def gradient(self, X: Any) -> Array:
         """The gradient in X's units, as (n_samples, [n_outputs,] n_features)."""
         width = self._row_width * self.n_outputs
-        values = _in_blocks(self.jacobians, self.check_rows(X), width)
+        values = self.answer(partial(_in_blocks, self.jacobians, width=width), X)
         return values[:, 0] if self.flat_output else values
+
+    def answer(self, function: Callable[[Array], Array], X: Any) -> Array:
+        """The function at the user's rows, once they are checked; never NaN or infinite."""
+        X = self.check_rows(X)
+        with np.errstate(over="ignore", invalid="ignore"):
+            values = function(X)
+            if math.isfinite(values.sum()) or np.isfinite(values).all():
+                return values
+        row = np.isfinite(values).reshape(len(X), -1).all(axis=1).argmin()
+        raise ValueError(
+            f"Row {row} of X, whose largest value is {np.abs(X[row]).max():.3g}, is so far from "
+            "the training data that the network overflows. Use rows nearer to the data, or a "
+            "kernel that fades with distance."
+        )
 
     def evaluate(self, X: Array) -> Array:
         """`outputs` for any number of checked rows, in bounded memory."""

@@ -28,10 +28,26 @@ def square_root(matrix: Array, floor: Array | float = 0.0) -> Array:
 
 
 def with_rows(triangle: Array, rows: Array, *, triangular: bool = False) -> Array:
-    """The triangle of `triangle` stacked on `rows`, which may be upper `triangular` too."""
-    top = np.array(triangle, order="F")
-    absorb_rows(top, np.array(rows, order="F"), triangular=triangular)
+    """The triangle of `triangle` stacked on `rows`, which may be upper `triangular` too.
+
+    One that is wider than high ends in targets, whose products with each other are of no use. Its
+    last row holds, for each, the norm of the part that the columns before them do not reach.
+    """
+    if len(triangle) == triangle.shape[1]:
+        top = np.array(triangle, order="F")
+        absorb_rows(top, np.array(rows, order="F"), triangular=triangular)
+        return top
+    top, rows, size = np.array(triangle, order="F"), np.array(rows, order="F"), len(triangle) - 1
+    if size:
+        absorb_rows(top[:size], rows[:size] if triangular else rows, triangular=triangular)
+    top[size, size:] = column_norms(np.vstack([top[size, size:], rows[:, size:]]))
     return top
+
+
+def column_norms(values: Array) -> Array:
+    """Even where the squares would overflow."""
+    size = np.abs(values).max(axis=0, initial=np.finfo(float).tiny)
+    return size * np.linalg.norm(values / size, axis=0)
 
 
 def divide_rows(rows: Array, triangle: Array) -> Array:

@@ -1,3 +1,4 @@
+import pickle
 from copy import copy
 from dataclasses import replace
 
@@ -112,3 +113,15 @@ def test_fewer_centres_than_constraints_leave_the_tail(rng, count):
     fit = fit_capped(rows, JOB, setting, count, tune_alpha=True)
     assert_allclose(fit.network.evaluate(QUERIES), QUERIES @ [[2.0], [-1.0]], atol=1e-9)
     assert np.isfinite(fit.variances(QUERIES)).all()
+
+
+@pytest.mark.parametrize("alpha", [1e-3, 0.0])
+def test_a_pickle_has_the_answers_and_no_rows(rng, alpha):
+    X = rng.random((2000, 8))
+    y = X[:, 0] + rng.normal(0, 0.1, len(X))
+    model = rbf.RegularizedRBF(max_centers=20, spread=2.0, alpha=alpha).fit(X, y)
+    saved = pickle.dumps(model)
+    assert len(saved) < X.nbytes / 4
+    again = pickle.loads(pickle.dumps(pickle.loads(saved)))
+    assert_allclose(again.loo_residuals(), model.loo_residuals())
+    assert_allclose(*(each.predict(X[:50] + 0.1, return_std=True) for each in (again, model)))

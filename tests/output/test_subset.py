@@ -78,7 +78,8 @@ def test_products_from_many_blocks(monkeypatch):
     monkeypatch.setattr(products, "_KEPT", 400)
     candidates = Products.of(PROBLEM)
     expected = np.cov(np.hstack([H, Y]).T, aweights=SHARE, bias=True)
-    assert_allclose(candidates.gram, expected, atol=1e-14)
+    assert_allclose(candidates.gram, expected[: len(candidates)], atol=1e-14)
+    assert_allclose(PROBLEM.target_variances, expected.diagonal()[len(candidates) :])
     assert_allclose(candidates.means, SHARE @ H)
     for n_rows in (5, 50):
         assert_allclose(candidates.activations([6, 2], n_rows), H[:n_rows, [6, 2]].T)

@@ -6,21 +6,21 @@ such norm, and takes `||w||**2`.
 """
 
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 import numpy as np
 
 from sklearn_rbf._compute.kernel import Kernel
-from sklearn_rbf._data import Array, Rows
+from sklearn_rbf._data import Array, Rows, WithoutCaches
 from sklearn_rbf._hidden.centers import place_centers
 from sklearn_rbf._hidden.kmeans import kmeans
 from sklearn_rbf._methods.exact.solver import ExactSolver, kriging_variances
 from sklearn_rbf._network import HiddenLayer, SingleNetwork, Tail
 from sklearn_rbf._output.holdout import LeftOut, unspent
 from sklearn_rbf._output.interpolation import InterpolationSystem
-from sklearn_rbf._output.ridge.equations import require_equations
-from sklearn_rbf._output.ridge.problem import RidgeSolution
+from sklearn_rbf._output.ridge.equations import Equations, require_equations
+from sklearn_rbf._output.ridge.problem import RidgeProblem, RidgeSolution
 from sklearn_rbf._output.ridge.smoothness import Penalty, anchors_first
 from sklearn_rbf._tuning import budget
 from sklearn_rbf._tuning.job import Job
@@ -41,13 +41,32 @@ _NEGLIGIBLE = 1e-10
 _STEPS = 4
 
 
+@dataclass(frozen=True, eq=False)
+class _CappedVariances(WithoutCaches):
+    """That of the weights, plus that of the function between the centres. Neither needs rows."""
+
+    network: SingleNetwork
+    equations: Equations
+    alpha: float
+    noise: float
+
+    def __call__(self, X: Array) -> Array:
+        return self.noise * self._solution.outputs_and_variances(X)[1] + self.between(X)
+
+    @cached_property
+    def between(self) -> Callable[[Array], Array]:
+        return _between_centers(self.network.layer)
+
+    @cached_property
+    def _solution(self) -> RidgeSolution:
+        layer, tail = self.network.layer, self.network.tail
+        return RidgeProblem(self.equations, layer, tail, _smoothness(layer)).solve(self.alpha)
+
+
 class CappedSolver(ExactSolver):
-    """Rows are left out with the centres held fixed.
+    """Rows are left out with the centres held fixed."""
 
-    A variance is that of the weights, plus that of the function between the centres.
-    """
-
-    name = "capped"
+    name, has_unit_a_row = "capped", False
     network: SingleNetwork
 
     @staticmethod
@@ -68,42 +87,45 @@ class CappedSolver(ExactSolver):
         return self._solution.left_out(self.rows.head(n_rows))
 
     def left_out_variances(self) -> Array:
-        free = unspent(self.left_out(len(self.rows)).leverage)
-        return self._noise / self.rows.weight / free + self._between(self.rows.X)
+        free, between = unspent(self.left_out(len(self.rows)).leverage), self.variances.between
+        return self.variances.noise / self.rows.weight / free + between(self.rows.X)
 
-    def variances(self, X: Array) -> Array:
-        return self._noise * self._solution.outputs_and_variances(X)[1] + self._between(X)
+    @cached_property
+    def variances(self) -> _CappedVariances:  # type: ignore[override]
+        rows, layer, alpha = self.rows, self.network.layer, self.setting.alpha
+        # Without a penalty, what the centres cannot represent is the only noise that there is.
+        noise = alpha or float(np.mean(_between_centers(layer)(rows.X) * rows.weight)) or _NUGGET
+        variances = _CappedVariances(self.network, self._solution.problem.equations, alpha, noise)
+        vars(variances)["_solution"] = self._solution  # which it would otherwise solve for again
+        return variances
 
     def _fitter(self, layer: HiddenLayer, tail: Tail) -> RidgeFitter:
-        formula, centers, penalty = layer.kernel.formula, layer.units.centers, None
-        if formula.definite:
-            constraints = Tail.spanning(centers, formula.min_degree).matrix(centers)
-            penalty = Penalty.of(layer.activations(centers), constraints)
-        return RidgeFitter(self.rows, self.job, layer, tail, penalty)
+        return RidgeFitter(self.rows, self.job, layer, tail, _smoothness(layer))
 
     @cached_property
     def _solution(self) -> RidgeSolution:
         return self._fitter(self.network.layer, self.network.tail).solve(self.setting.alpha)
 
-    @cached_property
-    def _noise(self) -> float:
-        """Without a penalty, what the centres cannot represent is the only noise that there is."""
-        rows = self.rows
-        return self.setting.alpha or float(np.mean(self._between(rows.X) * rows.weight)) or _NUGGET
 
-    @cached_property
-    def _between(self) -> Callable[[Array], Array]:
-        """Interpolation at the centres. A Gaussian stands in for a kernel that is no covariance."""
-        layer = self.network.layer
-        units = layer.units
-        if not layer.kernel.formula.definite:
-            units = replace(units, kernel=Kernel("gaussian"))
-        tail = Tail.spanning(units.centers, units.kernel.formula.min_degree)
-        noise = np.full(len(units), _NUGGET * np.abs(units.activations(units.centers[:1])).max())
-        system = InterpolationSystem(units, tail.matrix(units.centers), noise)
-        if not system.ok:
-            system = InterpolationSystem(units, tail.matrix(units.centers), noise, pivoted=True)
-        return partial(kriging_variances, system, layer, tail)
+def _smoothness(layer: HiddenLayer) -> Penalty | None:
+    formula, centers = layer.kernel.formula, layer.units.centers
+    if not formula.definite:
+        return None
+    constraints = Tail.spanning(centers, formula.min_degree).matrix(centers)
+    return Penalty.of(layer.activations(centers), constraints)
+
+
+def _between_centers(layer: HiddenLayer) -> Callable[[Array], Array]:
+    """Interpolation at the centres. A Gaussian stands in for a kernel that is no covariance."""
+    units = layer.units
+    if not layer.kernel.formula.definite:
+        units = replace(units, kernel=Kernel("gaussian"))
+    tail = Tail.spanning(units.centers, units.kernel.formula.min_degree)
+    noise = np.full(len(units), _NUGGET * np.abs(units.activations(units.centers[:1])).max())
+    system = InterpolationSystem(units, tail.matrix(units.centers), noise)
+    if not system.ok:
+        system = InterpolationSystem(units, tail.matrix(units.centers), noise, pivoted=True)
+    return partial(kriging_variances, system, layer, tail)
 
 
 def _centers(rows: Rows, job: Job, setting: Setting, n_centers: int) -> Array:

@@ -1,9 +1,10 @@
 """What the solvers of a unit on every sample have in common, and their error bars."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import cached_property
-from typing import ClassVar
+from functools import cached_property, partial
+from typing import Any, ClassVar
 
 import numpy as np
 from scipy.special import ndtri, stdtrit
@@ -33,6 +34,7 @@ class ExactSolver(WithoutCaches, ABC):
     """Solves when it is made. A copy drops the factors, and makes them again if it needs them."""
 
     name: ClassVar[str]
+    has_unit_a_row: ClassVar[bool] = True
     rows: Rows
     job: Job
     setting: Setting
@@ -90,20 +92,39 @@ def require_exact(rows: Rows, misses: Array, *, smoothed: bool = False) -> None:
 
 @dataclass(frozen=True, eq=False)
 class ErrorBars(WithoutCaches):
-    """Its solver factors the system again on first use, and keeps that until it is pickled."""
+    """Its solver factors the system again on first use, and keeps that until it is pickled.
+
+    Where the network does not hold the rows, a pickle has the answers in place of the solver.
+    """
 
     solver: ExactSolver
+    # For each given row: its prepared row, whether that goes out with it, and its y's offset.
+    sites: tuple[Array, Array, Array] | None = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        if "solver" in vars(self) and self.solver.has_unit_a_row:
+            return super().__getstate__()
+        return {"given_residuals": self.given_residuals, "deviations": self.deviations}
+
+    @cached_property
+    def given_residuals(self) -> Array | None:
+        """For the rows as they were given, if those are known."""
+        if self.sites is None:
+            return None
+        site, is_held, offsets = self.sites
+        return self.residuals[site] * is_held + offsets
 
     @cached_property
     def residuals(self) -> Array:
         return self.solver.left_out(len(self.solver.rows)).residuals
 
-    def deviations(self, X: Array) -> Array:
+    @cached_property
+    def deviations(self) -> Callable[[Array], Array]:
         """Of a new observation of typical weight at each row, as (n_samples, n_outputs)."""
         rows = self.solver.rows
         noise = self.solver.setting.alpha / np.median(rows.weight)
         hidden = rows.scatter.sum(axis=0) / rows.weight.sum()  # by averaging repeated rows
-        return np.sqrt((self.solver.variances(X)[:, None] + noise) * self._scale**2 + hidden)
+        return partial(_deviations, self.solver.variances, noise, self._scale, hidden)
 
     @cached_property
     def _scale(self) -> Array:
@@ -118,3 +139,9 @@ class ErrorBars(WithoutCaches):
         if (rows := self.solver.rows).is_grouped:  # few groups show only part of how groups differ
             scale *= stdtrit(len(np.unique(rows.group)) + 1, upper) / ndtri(upper)
         return scale
+
+
+def _deviations(
+    variances: Callable[[Array], Array], noise: float, scale: Array, hidden: Array, X: Array
+) -> Array:
+    return np.hypot(np.sqrt(variances(X)[:, None] + noise) * scale, np.sqrt(hidden))

@@ -85,7 +85,7 @@ def _select(
     """Select on as many rows as the size calls for, and fit all. A goal is about all of them."""
     n_rows = max(budget.ROWS_A_UNIT * max(stop.max_units, AUTO_UNITS), n_candidates)
     sample = task if stop.goal is not None else replace(task, rows=task.rows.head(n_rows))
-    penalty = setting.alpha / sample.total_weight
+    sample, penalty = sample.condensed(), setting.alpha / sample.total_weight
     layer = setting.layer(task.rows.X[:n_candidates])
     candidates = sample.candidates(layer, penalty)
     units = select_forward(sample, candidates, penalty, stop)
@@ -93,7 +93,7 @@ def _select(
         units = _refined(candidates, units, penalty, stop, task.job)
         units = in_order_of_merit(candidates, units, penalty)
     fits = NestedFits(candidates, units, penalty)
-    return fits if len(sample.rows) == len(task.rows) else task.fit_all(fits.layer, setting.alpha)
+    return fits if sample.rows is task.rows else task.fit_all(fits.layer, setting.alpha)
 
 
 def _refined(

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from functools import cache, cached_property
 
 import numpy as np
+from scipy.linalg import hadamard
 
 from sklearn_rbf._compute.memory import require_memory
 from sklearn_rbf._data import Array, Rows
@@ -18,6 +19,7 @@ from sklearn_rbf._output.subset.nested import NestedFits
 from sklearn_rbf._output.subset.products import RESOLUTION, Products
 from sklearn_rbf._tuning import budget
 from sklearn_rbf._tuning.job import Job
+from sklearn_rbf._tuning.losses import SquaredLoss
 from sklearn_rbf._tuning.ridge_fit import RidgeFitter
 from sklearn_rbf._tuning.validation import HeldOut, Validation
 
@@ -38,6 +40,7 @@ class Selection:
     shift: Array
     scale: Array
     workload: float = 0
+    outputs_a_column: float = 1
 
     @cached_property
     def total_weight(self) -> float:
@@ -50,7 +53,25 @@ class Selection:
 
     def sample(self, n_rows: int, workload: float) -> Selection:
         """A quiet task on a sample, for trials that make `workload` activations in all."""
-        return replace(self, rows=self.rows.head(n_rows), job=self.job.quiet, workload=workload)
+        task = replace(self, rows=self.rows.head(n_rows), job=self.job.quiet, workload=workload)
+        return task.condensed()
+
+    def condensed(self) -> Selection:
+        """The same choice of units, on fewer columns where the outputs far outnumber the rows.
+
+        The targets span no more directions than there are rows, and turning them changes no summed
+        squared error. Hadamard's matrix gives the new columns one variance, so all count alike.
+        """
+        rows, width = self.rows, 1 << (len(self.rows) - 1).bit_length()
+        if len(self.scale) <= 2 * width or not isinstance(self.job.loss, SquaredLoss):
+            return self
+        targets = (rows.Y - self.shift) / self.scale
+        axes = np.linalg.svd(targets * np.sqrt(rows.weight)[:, None], full_matrices=False)[2]
+        Y = targets @ axes.T @ hadamard(width)[: len(axes)] / np.sqrt(width)
+        scatter = (rows.scatter / self.scale**2).sum(axis=1, keepdims=True) / width
+        rows = replace(rows, Y=Y, scatter=scatter.repeat(width, axis=1))
+        units = np.zeros(width), np.ones(width)
+        return Selection(rows, self.job, *units, self.workload, len(self.scale) / width)
 
     def fit_all(self, layer: HiddenLayer, alpha: float) -> NestedFits:
         """The fits of the layer's units, in their order."""
@@ -66,7 +87,7 @@ class Selection:
         if fits_whole and (count > FEW_CANDIDATES or penalty < _resolved_penalty(problem)):
             return Columns.of(problem)
         require_memory(
-            48 * (count + targets.shape[1]) ** 2,
+            48 * count * (count + targets.shape[1]),
             f"Selecting among {count:,} candidates",
             "Lower max_candidates or max_centers.",
         )
@@ -82,7 +103,8 @@ class Selection:
                 fits.layer, fits.penalty * self.total_weight
             )
         # A pick that follows a site's mean follows each of its readings less.
-        Y, optimisms = validation.rows.Y, optimism / validation.rows.readings
+        Y, readings = validation.rows.Y, validation.rows.readings
+        optimisms = optimism / readings / self.outputs_a_column**0.5
         for left in fits.left_out(sizes or [len(fits)], validation.rows, optimisms):
             residuals = np.minimum(np.maximum(self.scale * left.residuals, Y - high), Y - low)
             yield validation.held_out(LeftOut(residuals, left.leverage))

@@ -3,7 +3,7 @@
 With `A = sqrt(weight) [P H Y]` (tail, activations, targets), the record is the triangle `R` of
 `A = Q R`. Summing `A'A` is the fastest way to it, but loses half the digits. Where the kernel is
 too flat for that, each block is first divided by the triangle of a sample of the rows, which keeps
-them all at twice the cost.
+them all at twice the cost. Of the targets' own corner only the norms are kept, as one row.
 """
 
 from __future__ import annotations
@@ -22,10 +22,12 @@ from sklearn_rbf._compute.threads import Progress, row_blocks, serial_blas, thre
 from sklearn_rbf._compute.units import COMPILED_PAIRS
 from sklearn_rbf._data import Array, Rows
 from sklearn_rbf._network import HiddenLayer, Tail
-from sklearn_rbf._output.triangles import divide_rows, square_root, with_rows
+from sklearn_rbf._output.triangles import column_norms, divide_rows, square_root, with_rows
 
 # Reflections are four times slower than sums, which below this much work is a millisecond or two.
 _REFLECTED_WORK = 2e7
+# Sums include the outputs' products, so with this many outputs a column they are the slower way.
+_MANY_OUTPUTS = 4
 # Sums are accurate enough if no direction is weaker than this share of the diagonal.
 _SUMMABLE = 1e-10
 # Lifts the sample's triangle clear of its own rounding.
@@ -58,6 +60,21 @@ class Equations:
     def __add__(self, other: Equations) -> Equations:
         merged = with_rows(self.triangle, other.triangle, triangular=True)
         return Equations(merged, self.n_terms, self.n_units, self.n_rows + other.n_rows)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """The zeros would double a pickle."""
+        entries = self.triangle.T[_filled(self.triangle)]
+        return _unpacked, (entries, self.triangle.shape, self.n_terms, self.n_units, self.n_rows)
+
+
+def _unpacked(entries: Array, shape: tuple[int, int], *counts: int) -> Equations:
+    triangle = np.zeros(shape, order="F")
+    triangle.T[_filled(triangle)] = entries
+    return Equations(triangle, *counts)
+
+
+def _filled(triangle: Array) -> Array:
+    return np.tri(triangle.shape[1], len(triangle), dtype=bool)
 
 
 def require_equations(n_units: int, name: str = "n_centers") -> None:
@@ -94,6 +111,8 @@ class Gatherer:
         It is alpha, or alpha times a penalty matrix, and only saves time. Infinity asks for the
         fast way, which is accurate enough for a `RidgePath` that is not `precise`.
         """
+        if self._design.rows.Y.shape[1] > _MANY_OUTPUTS * self._design.units.stop:
+            return self._reflected
         if np.ndim(damping) == 0 and damping == np.inf:
             return self._summed
         if len(self._design.rows) * self._design.width**2 <= _REFLECTED_WORK:
@@ -102,9 +121,10 @@ class Gatherer:
 
     @cached_property
     def _reflected(self) -> Equations:
-        return self._design.equations(
-            with_rows(np.zeros((self._design.width,) * 2), self._design.block(slice(None)))
-        )
+        triangle = np.zeros((self._design.units.stop + 1, self._design.width))
+        for block in self._blocks:
+            triangle = with_rows(triangle, self._design.block(block))
+        return self._design.equations(triangle)
 
     @cached_property
     def _summed(self) -> Equations:
@@ -174,7 +194,11 @@ class _Design:
 
     def equations(self, triangle: Array) -> Equations:
         """The record for the true weights and targets. The level is a multiple of the bias."""
-        targets = triangle[:, self.units.stop :]
+        size = self.units.stop
+        if len(triangle) > size + 1:
+            triangle[size, size:] = column_norms(triangle[size:, size:])
+            triangle = np.array(triangle[: size + 1], order="F")
+        targets = triangle[:, size:]
         targets *= self.size
         targets[0] += triangle[0, 0] * self.level
         triangle *= np.sqrt(self.heaviest)

@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from sklearn_rbf._compute.threads import row_blocks
 from sklearn_rbf._data import Array, Rows
 from sklearn_rbf._output.holdout import LeftOut, groups_left_out, left_out_of_ridge
 from sklearn_rbf._output.ridge.problem import RidgeProblem, singular_parts
@@ -16,6 +17,8 @@ _FLOOR, _PRECISE_FLOOR = 1e-11, 1e-20
 _MARGIN = 30.0
 # The error is flat near its least, so finer steps gain nothing.
 _STEPS_A_DECADE = 2
+# Weights for as many alphas at a time as fill 4 MB.
+_WEIGHTS = 2**19
 # A direction that the penalty shrinks below this share hardly helps a group to fit itself.
 _FELT = 1e-4
 
@@ -64,15 +67,13 @@ class RidgePath:
             return self._groups_left_out(rows, alphas)
         shrink = 1 / (self._strengths[:, None] + alphas)
         n_outputs = self._projected.shape[1]
-        weights = (shrink[:, :, None] * self._projected[:, None]).reshape(
-            -1, len(alphas) * n_outputs
-        )
         outputs = np.empty((len(alphas), len(rows), n_outputs))
         variances = np.empty((len(alphas), len(rows)))
         for block, base, terms, H in self.problem.features(rows.X):
             H = H @ self._directions
-            added = (H @ weights).reshape(len(H), len(alphas), n_outputs)
-            outputs[:, block] = base + added.transpose(1, 0, 2)
+            for some in row_blocks(len(alphas), _WEIGHTS // (self._projected.size + 1)):
+                weights = shrink[:, some, None] * self._projected[:, None] * self.problem.scale
+                outputs[some, block] = base + np.tensordot(H, weights, axes=1).transpose(1, 0, 2)
             variances[:, block] = np.vecdot(terms, terms) + (np.square(H, out=H) @ shrink).T
         return lambda place: left_out_of_ridge(
             rows.Y - outputs[place], rows.weight * variances[place]
@@ -84,7 +85,7 @@ class RidgePath:
 
         def at(place: int) -> LeftOut:
             shrink = 1 / (self._strengths + alphas[place])
-            residuals = rows.Y - base - H @ (shrink[:, None] * self._projected)
+            residuals = rows.Y - base - H @ (shrink[:, None] * self._projected) * self.problem.scale
             felt = self._strengths * shrink > _FELT
             F = np.hstack([terms, H[:, felt] * np.sqrt(shrink[felt])])
             return groups_left_out(rows, residuals, F)
@@ -96,8 +97,9 @@ class RidgePath:
         problem, alphas = self.problem, self.alphas
         shrink = 1 / (self._strengths[:, None] + alphas)
         free = problem.equations.n_rows - len(problem.tail) - self._strengths @ shrink
-        fitted = (problem.factor @ self._directions) @ (shrink.T[:, :, None] * self._projected)
-        errors = ((problem.targets - fitted) ** 2).sum(axis=1) + problem.unreachable
+        image, targets = problem.factor @ self._directions, problem.targets
+        misses = (targets - image @ (own[:, None] * self._projected) for own in shrink.T)
+        errors = np.array([(miss**2).sum(axis=0) for miss in misses]) + problem.unreachable
         relative = (errors / np.where(errors[0] > 0, errors[0], 1.0)).mean(axis=1)
         # With under one degree of freedom left, the quotient says nothing.
         return float(alphas[np.where(free >= 1, relative / free.clip(1) ** 2, np.inf).argmin()])

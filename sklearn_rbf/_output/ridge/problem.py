@@ -17,7 +17,7 @@ from sklearn_rbf._network import HiddenLayer, SingleNetwork, Tail
 from sklearn_rbf._output.holdout import LeftOut, groups_left_out_of_ridge, left_out_of_ridge
 from sklearn_rbf._output.ridge.equations import Equations
 from sklearn_rbf._output.ridge.smoothness import Penalty
-from sklearn_rbf._output.triangles import divide_rows, solve_upper, with_rows
+from sklearn_rbf._output.triangles import column_norms, divide_rows, solve_upper, with_rows
 
 # Monomials that the rows cannot tell apart to this precision are left out.
 _TAIL_RANK = 1e-6
@@ -30,7 +30,10 @@ _BLOCK = 2**21
 
 
 class RidgeProblem:
-    """The equations with the tail eliminated: minimise `||targets - factor v||**2` plus penalty."""
+    """The equations with the tail eliminated: minimise `||targets - factor v||**2` plus penalty.
+
+    `targets` are in multiples of each output's `scale`, so that their squares fit a float.
+    """
 
     def __init__(
         self, equations: Equations, layer: HiddenLayer, tail: Tail, penalty: Penalty | None = None
@@ -52,6 +55,7 @@ class RidgeProblem:
             first = triangle[:n_bound]
             first = np.hstack([self._free(first[:, : len(layer)]), first[:, len(layer) :]])
             triangle = with_rows(triangle[n_bound:, n_bound:], first)
+        self.scale = np.ldexp(1.0, np.frexp(column_norms(triangle[:, self.size :]))[1])
         self._triangle = triangle
 
     @property
@@ -60,12 +64,12 @@ class RidgeProblem:
 
     @property
     def targets(self) -> Array:
-        return self._triangle[: self.size, self.size :]
+        return self._triangle[: self.size, self.size :] / self.scale
 
     @property
     def unreachable(self) -> Array:
         """Each output's squared error that no weights can remove."""
-        return (self._triangle[self.size :, self.size :] ** 2).sum(axis=0)
+        return (self._triangle[-1, self.size :] / self.scale) ** 2
 
     @property
     def is_exact(self) -> bool:
@@ -79,8 +83,9 @@ class RidgeProblem:
             left, sizes, right = singular_parts(self.factor)
             kept = sizes > _RANK * self.norm
             inverse = right[kept].T / sizes[kept]
-            return RidgeSolution(self, inverse @ (left[:, kept].T @ self.targets), inverse=inverse)
-        damping = np.zeros((self.size, len(self._triangle)), order="F")
+            weights = inverse @ (left[:, kept].T @ self.targets) * self.scale
+            return RidgeSolution(self, weights, inverse=inverse)
+        damping = np.zeros((self.size, self._triangle.shape[1]), order="F")
         if self.penalty is None:
             np.fill_diagonal(damping, np.sqrt(alpha))
         else:

@@ -37,6 +37,10 @@ class Problem:
     def target_means(self) -> Array:
         return np.einsum("i,io->o", self.share, self.Y)
 
+    @cached_property
+    def target_variances(self) -> Array:
+        return np.einsum("i,io->o", self.share, (self.Y - self.target_means) ** 2)
+
     def with_units(self, units: list[int]) -> Problem:
         layer = self.layer
         spreads = np.take(layer.spreads, units) if np.ndim(layer.spreads) else layer.spreads

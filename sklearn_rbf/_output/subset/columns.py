@@ -56,7 +56,7 @@ class Columns(Candidates):
         return np.maximum(self.squares - self.means**2, 0.0)
 
     def times(self, vector: Array) -> Array:
-        """`H @ vector`. FadingSums limits its speed, and symmetry halves what is read."""
+        """`H @ vector`. Memory limits its speed, and symmetry halves what is read."""
         if self.symmetric:
             return dsymv(1.0, self.H.T, vector, lower=True)
         return _row_products(self.H, vector)
@@ -70,8 +70,9 @@ class Columns(Candidates):
         stacked = np.vstack([self.H[units] - self.means[units, None], targets])
         stacked *= np.sqrt(problem.share)
         root = max(penalty, problem.least_penalty(self.means)) ** 0.5
-        R = with_rows(np.diag(np.r_[np.full(count, root), np.zeros(len(targets))]), stacked.T)
-        return R[:count, :count], R[:count, count:], (R[count:, count:] ** 2).sum(axis=0)
+        damping = np.eye(count + 1, len(stacked)) * (np.arange(len(stacked)) < count) * root
+        R = with_rows(damping, stacked.T)
+        return R[:count, :count], R[:count, count:], R[count, count:] ** 2
 
     def subset(self, units: list[int]) -> Columns:
         return Columns(self.problem.with_units(units), self.H[units])

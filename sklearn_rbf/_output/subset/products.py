@@ -32,16 +32,16 @@ class Products(Candidates):
     problem: Problem
     means: Array
     norms: Array
-    gram: Array  # covariances of the candidates and then the targets
+    gram: Array  # each candidate's covariances with the candidates and then the targets
     first_rows: Array  # their activations at the first rows, as (n_rows, n_candidates)
 
     @classmethod
     def of(cls, problem: Problem, steps: Progress = iter) -> Products:
         """Sum the products over blocks of rows; `steps` may show progress."""
         n_units = len(problem.layer)
-        width = n_units + problem.Y.shape[1] + 1
-        gram = np.zeros((width, width), order="F")
-        blocks = row_blocks(len(problem.Z), _BLOCK // width)
+        width = n_units + 1
+        gram, crossed = np.zeros((width, width), order="F"), np.zeros((problem.Y.shape[1], n_units))
+        blocks = row_blocks(len(problem.Z), _BLOCK // (width + problem.Y.shape[1]))
         columns = np.empty((blocks[0].stop, width))
         first_rows = problem.activations(slice(blocks[: _KEPT // _BLOCK][-1].stop))
         for block in steps(blocks):
@@ -51,20 +51,22 @@ class Products(Candidates):
                 shift = np.einsum("i,ij->j", share / share.sum(), H)
             part = columns[: len(H)]
             np.subtract(H, shift, out=part[:, :n_units])
-            part[:, n_units:-1], part[:, -1] = problem.Y[block] - problem.target_means, 1.0
-            part *= np.sqrt(share)[:, None]
+            part[:, -1], root = 1.0, np.sqrt(share)[:, None]
+            part *= root
+            targets = (problem.Y[block] - problem.target_means) * root
+            crossed += dgemm(1.0, targets.T, part.T, trans_b=True)[:, :-1]
             add_gram(gram, part)
         gram = mirror(gram.T)
         rest = gram[-1, :-1]
-        gram = gram[:-1, :-1] - np.outer(rest, rest)
-        norms = np.maximum(gram.diagonal()[:n_units], 0.0)
-        return cls(problem, shift + rest[:n_units], norms, gram, first_rows)
+        gram = np.hstack([gram[:-1, :-1], crossed.T])
+        gram[:, :n_units] -= np.outer(rest, rest)
+        return cls(problem, shift + rest, np.maximum(gram.diagonal(), 0.0), gram, first_rows)
 
     def basis(self, penalty: float, capacity: int, *, bias: bool = True) -> Basis:
         gram, norms = self.gram, self.norms
         if not bias:
             means = np.r_[self.means, self.problem.target_means]
-            gram, norms = gram + np.outer(means, means), norms + self.means**2
+            gram, norms = gram + np.outer(self.means, means), norms + self.means**2
             penalty = max(penalty, RESOLUTION * norms.max())
         return _ProductBasis(gram, norms, self._resolved(penalty), capacity)
 
@@ -72,11 +74,11 @@ class Products(Candidates):
         rows = self.gram.take(units, axis=0)
         R = _cholesky(rows, units, self._resolved(penalty))
         along = dtrsm(1.0, R, rows[:, len(self) :], trans_a=True)
-        return R, along, np.maximum(self.gram.diagonal()[len(self) :] - (along**2).sum(axis=0), 0)
+        return R, along, np.maximum(self.problem.target_variances - (along**2).sum(axis=0), 0)
 
     def subset(self, units: list[int]) -> Products:
-        kept = [*units, *range(len(self), len(self.gram))]
-        gram = self.gram.take(kept, axis=0).take(kept, axis=1)
+        kept = [*units, *range(len(self), self.gram.shape[1])]
+        gram = self.gram.take(units, axis=0).take(kept, axis=1)
         problem = self.problem.with_units(units)
         return Products(problem, self.means[units], self.norms[units], gram, np.empty((0, 0)))
 
@@ -102,11 +104,11 @@ class _ProductBasis(Basis):
     def __init__(self, gram: Array, norms: Array, penalty: float, capacity: int) -> None:
         # No norm can fall below the penalty, except by rounding.
         floor = np.full(len(norms), penalty / 2)
-        super().__init__(norms, gram[len(norms) :, : len(norms)], penalty, capacity, floor)
+        super().__init__(norms, gram[:, len(norms) :].T, penalty, capacity, floor)
         self._gram = gram
 
     def start_with(self, units: list[int]) -> None:
-        count, width = len(units), len(self._gram)
+        count, width = len(units), self._gram.shape[1]
         frame = self._frame[:count]
         frame[:, :width] = self._gram.take(units, axis=0)
         R = _cholesky(frame, units, self.alpha)
@@ -121,7 +123,7 @@ class _ProductBasis(Basis):
 
     def _new_direction(self, unit: int) -> tuple[Array, float]:
         row = mix_rows(self._frame[: len(self), unit], self._frame)
-        row[: len(self._gram)] -= self._gram[unit]
+        row[: self._gram.shape[1]] -= self._gram[unit]
         row[self._mixes.start + len(self)] = -1.0
         length = float(self._norms[unit]) ** 0.5
         row *= -1 / length
