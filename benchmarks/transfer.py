@@ -98,7 +98,7 @@ def squared_loss():
         model = Ridge(solver="svd").fit(programme.G, programme.y, weight)
         return model.coef_, model.intercept_
 
-    keep_all = patch.object(planner, "plausible_rows", lambda *given, first_look: given[-1])
+    keep_all = patch.object(planner, "plausible_rows", lambda Z, *_, **__: np.full(len(Z), True))
     with keep_all, patch.object(correction, "solve", ridge):
         yield
 

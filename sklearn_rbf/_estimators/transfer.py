@@ -69,6 +69,8 @@ class TransferRBFRegressor(RBFRegressor):
     rho_, C_, epsilon_, overlap_ : float or ndarray of shape (n_outputs,)
     gain_ : float or ndarray of shape (n_outputs,)
         The source's multiplier: `rho_`, or more than 1 where the fit scaled the source up.
+    outliers_ : ndarray of bool, shaped like y
+        Which of the given rows were set aside, in their order.
     n_outliers_ : int or ndarray of shape (n_outputs,)
         How many distinct rows were set aside.
     solver_ : str
@@ -110,14 +112,14 @@ class TransferRBFRegressor(RBFRegressor):
         source = None if self.source is None else source_network(self.source)
         X, y, weight = self._check_against(source, X, y, sample_weight)
         job = self._job(SquaredLoss())
-        rows = self._prepare(X, y, y.reshape(len(y), -1), weight, groups, job, merge_outputs=False)[
-            0
-        ]
+        Y = y.reshape(len(y), -1)
+        rows, site = self._prepare(X, y, Y, weight, groups, job, merge_outputs=False)
         inner = source.inner if isinstance(source, PipelineNetwork) else source
         method = partial(fit_transfer, request=self._request(), job=job, source=inner)
         fit = job.fit(method, rows) if is_auto(self.C) else method(rows)
         self._warn_about_spread(network := fit.network, rows)
         self._show(_correction(fit), fit.chosen, y.ndim == 1)
+        self.outliers_ = (fit.state[site] & (site >= 0)[:, None]).reshape(y.shape)
         if isinstance(source, PipelineNetwork):
             network = PipelineNetwork(source.steps, self.n_features_in_, network)
         self.network_ = self._labelled(network, y.ndim == 1)

@@ -11,7 +11,7 @@ from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.gaussian_process.kernels import Matern
 from sklearn.linear_model import Ridge
 
-from sklearn_rbf import Kernel
+from sklearn_rbf import Kernel, RegularizedRBF
 from sklearn_rbf._data import prepare_rows
 from sklearn_rbf._methods.exact.capped import CappedSolver
 from sklearn_rbf._network.input_map import InputMap
@@ -119,7 +119,7 @@ def test_fewer_centres_than_constraints_leave_the_tail(rng, count):
 def test_a_pickle_has_the_answers_and_no_rows(rng, alpha):
     X = rng.random((2000, 8))
     y = X[:, 0] + rng.normal(0, 0.1, len(X))
-    model = rbf.RegularizedRBF(max_centers=20, spread=2.0, alpha=alpha).fit(X, y)
+    model = RegularizedRBF(max_centers=20, spread=2.0, alpha=alpha).fit(X, y)
     saved = pickle.dumps(model)
     assert len(saved) < X.nbytes / 4
     again = pickle.loads(pickle.dumps(pickle.loads(saved)))

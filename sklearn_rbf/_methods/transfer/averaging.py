@@ -12,7 +12,9 @@ from scipy.special import softmax
 
 from sklearn_rbf._data import Array, Rows
 from sklearn_rbf._methods.transfer.families import Family, Features
+from sklearn_rbf._output.holdout import unspent
 from sklearn_rbf._output.robust.evidence import RATIOS, Belief, Spectrum
+from sklearn_rbf._output.triangles import divide_rows, square_root
 from sklearn_rbf._tuning.search import Trial, best_trial, search_scale
 
 # The tube's half-width and the loss's slope, for noise of deviation one. At this slope the loss has
@@ -74,6 +76,24 @@ class Correction:
     overlap: float
     _: KW_ONLY
     bases: dict[Features, float]
+    variance: float = 0.0  # of a feature's weight, over that of the noise in a row of mean weight
+
+    def features(self, X: Array) -> Array:
+        ends = np.cumsum([len(basis) for basis in self.bases])
+        G = np.empty((len(X), ends[-1]), order="F")  # rows are scaled fastest this way
+        for (basis, strength), columns in zip(self.bases.items(), np.hsplit(G, ends[:-1])):
+            basis.features(X, out=columns)
+            columns *= strength
+        return G
+
+    def left_out(self, X: Array, y: Array, weight: Array, bias: bool) -> tuple[Array, Array]:
+        """Under squared loss, the error and its variance at any number of rows, each left out."""
+        A = np.column_stack([self.features(X) * self.variance**0.5, np.full(len(X), float(bias))])
+        prior, weighted = np.r_[np.ones(A.shape[1] - 1), not bias], A * np.sqrt(weight)[:, None]
+        A = divide_rows(A, square_root(weighted.T @ weighted, prior))
+        doubt = np.einsum("ij,ij->i", A, A)
+        free = np.nan_to_num(unspent(weight * doubt), nan=np.inf)
+        return (y - A @ ((weight * y) @ A)) / free, doubt / free
 
 
 @dataclass(frozen=True, eq=False)
@@ -106,7 +126,8 @@ def average_choices(
     strengths = {basis: np.sqrt(variance / largest) for basis, variance in variances.items()}
     # The first family is the one that `overlap` speaks of, unless it was left out.
     overlap = candidates[used.min()].overlap
-    choice = Correction(gain, _SLOPE * largest * noise, _TUBE * noise, overlap, bases=strengths)
+    C, epsilon = _SLOPE * largest * noise, _TUBE * noise
+    choice = Correction(gain, C, epsilon, overlap, bases=strengths, variance=largest)
     K = np.sum([v * basis.kernel_matrix(task.X) for basis, v in variances.items()], axis=0)
     predicted, doubt = task.spectrum(K).left_out(task.y - gain * task.f)
     return choice, predicted + gain * task.f, doubt + 1 / task.weight

@@ -27,7 +27,7 @@ _BYTES = {"cvxpy": 300, "interior_point": 8}
 
 
 def fit_transfer(rows: Rows, request: Request, job: Job, source: RBFNetwork | None) -> Fit:
-    """The network with a correction for each output."""
+    """A correction for each output. The state marks, for each, the rows that were set aside."""
     request, n_outputs = replace(request, rho=0.0) if source is None else request, rows.Y.shape[1]
     given = [_for_output(request, output, n_outputs) for output in range(n_outputs)]
     planner, n_rows, solver = Planner(rows, request, job, source), len(rows), request.solver
@@ -59,7 +59,8 @@ def fit_transfer(rows: Rows, request: Request, job: Job, source: RBFNetwork | No
         outputs = np.column_stack([unknown if p.predicted is None else p.predicted for p in plans])
         return job.validation(sample).held_out(LeftOut(sample.Y - outputs, np.zeros(len(sample))))
 
-    return Fit(network, _shown(plans) | {"solver": solver}, held_out)
+    outliers = np.column_stack([np.isin(np.arange(n_rows), plan.rejected) for plan in plans])
+    return Fit(network, _shown(plans) | {"solver": solver}, held_out, outliers)
 
 
 def _for_output(request: Request, output: int, n_outputs: int) -> Request:
@@ -81,10 +82,7 @@ def _solved(
     rows, choice = planner.rows, plan.choice
     kept = np.delete(np.arange(len(rows)), list(plan.rejected))
     ends = np.cumsum([len(basis) for basis in choice.bases])
-    G = np.empty((len(kept), ends[-1]), order="F")  # rows are scaled fastest this way
-    for (basis, strength), columns in zip(choice.bases.items(), np.hsplit(G, ends[:-1])):
-        basis.features(rows.X[kept], out=columns)
-        columns *= strength
+    G = choice.features(rows.X[kept])
     y, cost = planner.unexplained(output, plan)[kept], choice.C * rows.weight[kept]
     programme = Programme(G, y, cost, choice.epsilon, planner.request.fit_intercept)
     solution = solve(

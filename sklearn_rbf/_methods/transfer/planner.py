@@ -85,11 +85,27 @@ class Planner:
             plan, variance = self._tuned(output, given, families, kept)
             before, first_look = kept, rejected is None and not look
             left = self.unexplained(output, plan)[: len(Z)]
-            error = self.sample.Y[:, output] - plan.predicted
-            kept = plausible_rows(Z, left, error, variance, kept, first_look=first_look)
+            y = self.sample.Y[:, output]
+            kept = plausible_rows(Z, y, left, y - plan.predicted, variance, first_look=first_look)
             if (kept == before).all():
                 break
-        return plan
+        return self._with_all_screened(output, plan, families[-1]) if _is_free(given) else plan
+
+    def _with_all_screened(self, output: int, plan: Plan, family: Family) -> Plan:
+        """The sound tuning rows name suspects among the others, and all but those judge them."""
+        rows, n_tuned = self.rows, len(self.sample)
+        if len(rows) == n_tuned:
+            return plan
+        Z, left = family.layer.input_map(rows.X), self.unexplained(output, plan)
+        kept = np.isin(np.arange(len(rows)), np.delete(np.arange(n_tuned), list(plan.rejected)))
+        weight, bias = rows.weight / self.sample.weight.mean(), self.request.fit_intercept
+        y, left = rows.Y[:, output], left - np.median(left) * bias
+        for first_look in (True, False):
+            error, doubt = plan.choice.left_out(rows.X, left, weight * kept, bias)
+            kept = plausible_rows(Z, y, left, error, doubt + 1 / weight, first_look=first_look)
+            if kept.all():
+                break
+        return replace(plan, rejected=tuple(np.flatnonzero(~kept)))
 
     def _tuned(
         self, output: int, given: Request, families: list[Family], kept: Array
