@@ -142,6 +142,31 @@ def test_grossly_wrong_rows_are_set_aside(source, errors):
     assert rmse(model.predict(QUERIES), clean.predict(QUERIES)) < 0.02
 
 
+def test_wrong_rows_are_found_among_many_and_shown_in_the_callers_order(source, rng):
+    X, weight = rng.random((1200, 2)), np.ones(1200)
+    Y = np.column_stack([new(X), new(X)]) + rng.normal(0, 0.05, (1200, 2))
+    wrong = np.zeros(Y.shape, dtype=bool)
+    wrong[::60, 1], weight[0] = True, 0
+    model = TransferRBFRegressor(solver="interior_point", n_centers=60, metric="standardized")
+    assert_array_equal(model.fit(X, Y + 8 * wrong, weight).outliers_, wrong * weight[:, None])
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda X: 0 * X[:, 0],
+        lambda X: 1.0 * (X[:, 0] > 0.85),
+        lambda X: np.maximum(X.sum(axis=1) - 1.3, 0),
+        lambda X: np.exp(-60 * ((X - 0.5) ** 2).sum(axis=1)),
+        lambda X: X.prod(axis=1) ** 6,
+    ],
+    ids=["none", "step", "hinge", "peak", "heavy tail"],
+)
+def test_exact_data_keep_their_rows(source, change):
+    for model, base in ((TransferRBFRegressor(source), old(U)), (TransferRBFRegressor(), 0)):
+        assert_array_equal(model.fit(U, base + change(U)).outliers_, np.zeros(len(U), bool))
+
+
 def test_a_real_peak_is_kept():
     x = np.linspace(0, 1, 60)[:, None]
     y = np.exp(-(((x[:, 0] - 0.5) / 0.04) ** 2))

@@ -1,17 +1,23 @@
 """Training a resource-allocating network on all rows at once, in their prepared order."""
 
 from dataclasses import replace
-from itertools import pairwise
 
 import numpy as np
 
-from sklearn_rbf._compute.threads import row_blocks, serial_blas
+from sklearn_rbf._compute.threads import serial_blas
 from sklearn_rbf._data import Rows, joined
+from sklearn_rbf._data.reservoir import Reservoir
 from sklearn_rbf._hidden.lengths import spacing
 from sklearn_rbf._hidden.nearest import distances_between
-from sklearn_rbf._methods.allocation.fading_sums import FadingSums
 from sklearn_rbf._methods.allocation.growth import Growing
-from sklearn_rbf._methods.allocation.stream import USUAL_OVERLAP, Scales, Stream, horizons_of
+from sklearn_rbf._methods.allocation.reader import Reader, Scales
+from sklearn_rbf._methods.allocation.stream import (
+    USUAL_OVERLAP,
+    Past,
+    Stream,
+    horizons_of,
+    sample_room,
+)
 from sklearn_rbf._network import InputMap, Tail
 from sklearn_rbf._tuning import budget
 from sklearn_rbf._tuning.job import Fit, Job
@@ -20,10 +26,6 @@ from sklearn_rbf._tuning.request import Request
 from sklearn_rbf._tuning.ridge_fit import RidgeFitter
 from sklearn_rbf._tuning.search import Trial, search_maps
 
-# Shuffled rows do not drift, so a step may be this share of the rows before it.
-_STEP_GROWTH, _FIRST_STEP, _LONGEST_STEP = 0.25, 10, 2000
-# Only some rows of a pass get a unit, so few rows are read more than once.
-_MOST_PASSES = 3
 _OVERLAPS = USUAL_OVERLAP / 8, USUAL_OVERLAP * 8
 
 
@@ -33,38 +35,15 @@ def fit_allocating(rows: Rows, request: Request, job: Job) -> Fit:
         input_map, overlap = _choose(rows, request, job)
         scales = Scales.of(rows, input_map)
         state = _placed(rows, request, job, scales, overlap)
-        memory = FadingSums.empty(state.memory.horizons, 1 + len(state.places), rows.Y.shape[1])
-        for block in row_blocks(len(rows), _LONGEST_STEP):
-            samples = scales.samples(rows.take(block))
-            memory = memory.with_rows(state.columns(samples.Z), samples.Y, samples.weight)
-    horizons = horizons_of(request)
-    settled = replace(
-        state,
-        memory=memory.forgetting(horizons, len(rows)),
-        weights=memory.solve(state.alpha, memory.products[0, :0], np.empty(0))[0].repeat(
-            len(horizons), axis=0
-        ),
-        errors=state.errors.repeat(len(horizons)),
-    )
+        reader = Reader(scales, state).relearned(rows, horizons_of(request))
     fit = RidgeFitter(rows, job, scales.layer(state), Tail.constant()).fit()
-    stream = Stream(
-        fit.network, {"overlap": overlap}, joined(rows.take(slice(0))), 0, scales, settled
-    )
+    past = Past(Reservoir.of(rows, sample_room(request)), len(rows))
+    stream = Stream(fit.network, {"overlap": overlap}, joined(rows.take(slice(0))), 0, reader, past)
     return replace(fit, chosen=stream.chosen, state=stream)
 
 
 def _placed(rows: Rows, request: Request, job: Job, scales: Scales, overlap: float) -> Growing:
-    state = scales.start(rows.head(budget.TRIAL_ROWS), request, overlap, np.array([np.inf]))
-    sites = rows.head(budget.SCORED_ROWS)
-    if len(rows) < budget.TRIAL_ROWS:
-        rows = joined(*[rows] * min(_MOST_PASSES, -(-budget.TRIAL_ROWS // len(rows))))
-    stops = [0]
-    while stops[-1] < len(rows):
-        step = np.clip(int(_STEP_GROWTH * stops[-1]), _FIRST_STEP, _LONGEST_STEP)
-        stops.append(min(stops[-1] + int(step), len(rows)))
-    for start, stop in job.steps(list(pairwise(stops)), "Placing units"):
-        recent = rows.take(slice(max(stop - budget.TRIAL_ROWS, 0), stop))
-        state = state.step(scales.samples(recent), stop - start)
+    state, sites = scales.grown(rows, request, job, overlap), rows.head(budget.SCORED_ROWS)
     return _completed(sites, job, scales, state) if job.validation(sites).knows_noise else state
 
 

@@ -1,16 +1,22 @@
-"""Reading a stream in batches of any size, with the same result however it is cut."""
+"""Reading a stream in batches of any size, with the same result however it is cut.
+
+The tracker follows the latest rows. It also forgets places that the stream has merely left, as a
+sorted one does. So once it misses a sample of the past, a keeper, which never forgets, is grown on
+that sample and reads along. The keeper predicts unless the latest rows contradict it.
+"""
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from sklearn_rbf._compute.threads import serial_blas
-from sklearn_rbf._data import Array, Rows, joined, moments
-from sklearn_rbf._hidden.lengths import extent
-from sklearn_rbf._methods.allocation.growth import Growing, Policy, Samples
-from sklearn_rbf._network import HiddenLayer, InputMap, RBFNetwork, SingleNetwork, Tail
+from sklearn_rbf._data import Array, Rows, joined
+from sklearn_rbf._data.reservoir import Reservoir
+from sklearn_rbf._methods.allocation.reader import Reader, Scales, size_of
+from sklearn_rbf._network import InputMap, RBFNetwork
+from sklearn_rbf._tuning import budget
 from sklearn_rbf._tuning.job import Chosen, Job
 from sklearn_rbf._tuning.map_choice import candidate_maps
 from sklearn_rbf._tuning.request import Metric, Request
@@ -25,51 +31,27 @@ _RECENT = 300
 _HORIZONS = (np.inf, 1000.0, 250.0, 60.0)
 # Least squares does best with units that reach well past their neighbours.
 USUAL_OVERLAP = 2.0
+# The past is reviewed whenever the stream has grown by this factor, so the cost is logarithmic.
+_REVIEW_GROWTH = 1.25
+# The past is forgotten if errors there are this many times the recent ones, and not negligible.
+_FORGOTTEN, _LEAST_ERROR = 2.0, 1e-3
+# The share of the keeper's gain on the past that it may lose on the latest rows.
+_TOLERATED = 0.2
 
 
 def horizons_of(request: Request) -> Array:
     return np.array(_HORIZONS if request.horizon is None else [float(request.horizon)])
 
 
+def sample_room(request: Request) -> int:
+    return budget.ROWS_A_UNIT * (request.max_centers or 1)
+
+
 @dataclass(frozen=True, eq=False)
-class Scales:
-    """What brings rows to size one. It is fixed once the first rows are in."""
-
-    input_map: InputMap
-    shift: Array
-    scale: Array
-    mean_weight: float
-
-    @classmethod
-    def of(cls, rows: Rows, input_map: InputMap) -> Scales:
-        mean, deviation = moments(rows.Y, rows.weight)
-        return cls(input_map, mean, size_of(mean, deviation), float(rows.weight.mean()))
-
-    def samples(self, rows: Rows) -> Samples:
-        targets = (rows.Y - self.shift) / self.scale
-        return Samples(rows.X, self.input_map(rows.X), targets, rows.weight / self.mean_weight)
-
-    def start(self, rows: Rows, request: Request, overlap: float, horizons: Array) -> Growing:
-        """A network of one unit, on the first of the rows."""
-        size = extent(self.input_map(rows.X), request.kernel.formula.norm, rows.weight)
-        policy = Policy(
-            request.kernel, None if request.spans_data else overlap, request.max_centers or 1, size
-        )
-        return Growing.at(policy, self.samples(rows.head(1)), horizons)
-
-    def network(self, state: Growing) -> SingleNetwork:
-        weights = state.weights[state.best]
-        network = SingleNetwork(self.layer(state), weights[1:], Tail.constant(), weights[:1])
-        return network.rescaled(self.shift, self.scale)
-
-    def layer(self, state: Growing) -> HiddenLayer:
-        centers, spreads = state.centers.copy(), state.spreads.copy()
-        return HiddenLayer(self.input_map, state.policy.kernel, centers, spreads)
-
-
-def size_of(mean: Array, deviation: Array) -> Array:
-    """A column's deviation; where it has been constant so far, its level is the only clue."""
-    return np.where(deviation > 0, deviation, np.where(mean != 0, np.abs(mean), 1.0))
+class Past:
+    sample: Reservoir
+    n_reviewed: int  # the stream's length when the keeper was last considered
+    keeper: Reader | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,34 +62,73 @@ class Stream:
     chosen: Chosen
     recent: Rows
     n_waiting: int
-    scales: Scales | None = None
-    settled: Growing | None = None
+    tracker: Reader | None = None
+    past: Past | None = None
 
 
 def continue_stream(stream: Stream | None, rows: Rows, request: Request, job: Job) -> Stream:
-    n_waiting, scales, state = len(rows), None, None
+    n_waiting, tracker, past, room = len(rows), None, None, request.max_centers or 1
     if stream is not None:
-        n_waiting, scales, state = stream.n_waiting + n_waiting, stream.scales, stream.settled
+        n_waiting, tracker, past = stream.n_waiting + n_waiting, stream.tracker, stream.past
         rows = joined(stream.recent, rows)
-    is_early = state is None and len(rows) < _FIRST_ROWS
+    is_early = tracker is None and len(rows) < _FIRST_ROWS
     with serial_blas():
-        if scales is None or state is None:
+        if tracker is None or past is None:
             first = rows.head(_FIRST_ROWS)
             scales = Scales.of(first, _stream_map(first, job, request.metric))
             overlap = request.fixed_overlap or USUAL_OVERLAP
-            state = scales.start(first, request, overlap, horizons_of(request))
-        state = replace(state, policy=replace(state.policy, max_units=request.max_centers or 1))
+            tracker = Reader(scales, scales.start(first, request, overlap, horizons_of(request)))
+            past = Past(Reservoir.of(rows.take(slice(0)), 0), _FIRST_ROWS)
         start, left = len(rows) - n_waiting, n_waiting % _STEP
         for stop in job.steps(range(start + _STEP, len(rows) + 1, _STEP), "Reading"):
-            state = state.step(
-                scales.samples(rows.take(slice(max(stop - _RECENT, 0), stop))), _STEP
-            )
+            recent = rows.take(slice(max(stop - _RECENT, 0), stop))
+            tracker = tracker.step(recent, _STEP, room)
+            past = _with_step(past, tracker, recent, request, job)
         recent = joined(rows.take(slice(-_RECENT, None)))
-        shown = state.step(scales.samples(recent), left) if left else state
-    network, overlap = scales.network(shown), state.policy.overlap or 1.0
+        network = (tracker.step(recent, left, room) if left else tracker).network
+        if keeper := past.keeper:
+            kept = (_kept_up(keeper, past.sample, recent, left, room) if left else keeper).network
+            if _is_uncontradicted(kept, network, past.sample.rows, recent):
+                network = kept
+    chosen: Chosen = {"overlap": tracker.state.policy.overlap or 1.0}
     if is_early:
-        return Stream(network, {"overlap": overlap}, recent, len(rows))
-    return Stream(network, {"overlap": overlap}, recent, left, scales, state)
+        return Stream(network, chosen, recent, len(rows))
+    return Stream(network, chosen, recent, left, tracker, past)
+
+
+def _with_step(past: Past, tracker: Reader, recent: Rows, request: Request, job: Job) -> Past:
+    if request.horizon not in (None, np.inf):  # the user has said what to forget
+        return past
+    sample = past.sample.with_rows(recent.take(slice(-_STEP, None)), sample_room(request))
+    rows, keeper, n_reviewed = sample.rows, past.keeper, past.n_reviewed
+    if sample.n_seen >= _REVIEW_GROWTH * n_reviewed:
+        n_reviewed, usual = sample.n_seen, _error(tracker.network, recent, rows) + _LEAST_ERROR
+        if _error((keeper or tracker).network, rows, rows) > _FORGOTTEN * usual:
+            scales = Scales.of(rows, _stream_map(rows, job.quiet, request.metric))
+            overlap = request.fixed_overlap or USUAL_OVERLAP
+            keeper = Reader(scales, scales.grown(rows, request, job.quiet, overlap))
+    keeper = keeper and _kept_up(keeper, past.sample, recent, _STEP, request.max_centers or 1)
+    return Past(sample, n_reviewed, keeper)
+
+
+def _kept_up(keeper: Reader, sample: Reservoir, recent: Rows, n_new: int, room: int) -> Reader:
+    """A step in which the sample counts as recent, so that new units are judged on all the past."""
+    rows = joined(sample.rows, recent)
+    return keeper.relearned(rows.take(slice(-n_new))).step(rows, n_new, room)
+
+
+def _is_uncontradicted(keeper: RBFNetwork, tracker: RBFNetwork, sample: Rows, recent: Rows) -> bool:
+    """Where the target has changed, the keeper loses as much now as it gains on the past."""
+    gain = _error(tracker, sample, sample) - _error(keeper, sample, sample)
+    latest = recent.take(slice(-_STEP, None))
+    loss = _error(keeper, latest, sample) - _error(tracker, latest, sample)
+    return max(loss, 0) < _TOLERATED * gain
+
+
+def _error(network: RBFNetwork, rows: Rows, sample: Rows) -> float:
+    """The mean squared error on the rows, as a share of the sample's variance."""
+    squares = ((network.evaluate(rows.X) - rows.Y) / sample.y_moments[1]) ** 2
+    return float(np.average(squares.mean(axis=1), weights=rows.weight))
 
 
 def _stream_map(first: Rows, job: Job, metric: Metric) -> InputMap:

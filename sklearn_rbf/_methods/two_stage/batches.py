@@ -1,9 +1,16 @@
-"""A two-stage network on a stream: the first rows fix the hidden layer, and all fit the weights."""
+"""A two-stage network on a stream: the first rows give the hidden layer, and all fit the weights.
+
+A stream that is sorted, or moves on, outgrows that layer. A sample of it then gives another.
+"""
 
 from dataclasses import replace
 
-from sklearn_rbf._data import Rows, joined, prepare_rows
+import numpy as np
+
+from sklearn_rbf._data import Array, Rows, joined, prepare_rows
+from sklearn_rbf._data.reservoir import Reservoir
 from sklearn_rbf._methods.two_stage.both_stages import (
+    LayerBasis,
     Learned,
     shown_solver,
     tuned_layer,
@@ -16,6 +23,7 @@ from sklearn_rbf._output.lms import LeastMeanSquares
 from sklearn_rbf._output.ridge.equations import gather_equations
 from sklearn_rbf._output.ridge.path import RidgePath
 from sklearn_rbf._output.ridge.problem import RidgeProblem
+from sklearn_rbf._tuning import budget
 from sklearn_rbf._tuning.job import Chosen, Job
 from sklearn_rbf._tuning.request import Request
 
@@ -23,31 +31,78 @@ from sklearn_rbf._tuning.request import Request
 _STREAM_RATE = 0.1
 # The centres that a stream waits to have two rows each for, if their number is not given.
 _AWAITED_CENTERS = 50
+# A layer is outgrown once its error has risen by this factor, and a new one must gain the second,
+# since the rows that are not in the sample are lost with the old.
+_OUTGROWN, _WORTH_CHANGING = 1.5, 1.2
+# Of y's variance: smaller errors are not worth a search.
+_LEAST_ERROR = 1e-4
+# The stream grows by at least this factor between searches, so their number is logarithmic.
+_RESPITE = 1.05
 
 
 def add_batch(fit: Learned | None, batch: Rows, request: Request, job: Job) -> Learned:
     """The fit after a batch of rows in their order of arrival.
 
-    While the rows are too few for a hidden layer they are kept, and the stream starts again each
-    time that their number passes a power of two.
+    While the rows are too few for a hidden layer they are all kept, and the stream starts again
+    each time that their number passes a power of two.
     """
     request, rows = with_penalty(request), batch
     if fit is not None:
         if fit.waiting is None:
-            return _learn(fit, batch, request)
+            return _renewed(_learn(fit, batch, request), batch, request, job)
         rows = joined(fit.waiting, batch)
     needs_rows = center_rule(request) or isinstance(request.spread, str | None)
-    is_waiting = needs_rows and len(rows) < 2 * (request.n_centers or _AWAITED_CENTERS)
-    waiting = joined(rows) if is_waiting else None
-    if fit and waiting and len(rows).bit_length() == fit.n_rows.bit_length():
-        return replace(_learn(fit, batch, request), waiting=waiting)
-    layer, chosen = tuned_layer(
-        prepare_rows(rows.X, rows.Y, rows.weight, job.seed)[0], request, job
-    )
+    if not needs_rows or len(rows) >= 2 * (request.n_centers or _AWAITED_CENTERS):
+        return _started(rows, request, job)
+    is_like = fit and len(rows).bit_length() == fit.n_rows.bit_length()
+    fit = _learn(fit, batch, request) if fit and is_like else _started(rows, request, job)
+    return replace(fit, waiting=joined(rows), basis=None)
+
+
+def _renewed(fit: Learned, batch: Rows, request: Request, job: Job) -> Learned:
+    """The fit, which has learned the batch, or one on a new layer if that is clearly better."""
+    if (basis := fit.basis) is None:
+        return fit
+    rows, sample = joined(basis.sample.rows, batch), basis.sample.with_rows(batch, basis.room)
+    fit = replace(fit, basis=replace(basis, sample=sample))
+    if sample.n_seen < _RESPITE * basis.n_tuned:
+        return fit
+    errors = _mean_squares(rows, rows.Y - fit.network.evaluate(rows.X))
+    if not _exceeds(rows, errors, _OUTGROWN * basis.errors):
+        return fit
+    rival = _started(rows, request, job)
+    if rival.basis and _exceeds(rows, errors, _WORTH_CHANGING * rival.basis.errors):
+        fit, errors = rival, rival.basis.errors
+    room = _most_rows(request)
+    sample = basis.sample.with_rows(batch, room)
+    return replace(fit, basis=LayerBasis(sample, room, sample.n_seen, errors))
+
+
+def _started(rows: Rows, request: Request, job: Job) -> Learned:
+    """The fit of a stream that begins with these rows."""
+    prepared = prepare_rows(rows.X, rows.Y, rows.weight, job.seed)[0]
+    layer, chosen = tuned_layer(prepared, request, job)
     network = level_network(rows.head(1), layer, Tail.constant(request.fit_intercept))
-    return _learn(
-        Learned(network, chosen, float(rows.weight.mean()), waiting=waiting), rows, request
-    )
+    fit = _learn(Learned(network, chosen, float(rows.weight.mean())), rows, request)
+    if fit.equations is None or center_rule(request) is None:
+        return fit
+    # A stream that stays where it began needs no more rows than it began with.
+    sample = Reservoir.of(rows, room := min(len(rows), _most_rows(request)))
+    solution = RidgeProblem(fit.equations, layer, network.tail).solve(fit.chosen["alpha"])
+    errors = _mean_squares(sample.rows, np.nan_to_num(solution.left_out(sample.rows).residuals))
+    return replace(fit, basis=LayerBasis(sample, room, len(rows), errors))
+
+
+def _most_rows(request: Request) -> int:
+    return max(budget.TRIAL_ROWS, budget.ROWS_A_UNIT * (request.n_centers or 0))
+
+
+def _mean_squares(rows: Rows, residuals: Array) -> Array:
+    return rows.weight / rows.weight.sum() @ residuals**2
+
+
+def _exceeds(rows: Rows, errors: Array, bound: Array) -> bool:
+    return bool(np.mean((errors - bound) / rows.y_moments[1] ** 2) > _LEAST_ERROR)
 
 
 def _learn(fit: Learned, rows: Rows, request: Request) -> Learned:

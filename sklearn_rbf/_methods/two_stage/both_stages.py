@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass, replace
 
-from sklearn_rbf._data import Rows
+from sklearn_rbf._data import Array, Rows
+from sklearn_rbf._data.reservoir import Reservoir
 from sklearn_rbf._methods.two_stage.iterative import equivalent_penalty, fit_lms, fit_logistic
 from sklearn_rbf._methods.two_stage.layer_search import choose_layer
 from sklearn_rbf._methods.two_stage.placement import center_rule
@@ -16,15 +17,26 @@ _ITERATIVE = {"lms": fit_lms, "logistic": fit_logistic}
 
 
 @dataclass(frozen=True, eq=False)
+class LayerBasis:
+    """What a stream needs to notice that it has outgrown its hidden layer, and to make another."""
+
+    sample: Reservoir
+    room: int
+    n_tuned: int  # the stream's length when layers were last compared
+    errors: Array  # each output's mean squared error on rows left out, at that time
+
+
+@dataclass(frozen=True, eq=False)
 class Learned:
-    """What further batches need. None of it grows with the rows, once `waiting` is gone."""
+    """What further batches need. None of it grows with the rows beyond a bound."""
 
     network: SingleNetwork
     chosen: Chosen
     unit_weight: float  # a row of this weight takes an LMS step of the learning rate
     n_rows: int = 0
     equations: Equations | None = None
-    waiting: Rows | None = None  # a stream's rows, until there are enough to fix the hidden layer
+    waiting: Rows | None = None  # a stream's rows, until there are enough for a hidden layer
+    basis: LayerBasis | None = None  # after that, if the stream may change the layer
 
 
 def fit_two_stage(rows: Rows, request: Request, job: Job) -> Fit:
