@@ -97,6 +97,13 @@ def test_defaults_cope(model, table):
         assert np.abs(outputs - y)[alone].max(initial=0) <= 1e-5 * (np.ptp(y) + 1e-6)
 
 
+def test_points_that_no_solve_can_tell_apart_are_repeats(rng):
+    site, y = np.repeat(np.arange(3.0), 12), rng.normal(size=36)
+    with pytest.warns(UserWarning, match="their mean"):
+        model = RBFInterpolator().fit((site + 1e-14 * rng.normal(size=36))[:, None], y)
+    assert model.predict([[0], [1], [2]]) == pytest.approx(y.reshape(3, 12).mean(axis=1), abs=1e-5)
+
+
 @pytest.mark.parametrize("model", estimators_and_solvers(), ids=label)
 @EXAMPLES
 @given(table=tables(), data=st.data())

@@ -8,6 +8,8 @@ import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone, is_classifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
 import sklearn_rbf as rbf
 from sklearn_rbf._data.as_numbers import as_numbers
@@ -104,6 +106,26 @@ def test_gaps_are_refused_by_name(model):
         for bad, cause in [(np.ma.array(y, mask=masked.mask[:, 0]), "masked"), (missing, "NaT")]:
             with pytest.raises(ValueError, match=f"y contains {cause}"):
                 fitted.fit(U, bad)
+
+
+def test_a_folded_scaler_takes_no_dates():
+    X = DAYS.to_numpy()[:, None]
+    source = make_pipeline(StandardScaler(), clone(MODELS[0])).fit(X.astype(float), Y)
+    with pytest.raises(ValueError, match="scaler"):
+        rbf.TransferRBFRegressor(source).fit(X, Y)
+
+
+def test_dask_reads_dates_as_a_local_fit_does():
+    import dask.array as da
+    import dask.dataframe as dd
+
+    from sklearn_rbf.dask import fit
+
+    table = pd.DataFrame({"t": ZONED, "u": U[:, 0], "y": Y})
+    frame, column = dd.from_pandas(table, 2), FORMS["numpy"][:, None]
+    for X, local in ((frame[["t", "u"]], table[["t", "u"]]), (da.from_array(column), column)):
+        expected = clone(MODELS[0]).fit(local, Y).predict(local)
+        assert_allclose(fit(MODELS[0], X, Y).predict(local), expected, atol=1e-3)
 
 
 def test_a_complex_y_is_pointed_to_two_columns():

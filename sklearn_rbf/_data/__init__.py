@@ -67,10 +67,14 @@ class Rows:
         return cls(X, Y, weight, np.zeros(Y.shape), np.ones(len(X)), np.full(len(X), -1))
 
     def __getstate__(self) -> dict[str, Any]:
-        """Where no rows were merged, a pickle need not say so for each."""
-        is_plain = not self.scatter.any() and (self.readings == 1).all()
-        omitted = ("scatter", "readings") if is_plain else ()
-        return {name: value for name, value in vars(self).items() if name not in omitted}
+        """A pickle leaves out the columns that say nothing."""
+        plain = vars(self.of(self.X, self.Y, self.weight))
+        idle = [
+            name
+            for name in ("scatter", "readings", "group")
+            if (vars(self)[name] == plain[name]).all()
+        ]
+        return {name: value for name, value in vars(self).items() if name not in idle}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         self.__dict__.update(vars(self.of(state["X"], state["Y"], state["weight"])) | state)

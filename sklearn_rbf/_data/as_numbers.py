@@ -5,6 +5,7 @@ mask, for a number. Here a date is seconds since 1970 in UTC, and a time span is
 """
 
 from datetime import UTC, date, datetime, time, timedelta
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -73,7 +74,8 @@ def _column_by_column(frame: Any, name: str) -> Any:
         columns = frame.get_columns() if hasattr(frame, "get_columns") else frame.columns
     if (numbers := _item_by_item(columns, name)) is columns:
         return frame
-    return np.column_stack([check_values(column, name) for column in numbers])
+    floats = partial(check_array, ensure_2d=False, dtype=float, ensure_min_samples=0)
+    return np.column_stack([floats(column, input_name=name) for column in numbers])
 
 
 def _one_number(value: Any, name: str) -> Any:

@@ -1,6 +1,7 @@
 """The network that passes through every point."""
 
 import warnings
+from typing import Any
 
 import numpy as np
 
@@ -9,10 +10,13 @@ from sklearn_rbf._estimators.exact_regressor import ExactParameters, ExactRegres
 from sklearn_rbf._estimators.parameters import Rule
 from sklearn_rbf._methods.exact.near_repeats import merge_near_repeats
 from sklearn_rbf._methods.exact.regularization import fit_exact
-from sklearn_rbf._methods.exact.solver import EXACT
+from sklearn_rbf._methods.exact.solver import EXACT, Unsolvable
 from sklearn_rbf._methods.exact.solver_choice import choose_solver
 from sklearn_rbf._tuning.job import Fit, Job
 from sklearn_rbf._tuning.request import Request
+
+# Shares of the data's range. The roughest kernel resolves about the second, at worst the third.
+_RESOLUTIONS = (0.0, 1e-10, 1e-7)
 
 
 class RBFInterpolator(ExactRegressor, ExactParameters):
@@ -64,16 +68,26 @@ class RBFInterpolator(ExactRegressor, ExactParameters):
     def _request(self) -> Request:
         return Request.parse(**vars(self), alpha=0.0)
 
+    def _fit(self, *data: Any) -> None:
+        """Where no kernel can tell some points apart, they count as repeats."""
+        for resolution in _RESOLUTIONS:
+            self._resolution = resolution
+            try:
+                return super()._fit(*data)
+            except Unsolvable:
+                if resolution == _RESOLUTIONS[-1] or not self._request().chooses_kernel:
+                    raise
+
     def _merge(self, rows: Rows, site: Array) -> tuple[Rows, Array]:
         # This refuses what is too large before the neighbour search.
         choose_solver(rows, self._request(), may_cap=False)
-        rows, place = merge_near_repeats(rows)
+        rows, place = merge_near_repeats(rows, self._resolution)
         apart = np.sqrt(rows.scatter / rows.weight[:, None])
         if disagreeing := np.count_nonzero((apart > EXACT * rows.y_moments[1]).any(axis=1)):
             warnings.warn(
                 f"Repeated points disagree about y at {disagreeing:,} of {len(rows):,} places, so "
                 "the interpolant passes through their mean. If y is noisy, use RegularizedRBF.",
-                stacklevel=5,
+                stacklevel=6,
             )
         return rows, np.where(site < 0, -1, place[site])
 

@@ -12,7 +12,7 @@ from sklearn.base import BaseEstimator
 
 from sklearn_rbf._compute.threads import row_blocks
 from sklearn_rbf._data import Array
-from sklearn_rbf._data.as_numbers import check_features
+from sklearn_rbf._data.as_numbers import as_numbers, check_features
 from sklearn_rbf._network.layer import HiddenLayer
 from sklearn_rbf._network.limits import Limits
 
@@ -115,6 +115,12 @@ class RBFNetwork(ABC):
         """X as finite numbers of its own type, after scikit-learn's checks of its columns."""
         if self.feature_names is None and is_clean(X) and X.shape[1:] == (self.n_features,):
             return X
+        if self._has_scaler and as_numbers(X, "X") is not X:
+            raise ValueError(
+                "X holds dates or time spans, and the scaler in front of this network does not "
+                "record the unit that it counted them in. Use the model without the scaler, or "
+                "give them as numbers in that unit."
+            )
         columns = _stand_in(self.owner)()
         columns.n_features_in_ = self.n_features
         if self.feature_names is not None:
@@ -125,6 +131,10 @@ class RBFNetwork(ABC):
     def _row_width(self) -> int:
         """How many numbers a query row needs at once."""
         return self.n_features
+
+    @property
+    def _has_scaler(self) -> bool:
+        return False
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__}: {self.n_features} features, {self.n_outputs} outputs>"
@@ -146,6 +156,10 @@ class WrappingNetwork(RBFNetwork):
     @property
     def _row_width(self) -> int:
         return self.inner._row_width
+
+    @property
+    def _has_scaler(self) -> bool:
+        return self.inner._has_scaler
 
 
 def is_clean(values: Any) -> bool:

@@ -28,6 +28,10 @@ class SumNetwork(RBFNetwork):
     def _row_width(self) -> int:
         return max(member._row_width for member in self.members)
 
+    @property
+    def _has_scaler(self) -> bool:
+        return any(member._has_scaler for member in self.members)
+
     def _outputs(self, X: Array) -> Array:
         pairs = zip(self.members, self.shares)
         return reduce(np.add, (member.outputs(X) * share for member, share in pairs))

@@ -56,6 +56,8 @@ class ScaledNetwork(WrappingNetwork):
     factor: Array
     inner: RBFNetwork
 
+    _has_scaler = True
+
     def _outputs(self, X: Array) -> Array:
         return self.inner.outputs((X - self.offset) * self.factor)
 

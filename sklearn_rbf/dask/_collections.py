@@ -7,6 +7,7 @@ import dask.array as da
 import numpy as np
 
 from sklearn_rbf._data import Array
+from sklearn_rbf._data.as_numbers import as_numbers
 from sklearn_rbf.dask._pairing import Labels, paired_labels
 
 
@@ -25,7 +26,7 @@ def _as_array(values: Any, labels: Labels | None) -> Any:
 
 
 def _floats(part: Any) -> Array:
-    return part.astype(float).to_numpy()
+    return np.asarray(as_numbers(part, "A partition").astype(float))
 
 
 def as_table(X: Any) -> Any:

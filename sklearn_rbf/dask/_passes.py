@@ -20,6 +20,7 @@ from sklearn_rbf._data import (
     prepare_rows,
     row_ranks,
 )
+from sklearn_rbf._data.as_numbers import as_numbers
 from sklearn_rbf._estimators.base import check_magnitude, check_weights
 from sklearn_rbf._network import HiddenLayer, Tail
 from sklearn_rbf._output.ridge.equations import Equations, gather_equations
@@ -115,8 +116,8 @@ def _thinned(mask: Array, limit: int, seed: int) -> Array:
 
 def _checked_rows(X: Any, y: Any, weight: Any) -> Rows:
     floats: dict[str, Any] = {"dtype": np.float64, "ensure_min_samples": 0}
-    X = check_array(X, input_name="X", **floats)
-    y = check_array(y, input_name="y", ensure_2d=False, **floats)
+    X = check_array(as_numbers(X, "X"), input_name="X", **floats)
+    y = check_array(as_numbers(y, "y"), input_name="y", ensure_2d=False, **floats)
     if len(X):
         check_magnitude(X=X, y=y)
     weight = check_weights(weight, len(X)) if np.any(weight) else np.zeros(len(X))

@@ -5,6 +5,7 @@ from typing import Any, Self
 import numpy as np
 
 from sklearn_rbf._data import Array
+from sklearn_rbf._data.as_numbers import as_numbers
 from sklearn_rbf._estimators.source import network_of
 from sklearn_rbf._network import PipelineNetwork, RBFNetwork
 
@@ -81,7 +82,7 @@ def check_output(network: RBFNetwork, output: int) -> None:
 
 
 def target_column(y: Any, n_rows: int, output: int) -> Array:
-    values = np.asarray(y, dtype=float)
+    values = np.asarray(as_numbers(y, "y"), dtype=float)
     if len(values) != n_rows:
         raise ValueError(f"X has {n_rows} rows and y has {len(values)}. Give one target a row.")
     return values.reshape(n_rows, -1)[:, output]

@@ -37,7 +37,7 @@ def fit_allocating(rows: Rows, request: Request, job: Job) -> Fit:
         state = _placed(rows, request, job, scales, overlap)
         reader = Reader(scales, state).relearned(rows, horizons_of(request))
     fit = RidgeFitter(rows, job, scales.layer(state), Tail.constant()).fit()
-    past = Past(Reservoir.of(rows, sample_room(request)), len(rows))
+    past = Past(Reservoir.of(Rows.of(rows.X, rows.Y, rows.weight), sample_room(request)), len(rows))
     stream = Stream(fit.network, {"overlap": overlap}, joined(rows.take(slice(0))), 0, reader, past)
     return replace(fit, chosen=stream.chosen, state=stream)
 

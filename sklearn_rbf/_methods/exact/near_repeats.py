@@ -18,17 +18,32 @@ _CLOSE_ON_A_LINE = 1e-5
 _NEIGHBOURS = 8
 
 
-def merge_near_repeats(rows: Rows) -> tuple[Rows, Array]:
-    """The rows with near-repeats merged, and the new place of each old row."""
+def merge_near_repeats(rows: Rows, resolution: float = 0.0) -> tuple[Rows, Array]:
+    """The rows with near-repeats merged, and the new place of each old row.
+
+    Rows within about `resolution` of each feature's range are merged, whatever their spacing.
+    """
     n = len(rows)
+    if resolution:
+        sizes = np.ptp(rows.X, axis=0) * resolution
+        places = ((rows.X - rows.X.min(axis=0)) / np.where(sizes > 0, sizes, 1.0)).round()
+        cells, cell = np.unique(places, axis=0, return_inverse=True)
+        site = _components(
+            len(cells), *KDTree(cells).query_pairs(1, np.inf, output_type="ndarray").T
+        )
+        return merge_rows(rows, site := site[cell.ravel()]), site
     own, other = _repeat_pairs(robust_map(rows)(rows.X), rows.Y)
     if len(own):
-        links = coo_array((np.ones(len(own)), (own, other)), shape=(n, n))
-        n_sites, site = connected_components(links, directed=False)
+        site = _components(n, own, other)
         # A few small groups far apart are clusters: nothing else gives a spacing to judge by.
-        if n_sites > np.bincount(site).max():
+        if site.max() + 1 > np.bincount(site).max():
             return merge_rows(rows, site), site
     return rows, np.arange(n)
+
+
+def _components(n: int, own: Array, other: Array) -> Array:
+    links = coo_array((np.ones(len(own)), (own, other)), shape=(n, n))
+    return connected_components(links, directed=False)[1]
 
 
 def _repeat_pairs(Z: Array, Y: Array) -> tuple[Array, Array]:

@@ -64,7 +64,7 @@ def solve_exact(
         return Fit(
             solver.network, chosen, solver.held_out, ErrorBars(copy(solver)), misfit=attempt.misfit
         )
-    raise ValueError(_too_flat(request, reason))
+    raise Unsolvable(_too_flat(request, reason))
 
 
 def _may_change_spread(request: Request, setting: Setting) -> bool:
