@@ -58,7 +58,8 @@ class ResourceAllocatingRBF(StreamingRegressor):
     Notes
     -----
     `partial_fit` gives the same model however the stream is cut into batches. Of the parameters,
-    only `max_centers` may change on the way.
+    only `max_centers` may change on the way. Unless `horizon` is a number, places that the stream
+    has left are remembered, so it may be sorted.
 
     Examples
     --------

@@ -95,9 +95,10 @@ class KMeansRBFRegressor(StreamingRegressor, _TwoStage):
 
     Notes
     -----
-    In `partial_fit`, the hidden layer is fixed by the first batches once they hold two rows a
-    centre (100 rows if `n_centers` is "auto"). With given centres, spreads and alpha, the result is
-    that of one `fit` on all the batches. ``solver="lms"`` takes a step for each row, in order.
+    In `partial_fit`, the hidden layer comes from the first batches once they hold two rows a centre
+    (100 rows if `n_centers` is "auto"), and again from a sample of the stream if that outgrows it.
+    With given centres, spreads and alpha, the result is that of one `fit` on all the batches.
+    ``solver="lms"`` takes a step for each row, in order.
 
     Examples
     --------

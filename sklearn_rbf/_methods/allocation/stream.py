@@ -35,8 +35,9 @@ USUAL_OVERLAP = 2.0
 _REVIEW_GROWTH = 1.25
 # The past is forgotten if errors there are this many times the recent ones, and not negligible.
 _FORGOTTEN, _LEAST_ERROR = 2.0, 1e-3
-# The share of the keeper's gain on the past that it may lose on the latest rows.
-_TOLERATED = 0.2
+# The share of its gain on the past that the keeper may lose on the latest rows: enough for the
+# noise in a stream sorted by y, and too little for a keeper that has run out of units.
+_TOLERATED = 0.07
 
 
 def horizons_of(request: Request) -> Array:
@@ -120,7 +121,7 @@ def _kept_up(keeper: Reader, sample: Reservoir, recent: Rows, n_new: int, room: 
 def _is_uncontradicted(keeper: RBFNetwork, tracker: RBFNetwork, sample: Rows, recent: Rows) -> bool:
     """Where the target has changed, the keeper loses as much now as it gains on the past."""
     gain = _error(tracker, sample, sample) - _error(keeper, sample, sample)
-    latest = recent.take(slice(-_STEP, None))
+    latest = recent.take(slice(-2 * _STEP, None))
     loss = _error(keeper, latest, sample) - _error(tracker, latest, sample)
     return max(loss, 0) < _TOLERATED * gain
 

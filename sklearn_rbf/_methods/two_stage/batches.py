@@ -34,8 +34,8 @@ _AWAITED_CENTERS = 50
 # A layer is outgrown once its error has risen by this factor, and a new one must gain the second,
 # since the rows that are not in the sample are lost with the old.
 _OUTGROWN, _WORTH_CHANGING = 1.5, 1.2
-# Of y's variance: smaller errors are not worth a search.
-_LEAST_ERROR = 1e-4
+# Of y's variance: a smaller difference never counts, and a larger one does however loud the noise.
+_NEGLIGIBLE, _NOTABLE = 1e-4, 0.02
 # The stream grows by at least this factor between searches, so their number is logarithmic.
 _RESPITE = 1.05
 
@@ -68,10 +68,10 @@ def _renewed(fit: Learned, batch: Rows, request: Request, job: Job) -> Learned:
     if sample.n_seen < _RESPITE * basis.n_tuned:
         return fit
     errors = _mean_squares(rows, rows.Y - fit.network.evaluate(rows.X))
-    if not _exceeds(rows, errors, _OUTGROWN * basis.errors):
+    if not _exceeds(rows, errors, basis.errors, _OUTGROWN):
         return fit
     rival = _started(rows, request, job)
-    if rival.basis and _exceeds(rows, errors, _WORTH_CHANGING * rival.basis.errors):
+    if rival.basis and _exceeds(rows, errors, rival.basis.errors, _WORTH_CHANGING):
         fit, errors = rival, rival.basis.errors
     room = _most_rows(request)
     sample = basis.sample.with_rows(batch, room)
@@ -101,8 +101,9 @@ def _mean_squares(rows: Rows, residuals: Array) -> Array:
     return rows.weight / rows.weight.sum() @ residuals**2
 
 
-def _exceeds(rows: Rows, errors: Array, bound: Array) -> bool:
-    return bool(np.mean((errors - bound) / rows.y_moments[1] ** 2) > _LEAST_ERROR)
+def _exceeds(rows: Rows, errors: Array, others: Array, factor: float) -> bool:
+    own, other = (np.mean(each / rows.y_moments[1] ** 2) for each in (errors, others))
+    return bool(own - other > min((factor - 1) * other + _NEGLIGIBLE, _NOTABLE))
 
 
 def _learn(fit: Learned, rows: Rows, request: Request) -> Learned:
