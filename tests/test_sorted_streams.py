@@ -27,6 +27,14 @@ def test_a_sorted_stream_is_learned(kind, order, size):
     assert streamed(kind(), ORDERS[order], size).score(X, TRUTH) > 0.98
 
 
+@pytest.mark.parametrize("kind", [KMeansRBFRegressor, ResourceAllocatingRBF])
+def test_loud_noise_does_not_hide_what_was_forgotten(kind):
+    model = kind()
+    for part in np.split(np.argsort(X[:, 0]), 10):
+        model.partial_fit(X[part], (TRUTH + 10 * (Y - TRUTH))[part])
+    assert model.score(X, TRUTH) > 0.8
+
+
 def test_the_cuts_of_a_sorted_stream_do_not_matter():
     whole, cut = (streamed(ResourceAllocatingRBF(max_centers=30), X[:, 0], n) for n in (1500, 73))
     assert whole.score(X, TRUTH) > 0.9

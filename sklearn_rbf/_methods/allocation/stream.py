@@ -33,8 +33,11 @@ _HORIZONS = (np.inf, 1000.0, 250.0, 60.0)
 USUAL_OVERLAP = 2.0
 # The past is reviewed whenever the stream has grown by this factor, so the cost is logarithmic.
 _REVIEW_GROWTH = 1.25
-# The past is forgotten if errors there are this many times the recent ones, and not negligible.
-_FORGOTTEN, _LEAST_ERROR = 2.0, 1e-3
+# The past is forgotten if errors there exceed recent ones by as much again, within these shares of
+# y's variance.
+_FORGOTTEN = 1e-3, 0.05
+# The tracker fits some of the noise in the latest rows, so its true error is about this much more.
+_OPTIMISM = 1.3
 # The share of its gain on the past that the keeper may lose on the latest rows: enough for the
 # noise in a stream sorted by y, and too little for a keeper that has run out of units.
 _TOLERATED = 0.07
@@ -103,8 +106,8 @@ def _with_step(past: Past, tracker: Reader, recent: Rows, request: Request, job:
     sample = past.sample.with_rows(recent.take(slice(-_STEP, None)), sample_room(request))
     rows, keeper, n_reviewed = sample.rows, past.keeper, past.n_reviewed
     if sample.n_seen >= _REVIEW_GROWTH * n_reviewed:
-        n_reviewed, usual = sample.n_seen, _error(tracker.network, recent, rows) + _LEAST_ERROR
-        if _error((keeper or tracker).network, rows, rows) > _FORGOTTEN * usual:
+        n_reviewed, usual = sample.n_seen, _error(tracker.network, recent, rows)
+        if _error((keeper or tracker).network, rows, rows) > usual + np.clip(usual, *_FORGOTTEN):
             scales = Scales.of(rows, _stream_map(rows, job.quiet, request.metric))
             overlap = request.fixed_overlap or USUAL_OVERLAP
             keeper = Reader(scales, scales.grown(rows, request, job.quiet, overlap))
@@ -122,7 +125,7 @@ def _is_uncontradicted(keeper: RBFNetwork, tracker: RBFNetwork, sample: Rows, re
     """Where the target has changed, the keeper loses as much now as it gains on the past."""
     gain = _error(tracker, sample, sample) - _error(keeper, sample, sample)
     latest = recent.take(slice(-2 * _STEP, None))
-    loss = _error(keeper, latest, sample) - _error(tracker, latest, sample)
+    loss = _error(keeper, latest, sample) - _OPTIMISM * _error(tracker, latest, sample)
     return max(loss, 0) < _TOLERATED * gain
 
 
