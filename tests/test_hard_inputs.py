@@ -144,7 +144,8 @@ def test_far_queries_are_finite(model):
 @pytest.mark.parametrize("kernel", PROFILES)
 @pytest.mark.parametrize("n_queries", [1, 20_000], ids=["numpy", "compiled"])
 def test_a_query_whose_square_overflows(kernel, n_queries):
-    model = KMeansRBFRegressor(kernel=kernel, centers=U, alpha=0.1).fit(U, Y)
+    spread = 0.5 if PROFILES[kernel].has_width else "auto"  # a self-tuned model would level off
+    model = KMeansRBFRegressor(kernel=kernel, centers=U, spread=spread, alpha=0.1).fit(U, Y)
     far = np.tile([1e160, 0.5], (n_queries, 1))
     if PROFILES[kernel].decays:
         assert_allclose(model.predict(far), model.intercept_)
