@@ -67,6 +67,19 @@ class Rows:
         """Rows as they came, neither merged nor shuffled."""
         return cls(X, Y, weight, np.zeros(Y.shape), np.ones(len(X)), np.full(len(X), -1))
 
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickle leaves out the columns that say nothing."""
+        plain = vars(self.of(self.X, self.Y, self.weight))
+        idle = [
+            name
+            for name in ("scatter", "readings", "group")
+            if (vars(self)[name] == plain[name]).all()
+        ]
+        return {name: value for name, value in vars(self).items() if name not in idle}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.__dict__.update(vars(self.of(state["X"], state["Y"], state["weight"])) | state)
+
     @property
     def columns(self) -> tuple[Array, ...]:
         return self.X, self.Y, self.weight, self.scatter, self.readings, self.group
@@ -222,7 +235,13 @@ def merge_rows(rows: Rows, site: Array) -> Rows:
     offset = rows.Y[kept] - base[site]
     total = site_sums(weight)
     shift = site_sums(weight * offset) / total
-    scatter = site_sums(weight * (offset - shift[site]) ** 2 + rows.scatter[kept])
+    with np.errstate(over="ignore"):
+        scatter = site_sums(weight * (offset - shift[site]) ** 2 + rows.scatter[kept])
+    if np.isinf(scatter).any():
+        raise ValueError(
+            "The weighted squared differences in y among repeated rows do not fit a float. "
+            "Rescale y or sample_weight."
+        )
     # Rows that all agree are copies of one.
     readings = np.where(
         scatter.any(axis=1), np.bincount(site, rows.readings[kept]), rows.readings[first]

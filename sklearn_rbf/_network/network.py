@@ -4,15 +4,15 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
 from sklearn.base import BaseEstimator
-from sklearn.utils.validation import validate_data
 
 from sklearn_rbf._compute.threads import row_blocks
 from sklearn_rbf._data import Array
+from sklearn_rbf._data.as_numbers import as_numbers, check_features
 from sklearn_rbf._network.layer import HiddenLayer
 from sklearn_rbf._network.limits import Limits
 
@@ -84,14 +84,28 @@ class RBFNetwork(ABC):
 
     def predict(self, X: Any) -> Array:
         """The value at each row of X, as (n_samples,) or (n_samples, n_outputs)."""
-        values = self.evaluate(self.check_rows(X))
+        values = self.answer(self.evaluate, X)
         return values[:, 0] if self.flat_output else values
 
     def gradient(self, X: Any) -> Array:
         """The gradient in X's units, as (n_samples, [n_outputs,] n_features)."""
         width = self._row_width * self.n_outputs
-        values = _in_blocks(self.jacobians, self.check_rows(X), width)
+        values = self.answer(partial(_in_blocks, self.jacobians, width=width), X)
         return values[:, 0] if self.flat_output else values
+
+    def answer(self, function: Callable[[Array], Array], X: Any) -> Array:
+        """The function at the user's rows, once they are checked; never NaN or infinite."""
+        X = self.check_rows(X)
+        with np.errstate(over="ignore", invalid="ignore"):
+            values = function(X)
+            if math.isfinite(values.sum()) or np.isfinite(values).all():
+                return values
+        row = np.isfinite(values).reshape(len(X), -1).all(axis=1).argmin()
+        raise ValueError(
+            f"Row {row} of X, whose largest value is {np.abs(X[row]).max():.3g}, is so far from "
+            "the training data that the network overflows. Use rows nearer to the data, or a "
+            "kernel that fades with distance."
+        )
 
     def evaluate(self, X: Array) -> Array:
         """`outputs` for any number of checked rows, in bounded memory."""
@@ -101,16 +115,26 @@ class RBFNetwork(ABC):
         """X as finite numbers of its own type, after scikit-learn's checks of its columns."""
         if self.feature_names is None and is_clean(X) and X.shape[1:] == (self.n_features,):
             return X
+        if self._has_scaler and as_numbers(X, "X") is not X:
+            raise ValueError(
+                "X holds dates or time spans, and the scaler in front of this network does not "
+                "record the unit that it counted them in. Use the model without the scaler, or "
+                "give them as numbers in that unit."
+            )
         columns = _stand_in(self.owner)()
         columns.n_features_in_ = self.n_features
         if self.feature_names is not None:
             columns.feature_names_in_ = np.array(self.feature_names, dtype=object)
-        return validate_data(columns, X, reset=False, dtype=_KEPT_TYPES)
+        return check_features(columns, X, reset=False, dtype=_KEPT_TYPES)
 
     @property
     def _row_width(self) -> int:
         """How many numbers a query row needs at once."""
         return self.n_features
+
+    @property
+    def _has_scaler(self) -> bool:
+        return False
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__}: {self.n_features} features, {self.n_outputs} outputs>"
@@ -132,6 +156,10 @@ class WrappingNetwork(RBFNetwork):
     @property
     def _row_width(self) -> int:
         return self.inner._row_width
+
+    @property
+    def _has_scaler(self) -> bool:
+        return self.inner._has_scaler
 
 
 def is_clean(values: Any) -> bool:
