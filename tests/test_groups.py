@@ -161,4 +161,6 @@ def test_groups_are_routed_to_the_estimator_and_the_splitter():
             search.fit(X, y, groups=batch).best_estimator_[-1].loo_residuals(), expected
         )
         scores = cross_validate(pipeline, X, y, cv=GroupKFold(3), params={"groups": batch})
-    assert (scores["test_score"] > 0).all()
+    train, test = next(GroupKFold(3).split(X, y, batch))
+    by_hand = clone(pipeline).fit(X[train], y[train], regularizedrbf__groups=batch[train])
+    assert scores["test_score"][0] == pytest.approx(by_hand.score(X[test], y[test]))

@@ -333,3 +333,9 @@ def test_replacing_a_file_keeps_its_permissions(saved):
     mode = saved.stat().st_mode
     save_network(load_network(saved), str(saved))
     assert saved.stat().st_mode == mode
+
+
+def test_version_1_refuses_dates_since_it_did_not_record_their_unit():
+    network = load_network(FIXTURES / "version_1" / "polynomial_tail.npz")
+    with pytest.raises(ValueError, match="as numbers in that unit"):
+        network.predict(np.zeros((1, network.n_features), "datetime64[us]"))

@@ -113,11 +113,8 @@ class Rows:
             min(2 + (len(self) >= 30), len(self)),
         )
         most = 2 * np.partition(size, -rank, axis=0)[-rank]
-        return np.where(
-            (size > most) & (most > 0) & (self.readings[:, None] <= 1),
-            most / np.maximum(size, 1e-300),
-            1.0,
-        )
+        is_wild = (size > most) & (most > 0) & (self.readings[:, None] <= 1)
+        return np.divide(most, size, out=np.ones(size.shape), where=is_wild)
 
     @property
     def copies(self) -> Array:

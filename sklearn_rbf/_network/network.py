@@ -45,6 +45,7 @@ class RBFNetwork(ABC):
     feature_names: tuple[str, ...] | None = None
     flat_output: bool = False
     owner: str = "RBFNetwork"
+    knows_times: bool = True  # False for files from before times were counted in seconds
     input_limits: Limits | None = None
     output_limits: Limits | None = None
 
@@ -115,11 +116,11 @@ class RBFNetwork(ABC):
         """X as finite numbers of its own type, after scikit-learn's checks of its columns."""
         if self.feature_names is None and is_clean(X) and X.shape[1:] == (self.n_features,):
             return X
-        if self._has_scaler and as_numbers(X, "X") is not X:
+        if (self._has_scaler or not self.knows_times) and as_numbers(X, "X") is not X:
             raise ValueError(
-                "X holds dates or time spans, and the scaler in front of this network does not "
-                "record the unit that it counted them in. Use the model without the scaler, or "
-                "give them as numbers in that unit."
+                "X holds dates or time spans, but this network stands behind a scaler or comes "
+                "from a version 1 file, and neither records the unit that it counted them in. "
+                "Give them as numbers in that unit, or fit again without the scaler."
             )
         columns = _stand_in(self.owner)()
         columns.n_features_in_ = self.n_features

@@ -18,6 +18,8 @@ from sklearn_rbf._storage.signatures import Part, matches
 
 FORMAT = "sklearn_rbf network"
 VERSION = 2
+# The fields that version 1 lacks, and what it meant by that.
+_ADDED_IN_2 = {"input_limits": None, "output_limits": None, "knows_times": False}
 
 _KINDS = {record.cls: kind for kind, record in RECORDS.items()}
 
@@ -87,7 +89,7 @@ def load_network(path: str | os.PathLike[str]) -> RBFNetwork:
                 f"({VERSION}). Upgrade sklearn_rbf."
             )
         with _blaming(path):
-            added = dict.fromkeys(["input_limits", "output_limits"] if version < 2 else [])
+            added = _ADDED_IN_2 if version < 2 else {}
             tree = json.loads(str(archive.pop("network")), object_hook=added.__or__)
             part = _decode(tree, "network", archive.pop)
             if not isinstance(part.value, RBFNetwork):

@@ -38,7 +38,12 @@ class Record(NamedTuple):
 
 
 def _network(cls: type, holds: Callable[[Any], Any] = lambda n: True, **fields: str) -> Record:
-    labels = {"feature_names": "none | names features", "flat_output": "flag", "made_by": "text"}
+    labels = {
+        "feature_names": "none | names features",
+        "flat_output": "flag",
+        "made_by": "text",
+        "knows_times": "flag",
+    }
     limits = {"input_limits": "none | limits features", "output_limits": "none | limits outputs"}
     return Record(
         cls,

@@ -103,11 +103,7 @@ class Request:
         """If not, the user has said how wide units are, and the model is its textbook formula."""
         if self.selection == "newrb":
             return False
-        return (
-            self.alpha is None or self.metric is None
-            if self.spans_data
-            else self.fixed_overlap is None
-        )
+        return self.alpha is None if self.spans_data else self.fixed_overlap is None
 
     @property
     def may_mix(self) -> bool:

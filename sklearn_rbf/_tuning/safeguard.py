@@ -6,7 +6,7 @@ and then run away just outside it.
 
 from copy import copy
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -20,6 +20,10 @@ from sklearn_rbf._tuning.metric.fixed_maps import standardized_map
 from sklearn_rbf._tuning.request import Request, Safeguard
 from sklearn_rbf._tuning.search import Trial, best_trial, gains_beyond_chance
 
+Network = TypeVar("Network", bound=RBFNetwork)
+
+# So few rows, as in XOR, cannot show that a network is better than a line, nor that it is worse.
+_TOO_FEW = 4
 _SHARES = np.linspace(0, 1, 11)
 # An output that misses by half its deviation may go a tenth beyond its range; a better one, more.
 _OUTPUT_LEEWAY = 0.05
@@ -46,7 +50,7 @@ def safeguarded(fit: Fit, rows: Rows, request: Request, job: Job) -> Fit:
     safeguard = None if request.is_self_tuned else request.safeguard
     if safeguard is None and not request.is_self_tuned:
         return fit
-    may_mix = request.may_mix and fit.misfit is None and fit.head is None
+    may_mix = request.may_mix and fit.misfit is None and fit.head is None and len(rows) > _TOO_FEW
     if safeguard.linear_share if safeguard else may_mix:
         fit = _with_linear_part(fit, rows, job, safeguard.linear_share if safeguard else None)
     is_regression = isinstance(job.loss, SquaredLoss)
@@ -55,12 +59,20 @@ def safeguarded(fit: Fit, rows: Rows, request: Request, job: Job) -> Fit:
         misfit = fit.held_out().misfit() if misfit is None else misfit
         safeguard = Safeguard(misfit, fit.chosen.get("linear_share", 0.0))
     network = within_limits(fit.network, rows, safeguard.misfit, is_regression, request.alpha == 0)
+    if "members" in fit.chosen and isinstance(fit.network, SumNetwork):  # a blend stays a plain sum
+        limits: dict[str, Any] = {
+            "input_limits": network.input_limits,
+            "output_limits": network.output_limits,
+        }
+        network = replace(
+            fit.network, members=tuple(replace(m, **limits) for m in fit.network.members)
+        )
     return replace(fit, network=network, chosen=fit.chosen | {"safeguard": safeguard})
 
 
 def within_limits(
-    network: RBFNetwork, rows: Rows, misfit: Array, has_range: bool, is_exact: bool = False
-) -> RBFNetwork:
+    network: Network, rows: Rows, misfit: Array, has_range: bool, is_exact: bool
+) -> Network:
     """The same network on the data and near them; further off, it levels off."""
     misfit = np.resize(misfit, rows.Y.shape[1]).clip(_LEAST_MISFIT, 1)
     network = replace(network, input_limits=_input_limits(network, rows, misfit))

@@ -83,6 +83,10 @@ class CappedSolver(ExactSolver):
         self._solution = fitter.solve(self.setting.alpha)
         return self._solution.network
 
+    @property
+    def keeps_rows(self) -> bool:
+        return not self.rows.population and 8 * self.rows.X.size < len(self.network.layer) ** 2
+
     def left_out(self, n_rows: int) -> LeftOut:
         return self._solution.left_out(self.rows.head(n_rows))
 

@@ -34,7 +34,7 @@ class ExactSolver(WithoutCaches, ABC):
     """Solves when it is made. A copy drops the factors, and makes them again if it needs them."""
 
     name: ClassVar[str]
-    has_unit_a_row: ClassVar[bool] = True
+
     rows: Rows
     job: Job
     setting: Setting
@@ -66,6 +66,11 @@ class ExactSolver(WithoutCaches, ABC):
     def variances(self, X: Array) -> Array:
         """The kriging variance of the noise-free function at each row, up to one common factor."""
 
+    @property
+    def keeps_rows(self) -> bool:
+        """Whether a pickle keeps the rows, because any other way to error bars is far larger."""
+        return True
+
     def held_out(self) -> HeldOut:
         left = self.left_out(len(self.job.validation(self.rows).scored(budget.SCORED_ROWS)))
         return self.job.validation(self.rows.head(len(left.residuals))).held_out(left)
@@ -94,7 +99,7 @@ def require_exact(rows: Rows, misses: Array, *, smoothed: bool = False) -> None:
 class ErrorBars(WithoutCaches):
     """Its solver factors the system again on first use, and keeps that until it is pickled.
 
-    Where the network does not hold the rows, a pickle has the answers in place of the solver.
+    Unless the solver `keeps_rows`, a pickle has the answers in place of the solver.
     """
 
     solver: ExactSolver
@@ -102,7 +107,7 @@ class ErrorBars(WithoutCaches):
     sites: tuple[Array, Array, Array] | None = None
 
     def __getstate__(self) -> dict[str, Any]:
-        if "solver" in vars(self) and self.solver.has_unit_a_row:
+        if "solver" in vars(self) and self.solver.keeps_rows:
             return super().__getstate__()
         return {"given_residuals": self.given_residuals, "deviations": self.deviations}
 

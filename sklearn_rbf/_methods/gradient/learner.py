@@ -139,7 +139,13 @@ def fresh_parts(
     total = np.exp(logs).sum(axis=1, keepdims=True)
     # In few dimensions there are units enough to start narrower, and so to find fine detail.
     mapped = centers[0].T * np.exp(sizes)
-    crowding = max(1.0, 0.25 * extent(mapped, norm) / (spacing(mapped, norm, rank=2) or np.inf))
+    crowding = max(
+        1.0,
+        0.25
+        * kernel.formula.decays
+        * extent(mapped, norm)
+        / (spacing(mapped, norm, rank=2) or np.inf),
+    )
     logs += np.log((crowding * _fading_distance(kernel, len(sizes))) ** norm / total)
     n_members, _, width = centers.shape
     silent = np.zeros((n_members, n_outputs, width)), np.zeros((n_members, 1, n_outputs))

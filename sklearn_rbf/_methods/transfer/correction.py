@@ -9,6 +9,7 @@ import numpy as np
 from sklearn_rbf._compute.memory import require_memory
 from sklearn_rbf._data import Array, Rows
 from sklearn_rbf._methods.transfer.families import Features
+from sklearn_rbf._methods.transfer.guards import NORMAL_MEDIAN
 from sklearn_rbf._methods.transfer.planner import Plan, Planner
 from sklearn_rbf._network import BoundedNetwork, RBFNetwork, SingleNetwork, SumNetwork, Tail
 from sklearn_rbf._output.holdout import LeftOut
@@ -16,6 +17,7 @@ from sklearn_rbf._output.robust.epsilon_insensitive import Programme, solve, sol
 from sklearn_rbf._output.robust.interior_point import solve_by_interior_point
 from sklearn_rbf._tuning.job import Chosen, Fit, Job
 from sklearn_rbf._tuning.request import Request
+from sklearn_rbf._tuning.safeguard import within_limits
 from sklearn_rbf._tuning.validation import HeldOut
 
 PROGRAMME_SOLVERS = {"cvxpy": solve_with_cvxpy, "interior_point": solve_by_interior_point}
@@ -52,13 +54,18 @@ def fit_transfer(rows: Rows, request: Request, job: Job, source: RBFNetwork | No
     ]
     if planner.request.fit_intercept:
         layers[0] = replace(layers[0], tail=Tail.constant(), tail_weights=biases[None])
-    network, sample = _assembled(source, plans, layers), planner.sample
+    sample = planner.sample
 
     def held_out() -> HeldOut:
         unknown = np.full(len(sample), np.nan)
         outputs = np.column_stack([unknown if p.predicted is None else p.predicted for p in plans])
         return job.validation(sample).held_out(LeftOut(sample.Y - outputs, np.zeros(len(sample))))
 
+    if request.C is None and request.overlap is None:
+        held = held_out()
+        errors = np.median(np.abs(held.filled() - held.rows.Y), axis=0) / NORMAL_MEDIAN
+        layers = [_limited(layer, rows, errors) for layer in layers]
+    network = _assembled(source, plans, layers)
     outliers = np.column_stack([np.isin(np.arange(n_rows), plan.rejected) for plan in plans])
     return Fit(network, _shown(plans) | {"solver": solver}, held_out, outliers)
 
@@ -96,6 +103,12 @@ def _solved(
         )
     parts = zip(choice.bases.items(), np.split(solution[0], ends[:-1]))
     return {basis: basis.unit_weights(strength * p) for (basis, strength), p in parts}, solution[1]
+
+
+def _limited(layer: SingleNetwork, rows: Rows, errors: Array) -> SingleNetwork:
+    """A correction that levels off beyond the target's rows, and beyond its values at them."""
+    own = replace(rows, Y=layer.evaluate(rows.X))
+    return within_limits(layer, own, errors / own.y_moments[1], has_range=True, is_exact=True)
 
 
 def _assembled(

@@ -18,7 +18,7 @@ _NOTICEABLE = 0.5
 # Wrong rows spoil the first fit and so hide each other. Suspects come back if cleared without them.
 _SUSPICIOUS = 2.5
 # The median absolute value of a standard normal variable.
-_NORMAL_MEDIAN = 0.6745
+NORMAL_MEDIAN = 0.6745
 # With fewer rows, or more of them wrong, nobody can tell which are right.
 _LEAST_ROWS, _MOST_WRONG = 8, 0.25
 # Two of a row's few nearest neighbours vouch for it if they stand out at least this share as far.
@@ -73,7 +73,7 @@ def plausible_rows(
     error = np.abs(error - np.median(error))
     excess = error / np.sqrt(variance)
     wrong = (
-        excess > (_SUSPICIOUS if first_look else _DEVIATIONS) * np.median(excess) / _NORMAL_MEDIAN
+        excess > (_SUSPICIOUS if first_look else _DEVIATIONS) * np.median(excess) / NORMAL_MEDIAN
     )
     wrong &= excess > np.quantile(excess, 1 - _MOST_WRONG)
     height = left - np.median(left)

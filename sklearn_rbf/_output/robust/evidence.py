@@ -98,7 +98,8 @@ class Spectrum:
             return np.sqrt(self._shrink)[:, :, None] * rotated
         held = np.array([self._groups_left_out(shrink, rotated)[0] for shrink in self._shrink[::2]])
         scale = np.sqrt(self.freedom / len(Y)) * self._root[:, None]
-        return np.nan_to_num(held, nan=1e6).repeat(2, axis=0)[: len(RATIOS)] * scale
+        held = np.where(np.isnan(held), Y - self._share @ Y, held)  # no prediction is the mean
+        return held.repeat(2, axis=0)[: len(RATIOS)] * scale
 
     def _groups_left_out(self, shrink: Array, rotated: Array) -> LeftOut:
         residuals = self._vectors @ (shrink[:, None] * rotated) / self._root[:, None]
