@@ -22,8 +22,6 @@ from sklearn_rbf._tuning.search import Trial, best_trial, gains_beyond_chance
 
 Network = TypeVar("Network", bound=RBFNetwork)
 
-# So few rows, as in XOR, cannot show that a network is better than a line, nor that it is worse.
-_TOO_FEW = 4
 _SHARES = np.linspace(0, 1, 11)
 # An output that misses by half its deviation may go a tenth beyond its range; a better one, more.
 _OUTPUT_LEEWAY = 0.05
@@ -50,7 +48,7 @@ def safeguarded(fit: Fit, rows: Rows, request: Request, job: Job) -> Fit:
     safeguard = None if request.is_self_tuned else request.safeguard
     if safeguard is None and not request.is_self_tuned:
         return fit
-    may_mix = request.may_mix and fit.misfit is None and fit.head is None and len(rows) > _TOO_FEW
+    may_mix = request.may_mix and fit.misfit is None and fit.head is None
     if safeguard.linear_share if safeguard else may_mix:
         fit = _with_linear_part(fit, rows, job, safeguard.linear_share if safeguard else None)
     is_regression = isinstance(job.loss, SquaredLoss)

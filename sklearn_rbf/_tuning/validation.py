@@ -23,6 +23,8 @@ from sklearn_rbf._tuning.losses import Loss
 _WHOLE_SITE = 1.5
 # Columns of no more values than this are levels, which queries will have too.
 _MOST_LEVELS = 32
+# So few sites, as in XOR, cannot show that they are noise, even without copies.
+_TOO_FEW = 4
 # With fewer in a block, leaving one out would tell little of leaving it out of the whole.
 _GROUPS_A_BLOCK = 8
 
@@ -138,12 +140,15 @@ class Validation:
         elsewhere by meeting each of them.
         """
         rows = self.rows
-        if rows.is_grouped or np.median(rows.weight / rows.readings) < 2:
+        copies = (
+            rows.copies if len(rows) > _TOO_FEW or rows.scatter.any() else np.full(len(rows), 1e6)
+        )
+        if rows.is_grouped or np.median(copies / rows.readings) < 2:
             return None
         held = held_out()
         if self._is_clearly_better(held, replace(held, outputs=held.outputs * np.nan)):
             return None
-        return replace(rows, readings=np.maximum(rows.readings, rows.copies))
+        return replace(rows, readings=np.maximum(rows.readings, copies))
 
     def suffers_from(self, rival: HeldOut, first: HeldOut) -> bool:
         """Whether the rival is clearly worse at new sites, and queries may well be new sites."""

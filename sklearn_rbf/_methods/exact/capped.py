@@ -66,7 +66,7 @@ class _CappedVariances(WithoutCaches):
 class CappedSolver(ExactSolver):
     """Rows are left out with the centres held fixed."""
 
-    name, has_unit_a_row = "capped", False
+    name = "capped"
     network: SingleNetwork
 
     @staticmethod

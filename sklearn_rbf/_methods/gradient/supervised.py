@@ -100,8 +100,9 @@ def fit_gradient(
             course = replace(course, rate=_WARM_RATE * course.rate)
         descent = _descend(learner, rows, job, course, "descent")
     network = network_of(learner.parts, kernel, inputs)
-    if least_squares:
-        network = _refitted(rows, job, network, descent.losses)
+    network, shrink = (
+        _refitted(rows, job, network, descent.losses) if least_squares else (network, 1.0)
+    )
     curve = _by_epoch(descent.losses, per_epoch)
 
     network = network.rescaled(mean, scale)
@@ -116,7 +117,7 @@ def fit_gradient(
             )
         held = descent.held_out
         own = replace(held.rows, Y=mean + scale * held.rows.Y)
-        return HeldOut(own, mean + scale * held.outputs, held.index)
+        return HeldOut(own, own.Y - scale * shrink * (held.rows.Y - held.outputs), held.index)
 
     # Folds of whole repeated sites cannot correct the network's own probabilities.
     head = Head(1.0, np.zeros(rows.Y.shape[1])) if validation.knows_noise else None
@@ -173,8 +174,10 @@ def _descend(
     return descent
 
 
-def _refitted(rows: Rows, job: Job, network: SingleNetwork, losses: Array) -> SingleNetwork:
-    """The network with least-squares weights, where those are clearly better than descent's."""
+def _refitted(
+    rows: Rows, job: Job, network: SingleNetwork, losses: Array
+) -> tuple[SingleNetwork, float]:
+    """Least-squares weights, where clearly better than descent's, and the errors' factor."""
     layer = network.layer
     cheap = len(rows) * len(layer) ** 2 < _CHEAP_REFIT or job.validation(rows).knows_noise
     if layer.kernel.formula.decays and not cheap and losses[-20:].mean() > _NEARLY_EXACT:
@@ -183,17 +186,18 @@ def _refitted(rows: Rows, job: Job, network: SingleNetwork, losses: Array) -> Si
         probe = replace(layer, centers=layer.centers[few], spreads=np.asarray(layer.spreads)[few])
         left = replace(sample, Y=sample.Y - network.evaluate(sample.X))
         if RidgeFitter(left, job.quiet, probe, network.tail).trial().loss > _CLEARLY:
-            return network
+            return network, 1.0
     fitter = RidgeFitter(
         replace(rows, Y=rows.Y - network.evaluate(rows.X)), job, layer, network.tail
     )
     fit = fitter.fit()
     change, held = fit.network, fit.held_out()
     assert isinstance(change, SingleNetwork)
-    if job.loss(held.rows, held.outputs) >= _CLEARLY * job.loss(held.rows, 0 * held.rows.Y):
-        return network
+    ratio = job.loss(held.rows, held.outputs) / (job.loss(held.rows, 0 * held.rows.Y) or 1.0)
+    if not 0 < ratio < _CLEARLY:
+        return network, 1.0
     bias = network.tail_weights + change.tail_weights
-    return replace(network, weights=network.weights + change.weights, tail_weights=bias)
+    return replace(network, weights=network.weights + change.weights, tail_weights=bias), ratio**0.5
 
 
 def _error(rows: Rows, network: SingleNetwork) -> float:

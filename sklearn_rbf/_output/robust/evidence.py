@@ -73,6 +73,8 @@ class Spectrum:
         y, f = np.moveaxis(self._whitened(np.c_[y, 0 * y if f is None else f]), 2, 0)
         gains, gain_prior = self._gains(y, f)
         squares = ((y - gains[..., None] * f) ** 2).sum(axis=-1) + _EXACT
+        # Held-out groups put no price on a high ratio, as a likelihood's volume does.
+        prior = prior - self._rows.is_grouped * np.maximum(_LOG_RATIOS, 0) ** 2 / 2
         logs = prior + gain_prior + self._log_volume - self.freedom / 2 * np.log(squares)
         chance = softmax(logs)
         return Belief(
