@@ -14,12 +14,33 @@ class Limits:
     low: Array  # one for each column, as are the next two
     high: Array
     margin: Array
+    retreat: Array | None = None  # the share of the way to the middle that far values go back
 
     def __call__(self, values: Array) -> Array:
-        return level_off(values, self.low, self.high, self.margin)
+        levelled = level_off(values, self.low, self.high, self.margin)
+        if self.retreat is None or levelled is values:
+            return levelled
+        return levelled - self._way_back * np.tanh(self._excess(values) / self._span) ** 3
 
     def slopes(self, values: Array) -> Array:
-        return 1 - np.tanh((values - values.clip(self.low, self.high)) / self.margin) ** 2
+        excess = self._excess(values)
+        slopes, far = 1 - np.tanh(excess / self.margin) ** 2, np.tanh(excess / self._span) ** 2
+        return (
+            slopes
+            if self.retreat is None
+            else slopes - self._way_back * 3 * far * (1 - far) / self._span
+        )
+
+    def _excess(self, values: Array) -> Array:
+        return values - values.clip(self.low, self.high)
+
+    @property
+    def _span(self) -> Array:
+        return self.high - self.low + 2 * self.margin
+
+    @property
+    def _way_back(self) -> Array:
+        return self.retreat * self._span / 2
 
 
 def level_off(
@@ -27,4 +48,4 @@ def level_off(
 ) -> Array:
     inside = np.minimum(np.maximum(values, low), high)
     excess = values - inside
-    return inside + margin * np.tanh(excess / margin) if excess.any() else inside
+    return inside + margin * np.tanh(excess / margin) if excess.any() else values

@@ -12,6 +12,8 @@ _BIAS_PRIOR = 1.0
 # Scores that rank no better than chance still decide the label.
 _LEAST_SHARPNESS = 1e-2
 _NEWTON_STEPS = 30
+# A gain over the class sizes of this many nats is no evidence; beyond it, trust grows quickly.
+_LUCK = 5.0
 
 
 def soft_targets(rows: Rows) -> Array:
@@ -63,11 +65,14 @@ def fit_head(rows: Rows, held_out: Array) -> Head:
         return value, np.r_[start * (excess * scores).sum(), excess.sum(axis=0) + precision * bias]
 
     bounds = [(0.5, 2.0)] + [(None, None)] * n_classes
-    best = minimize(loss, np.r_[1.0, np.zeros(n_classes)], jac=True, bounds=bounds).x
-    softening = rows.group_allowance**-2  # logits go with one over the errors' variance
+    result = minimize(loss, np.r_[1.0, np.zeros(n_classes)], jac=True, bounds=bounds)
+    best, prior = result.x, share @ targets
+    gain = rows.readings.sum() * (-prior @ np.log(prior) - result.fun)
+    # Tuning finds a few nats in any noise, and logits go with one over the errors' variance.
+    softening = max(1 - (_LUCK / max(gain, _LUCK)) ** 2, 0.1) / rows.group_allowance**2
     return Head(
         float(best[0] * start * softening),
-        best[1:] * softening + (1 - softening) * np.log(share @ targets),
+        best[1:] * softening + (1 - softening) * np.log(prior),
     )
 
 

@@ -107,7 +107,12 @@ RECORDS = {
     "bounded": _network(
         BoundedNetwork, _is_ordered, inner="network features outputs", **_limits("outputs")
     ),
-    "limits": Record(Limits, _limits("columns"), lambda limits: limits.low.shape, _is_ordered),
+    "limits": Record(
+        Limits,
+        _limits("columns") | {"retreat": "none | nonnegative columns"},
+        lambda limits: limits.low.shape,
+        _is_ordered,
+    ),
     "classifier": _network(
         ClassifierNetwork,
         head="head classes",

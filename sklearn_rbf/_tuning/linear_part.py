@@ -5,9 +5,9 @@ import numpy as np
 from sklearn_rbf._compute.kernel import Kernel
 from sklearn_rbf._data import Array, Rows
 from sklearn_rbf._network import HiddenLayer, InputMap, SingleNetwork, Tail
-from sklearn_rbf._output.holdout import groups_left_out, left_out_of_ridge
+from sklearn_rbf._output.holdout import LeftOut, groups_left_out, left_out_of_ridge
 from sklearn_rbf._tuning.search import Trial, best_trial
-from sklearn_rbf._tuning.validation import HeldOut, Validation
+from sklearn_rbf._tuning.validation import Validation
 
 # Penalties as shares of the strongest direction, from no slope at all to the limit of rounding.
 _PENALTIES = 10.0 ** np.arange(3, -12.1, -0.5)
@@ -28,30 +28,25 @@ class LinearPart:
         targets, squares = rows.Y - self._level, basis**2
         along, total = basis.T @ (targets * root), rows.weight.sum()
 
-        def judged(penalty: float) -> tuple[HeldOut, Array]:
+        def attempt(penalty: float) -> Trial[LeftOut]:
             kept = strengths / (strengths + penalty)
             residuals = targets - basis @ (kept[:, None] * along) / root
             if rows.is_grouped:
                 F = np.hstack([root, basis * np.sqrt(kept)]) / np.sqrt(rows.weight)[:, None]
-                left = groups_left_out(rows, residuals, F)
-            else:
-                left = left_out_of_ridge(residuals, share + squares @ kept)
-            held = validation.held_out(left)
-            return held, validation.loss.by_row(held.rows, held.filled())[
-                0
-            ] * held.rows.weight / total
-
-        def attempt(penalty: float) -> Trial[HeldOut]:
-            """No slope may rest on one row, so the largest gain over the mean does not count."""
-            held, losses = judged(penalty)
-            return Trial(losses.sum() + (of_mean - losses).max(), held, penalty)
-
-        of_mean = judged(np.inf)[1]
+                return Trial(
+                    validation.score(left := groups_left_out(rows, residuals, F)), left, penalty
+                )
+            # On few rows, leave-one-out can favour a fit through them all by luck. The marginal
+            # likelihood has other luck, so they share the vote, with a charge for saturation.
+            energy = abs(share @ (residuals * targets / rows.y_moments[1] ** 2).mean(axis=1))
+            volume = np.log1p(strengths / penalty).sum() + 4 * (kept.sum() / len(rows)) ** 2
+            evidence = (energy + 1e-14) ** (1 - 1 / len(rows)) * np.exp(volume / len(rows))
+            left = left_out_of_ridge(residuals, share + squares @ kept)
+            return Trial(np.sqrt(validation.score(left) * evidence), left, penalty)
 
         coarse = best_trial(map(attempt, strengths.max(initial=1e-100) * _PENALTIES[::3]))
         best = best_trial(attempt(coarse.scale * 10 ** (step / 2)) for step in (2, 1, 0, -1, -2))
-        self.held_out = best.detail
-        self.loss = validation.loss(best.detail.rows, best.detail.outputs)
+        self.held_out, self.loss = validation.held_out(best.detail), validation.score(best.detail)
         self.alpha = best.scale * total
         self._slopes = A.T @ (basis @ (along / (strengths + best.scale)[:, None]))
 

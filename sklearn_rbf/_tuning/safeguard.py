@@ -18,7 +18,7 @@ from sklearn_rbf._tuning.linear_part import LinearPart
 from sklearn_rbf._tuning.losses import SquaredLoss
 from sklearn_rbf._tuning.metric.fixed_maps import standardized_map
 from sklearn_rbf._tuning.request import Request, Safeguard
-from sklearn_rbf._tuning.search import Trial, best_trial, gains_beyond_chance
+from sklearn_rbf._tuning.search import Trial, best_trial, gains_beyond_chance, luck
 
 Network = TypeVar("Network", bound=RBFNetwork)
 
@@ -28,9 +28,12 @@ _OUTPUT_LEEWAY = 0.05
 # A column may go this share beyond its range, and this much more for each time that its effect
 # exceeds the misfit, so that one which barely varied is not trusted far.
 _LEAST_LEEWAY, _EFFECT_LEEWAY = 0.02, 0.1
-# Errors of extrapolation grow about e-fold over this share of the length in which slopes change.
-_BEND_LEEWAY = 0.25
+# Of the length in which slopes change, times the signal's squared logarithm: a fifth of that length
+# under a few percent of noise, and several of them for exact data.
+_BEND_LEEWAY = 0.02
 _LEAST_MISFIT = 1e-9
+# In deviations of y for one of the column.
+_LITTLE_EFFECT = 0.3
 # Rows whose slopes are measured, and the step in deviations over which those are seen to change.
 _PROBED, _STEP = 64, 0.05
 
@@ -92,7 +95,7 @@ def _with_linear_part(fit: Fit, rows: Rows, job: Job, share: float | None) -> Fi
     scales = np.array([job.loss.output_scale(own.rows, own.outputs) for own in both])
     own, plain = (scale * own.filled() for scale, own in zip(scales, both))
     judged, seen = both[0].rows, len(both[0]) / len(linear.held_out)
-    optimism = budget.UNCLEAR * seen
+    optimism = budget.UNCLEAR * seen * luck(judged.effective_count)
 
     def attempt(share: float) -> Trial[float]:
         nats = job.loss.nats(job.loss(judged, own + share * (plain - own)))[0]
@@ -142,7 +145,7 @@ def _input_limits(network: RBFNetwork, rows: Rows, misfit: Array) -> Limits:
     signal = effect / 2 / misfit[:, None]
     by_bend = (
         _BEND_LEEWAY
-        * np.log1p(signal)
+        * np.log1p(signal) ** 2
         * deviation
         * _STEP
         * effect
@@ -152,4 +155,6 @@ def _input_limits(network: RBFNetwork, rows: Rows, misfit: Array) -> Limits:
     leeway += _LEAST_LEEWAY * (high - low)
     # Where nothing varied, nothing was learned that could run away.
     leeway[deviation == 0] = 1e300
-    return Limits(low - leeway, high + leeway, leeway)
+    # Far along a column of little effect, its middle is a safer guess than its thinly sampled edge.
+    retreat = 1 / (1 + np.minimum(effect.max(axis=0) / 2 / _LITTLE_EFFECT, 1e9) ** 4)
+    return Limits(low - leeway, high + leeway, leeway, retreat)

@@ -123,3 +123,8 @@ def search_scale(
 def gains_beyond_chance(gains: Array) -> bool:
     """Whether the rows' gains add up to more than their standard error, which one row cannot."""
     return bool(gains.sum() > gains.std() * np.sqrt(len(gains)))
+
+
+def luck(count: float) -> float:
+    """How many times more a search gains by chance on this few rows than it would on many."""
+    return 1 + 10 / max(count - 4, 1)

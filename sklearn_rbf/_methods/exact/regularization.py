@@ -1,6 +1,6 @@
 """A unit on every sample: choose the solver, tune, and solve."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from copy import copy
 from dataclasses import replace
 from itertools import islice
@@ -21,7 +21,7 @@ from sklearn_rbf._tuning.job import Chosen, Fit, Job
 from sklearn_rbf._tuning.kernel_search.stages import tune
 from sklearn_rbf._tuning.metric.fixed_maps import centred
 from sklearn_rbf._tuning.request import Request, Setting
-from sklearn_rbf._tuning.search import Trial, search_scale
+from sklearn_rbf._tuning.search import Trial, best_trial, search_scale
 
 # With more centres than this, a full network on a like number of rows stands in for tuning.
 _FEW_CENTERS = 500
@@ -54,17 +54,32 @@ def solve_exact(
     if kind is PatchSolver:
         chosen["n_centers"] = len(rows)
         kind = kind if len(rows) > patch_solver.COARSE_UNITS else DirectSolver  # one patch
-    for attempt in _safer_settings(rows, request, job, setting):
-        try:
-            solver = kind(rows, job, _in_range(rows, attempt), n_centers, request.alpha is None)
-        except Unsolvable as error:
-            reason = str(error)
-            continue
-        chosen |= _shown(solver.setting)
-        return Fit(
-            solver.network, chosen, solver.held_out, ErrorBars(copy(solver)), misfit=attempt.misfit
-        )
-    raise Unsolvable(_too_flat(request, reason))
+    reasons = []
+
+    def first_solved(settings: Iterable[Setting]) -> ExactSolver | None:
+        for own in settings:
+            try:
+                return kind(rows, job, _in_range(rows, own), n_centers, request.alpha is None)
+            except Unsolvable as error:
+                reasons.append(str(error))
+        return None
+
+    def judged(solver: ExactSolver) -> Trial[ExactSolver]:
+        """By the output that tuning predicted best. The copy frees the solver's matrix."""
+        output = 0 if setting.misfit is None else setting.misfit.argmin()
+        return Trial(solver.held_out().misfit()[output], copy(solver))
+
+    solver = first_solved(_safer_settings(request, setting))
+    if reasons and request.chooses_kernel and (solver is None or request.alpha == 0):
+        # Narrower units or a rougher kernel: only validation can tell which is the next best.
+        trials, solver = [judged(solver)] if solver else [], None
+        solver = first_solved(_rougher_settings(rows, request, job, setting.kernel.name))
+        trials += [judged(solver)] if solver else []
+        solver = best_trial(trials).detail if trials else None
+    if solver is None:
+        raise Unsolvable(_too_flat(request, reasons[-1]))
+    state, chosen = ErrorBars(copy(solver)), chosen | _shown(solver.setting)
+    return Fit(solver.network, chosen, solver.held_out, state, misfit=solver.setting.misfit)
 
 
 def _may_change_spread(request: Request, setting: Setting) -> bool:
@@ -87,7 +102,7 @@ def _widen_for_few_centers(
     return search_scale(attempt, setting.spread, max_steps=5, margin=budget.WORTH_IT).detail
 
 
-def _safer_settings(rows: Rows, request: Request, job: Job, setting: Setting) -> Iterator[Setting]:
+def _safer_settings(request: Request, setting: Setting) -> Iterator[Setting]:
     """Blocks are better conditioned than the whole, so what was left free may have to give way."""
     yield setting
     if request.alpha is None:
@@ -95,14 +110,15 @@ def _safer_settings(rows: Rows, request: Request, job: Job, setting: Setting) ->
     if _may_change_spread(request, setting):
         factors = (2, 4) if request.chooses_kernel else (2, 4, 8, 16, 64, 256, 4096)
         yield from (replace(setting, spread=setting.spread / factor) for factor in factors)
-    if request.chooses_kernel:
-        name = setting.kernel.name
-        for rougher in _BY_SMOOTHNESS[
-            _BY_SMOOTHNESS.index(name) + 1 if name in _BY_SMOOTHNESS else -1 :
-        ]:
-            own = replace(request, kernel=Kernel(rougher), chooses_kernel=False)
-            steps = _safer_settings(rows, own, job, tune(rows, own, job))
-            yield from islice(steps, None if rougher == _BY_SMOOTHNESS[-1] else 3)
+
+
+def _rougher_settings(rows: Rows, request: Request, job: Job, name: str) -> Iterator[Setting]:
+    for rougher in _BY_SMOOTHNESS[
+        _BY_SMOOTHNESS.index(name) + 1 if name in _BY_SMOOTHNESS else -1 :
+    ]:
+        own = replace(request, kernel=Kernel(rougher), chooses_kernel=False)
+        steps = _safer_settings(own, tune(rows, own, job))
+        yield from islice(steps, None if rougher == _BY_SMOOTHNESS[-1] else 3)
 
 
 def _in_range(rows: Rows, setting: Setting) -> Setting:

@@ -6,12 +6,13 @@ until it is scored.
 """
 
 from dataclasses import dataclass, replace
+from functools import cache, partial
 
 import numpy as np
 from scipy.spatial.distance import cdist
 
 from sklearn_rbf._data import Array, Rows
-from sklearn_rbf._methods.selection.forward import Stop, select_forward
+from sklearn_rbf._methods.selection.forward import Stop, held_out_of_picks, select_forward
 from sklearn_rbf._methods.selection.pool import FEW_CANDIDATES, Selection
 from sklearn_rbf._methods.selection.refinement import (
     basis_of,
@@ -74,7 +75,9 @@ def fit_evolution(rows: Rows, request: Request, job: Job) -> Fit:
     fits = task.fit_all(search.layer(population[0].detail), setting.alpha)
     chosen: Chosen = {"spread": setting.spread, "alpha": setting.alpha}
     chosen |= {"n_iter": len(curve), "loss_curve": np.array(curve)}
-    return Fit(task.network(fits), chosen, lambda: next(task.held_out(fits, _EVOLVED)))
+    return Fit(
+        task.network(fits), chosen, cache(partial(held_out_of_picks, task, setting, fits, _EVOLVED))
+    )
 
 
 def _fitness(individual: Individual) -> float:

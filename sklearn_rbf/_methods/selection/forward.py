@@ -1,6 +1,6 @@
 """Forward selection by orthogonal least squares (Chen, Cowan and Grant 1991), and MATLAB's rule."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from itertools import islice
 
@@ -12,7 +12,9 @@ from sklearn_rbf._output.subset.candidates import Candidates
 from sklearn_rbf._output.subset.nested import NestedFits
 from sklearn_rbf._tuning import budget
 from sklearn_rbf._tuning.losses import Loss
+from sklearn_rbf._tuning.request import Setting
 from sklearn_rbf._tuning.search import Trial, best_trial
+from sklearn_rbf._tuning.validation import HeldOut
 
 # A picked unit's centre is fitted as well as its weight, so it counts as two parameters.
 PICKED = 1.0
@@ -24,6 +26,8 @@ _FIRST_STAGE, _STAGE_GROWTH = 32, 1.6
 _LOOK_AHEAD, _LOOK_AHEAD_UNITS = 1.8, 10
 # Sizes closer than this ratio differ by less than the noise of validation.
 _SIZE_STEP = 1.1
+# Up to this many rows, picking afresh costs little beside the tuning.
+_REPICKED_ROWS, _FOLDS = 300, 10
 
 
 @dataclass(frozen=True)
@@ -76,6 +80,30 @@ def select_forward(
         if is_last:
             return units
         wanted = int(wanted * _STAGE_GROWTH)
+
+
+def held_out_of_picks(
+    task: Selection, setting: Setting, fits: NestedFits, optimism: float
+) -> HeldOut:
+    """Among few rows, picks can follow the noise more than any formula allows for.
+
+    There, as many units are picked afresh without each fold.
+    """
+    rows, validation = task.rows, task.job.validation(task.rows)
+    if not 2 < len(rows) <= _REPICKED_ROWS or validation.knows_noise:
+        return next(task.held_out(fits, optimism))
+    count, outputs = min(_FOLDS, len(rows)), []
+    folds = validation.folds(count, len(rows) // count)
+    for fold in folds:
+        rest = replace(
+            task, rows=rows.take(np.delete(np.arange(len(rows)), fold)), job=task.job.quiet
+        )
+        candidates = rest.candidates(setting.layer(rest.rows.X), fits.penalty)
+        units = select_forward(rest, candidates, fits.penalty, Stop(len(fits)))
+        outputs.append(
+            rest.network(NestedFits(candidates, units, fits.penalty)).evaluate(rows.X[fold])
+        )
+    return validation.of_folds(folds, np.vstack(outputs).clip(*task.bounds))
 
 
 def add_best(basis: Basis) -> bool:

@@ -1,11 +1,12 @@
 """Training by orthogonal least squares: choose the setting, select, then refine."""
 
 from dataclasses import replace
+from functools import cache, partial
 
 import numpy as np
 
 from sklearn_rbf._data import Array, Rows
-from sklearn_rbf._methods.selection.forward import PICKED, Stop, select_forward
+from sklearn_rbf._methods.selection.forward import PICKED, Stop, held_out_of_picks, select_forward
 from sklearn_rbf._methods.selection.pool import FEW_CANDIDATES, WHOLE_MATRIX, Selection
 from sklearn_rbf._methods.selection.refinement import (
     REFINED,
@@ -52,7 +53,11 @@ def fit_ols(rows: Rows, request: Request, job: Job) -> Fit:
     curve = _mean_squared_errors(task, fits)
     chosen: Chosen = {"spread": setting.spread, "alpha": setting.alpha, "loss_curve": curve}
     optimism = REFINED if request.selection == "refined" else PICKED
-    return Fit(task.network(fits), chosen, lambda: next(task.held_out(fits, optimism)))
+    return Fit(
+        task.network(fits),
+        chosen,
+        cache(partial(held_out_of_picks, task, setting, fits, optimism)),
+    )
 
 
 def _task(rows: Rows, request: Request, job: Job) -> Selection:

@@ -97,7 +97,7 @@ class Selection:
         self, fits: NestedFits, optimism: float, sizes: Sequence[int] = ()
     ) -> Iterator[HeldOut]:
         """For each size, or the whole. Clipped, so that no row of high leverage dominates."""
-        validation, (low, high) = self._validation, self._bounds
+        validation, (low, high) = self._validation, self.bounds
         if self.rows.is_grouped and len(validation.rows) < len(self.rows):  # groups go out whole
             fits = replace(self, rows=validation.rows).fit_all(
                 fits.layer, fits.penalty * self.total_weight
@@ -123,7 +123,7 @@ class Selection:
         return cache(lambda input_map, X=self.rows.X: input_map(X))
 
     @cached_property
-    def _bounds(self) -> tuple[Array, Array]:
+    def bounds(self) -> tuple[Array, Array]:
         low, high = self.rows.Y.min(axis=0), self.rows.Y.max(axis=0)
         return low - (high - low) / 2, high + (high - low) / 2
 

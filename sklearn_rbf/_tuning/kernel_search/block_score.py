@@ -35,6 +35,7 @@ class Score:
 
     value: float  # of the leave-one-out predictions
     objective: float  # what the gradients belong to: `value`, steadied by the marginal likelihood
+    count: float  # of independent observations
     mean_loss: float
     by_row: Array
     losses: Array  # each row's part of `mean_loss`
@@ -150,6 +151,7 @@ class BlockScorer:
         return Score(
             value,
             objective,
+            count,
             mean_loss,
             by_unit * count * slope,
             by_row,

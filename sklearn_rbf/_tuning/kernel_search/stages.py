@@ -249,6 +249,11 @@ class KernelSearch:
         else:
             input_map = best.map.after(self._frame, spread)
         misfit = np.ones(self._n_outputs)
+        if request.alpha == 0 and self._is_spatial and self.tuner.n_rows == self._n_varying + 1:
+            best, misfit = (
+                replace(best, score=None, degree=1),
+                0 * misfit,
+            )  # a simplex has one affine map
         if best.score:
             misfit[self.tuner.outputs] = np.sqrt(best.score.unexplained)
         return Setting(

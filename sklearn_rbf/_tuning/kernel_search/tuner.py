@@ -18,7 +18,7 @@ from sklearn_rbf._tuning.linear_part import LinearPart, telling_columns
 from sklearn_rbf._tuning.losses import SquaredLoss
 from sklearn_rbf._tuning.metric.learned_map import LearnedMap, WarpBasis, flat, rounded
 from sklearn_rbf._tuning.request import Request
-from sklearn_rbf._tuning.search import Trial, best_trial, gains_beyond_chance, search_scale
+from sklearn_rbf._tuning.search import Trial, best_trial, gains_beyond_chance, luck, search_scale
 
 # Each group's natural step, and the spread of the normal prior that pulls it towards zero.
 _STEP = {"size": 1.0, "alpha": 2.0, "scales": 1.0, "ranking": 0.5, "slopes": 0.7, "mixing": 0.3}
@@ -40,8 +40,6 @@ _WIDEST_GAP = 0.5
 # An output with this share of its variance unexplained has little to say about the kernel.
 _HOPELESS = 0.6
 _OPTIMISM = 1.5
-# With this few rows, a learned map can fit their leave-one-out errors twice as well as that says.
-_FEW_ROWS = 30
 # A step that gains fewer nats than this, or this share of a nat a row, ends a descent.
 _CONVERGED, _CONVERGED_A_ROW = 0.2, 1e-4
 
@@ -74,10 +72,8 @@ class Candidate:
         """Whether it is clearly better than a linear model, which was hardly tuned."""
         if flat.score is None or self.score is None:
             return flat.score is None
-        has_lead = (
-            self.value + self.optimism * (1 + _FEW_ROWS / len(self.score.losses)) + budget.UNCLEAR
-            < flat.value
-        )
+        lead = flat.value - self.value
+        has_lead = lead > (self.optimism + budget.UNCLEAR) * luck(self.score.count)
         return has_lead and gains_beyond_chance(flat.score.losses - self.score.losses)
 
 

@@ -51,7 +51,10 @@ def robust_map(rows: Rows) -> InputMap:
     low, high = (np.argmax(rank >= k * (rank[-1] + 1) // 4, axis=0) for k in (1, 3))
     features = np.arange(len(mean))
     bulk = _WILD * (ordered[high, features] - ordered[low, features])
-    return _dividing_by(mean, np.where(bulk > 0, np.minimum(bulk, deviation), deviation))
+    size = np.where(bulk > 0, np.minimum(bulk, deviation), deviation)
+    # A rare flag's small deviation would put its rows out of reach of all others.
+    is_flag = (rank[-1] <= 1) & (deviation > 0)
+    return _dividing_by(mean, np.where(is_flag, np.maximum(size, np.ptp(rows.X, axis=0) / 2), size))
 
 
 def _dividing_by(mean: Array, size: Array) -> InputMap:
