@@ -38,6 +38,9 @@ class ResourceAllocatingRBF(StreamingRegressor):
     horizon : float, None or "auto", default="auto"
         In `partial_fit`, the number of rows over which a row's weight fades by ``1/e``. None never
         forgets. "auto" keeps several, and uses the one that has lately predicted best.
+    cv : "auto", "time", int, splitter or list of splits, default="auto"
+        What tuning holds out: single rows, or the `groups` given to `fit`; blocks of consecutive
+        rows; or a splitter's test sets.
     random_state : int, RandomState, Generator or None, default=0
         The order in which `fit` reads the rows.
     verbose : bool, default=False
@@ -54,6 +57,8 @@ class ResourceAllocatingRBF(StreamingRegressor):
     spreads_ : ndarray of shape (n_centers_,)
     weights_ : ndarray of shape (n_centers_,) or (n_centers_, n_outputs)
     intercept_ : float or ndarray of shape (n_outputs,)
+    linear_share_ : float
+        Present if a self-tuned model shares its output with ridge regression.
 
     Notes
     -----

@@ -31,6 +31,9 @@ class AutoRBFRegressor(RBFRegressor, _Auto):
     ----------
     effort : float, default=1.0
         Trades time for error: 0.25 takes about half the time, and 4 about two and a half times.
+    cv : "auto", "time", int, splitter or list of splits, default="auto"
+        What tuning holds out: single rows, or the `groups` given to `fit`; blocks of consecutive
+        rows; or a splitter's test sets.
     random_state : int, RandomState or None, default=0
     verbose : bool, default=False
         Show progress bars.
@@ -60,8 +63,10 @@ class AutoRBFClassifier(RBFClassifier, _Auto):
 
     Parameters
     ----------
-    effort, random_state, verbose
+    effort
         As for `AutoRBFRegressor`.
+    cv, random_state, verbose
+        Likewise.
     class_weight : dict, "balanced" or None, default=None
         Multiplies the sample weights, in training and in calibration.
 

@@ -55,6 +55,9 @@ class EvolutionaryRBFRegressor(RBFRegressor, _Evolutionary):
         How many networks survive a generation, and how many children are bred in it.
     max_iter : int, default=20
         The most generations. The search ends sooner once four of them gain less than 0.5%.
+    cv : "auto", "time", int, splitter or list of splits, default="auto"
+        What tuning holds out: single rows, or the `groups` given to `fit`; blocks of consecutive
+        rows; or a splitter's test sets.
     random_state : int, RandomState, Generator or None, default=0
     verbose : bool, default=False
         Show progress bars.
@@ -74,6 +77,8 @@ class EvolutionaryRBFRegressor(RBFRegressor, _Evolutionary):
         The number of generations.
     loss_curve_ : ndarray of shape (n_iter_,)
         The best fitness after each generation; it never rises.
+    linear_share_ : float
+        Present if a self-tuned model shares its output with ridge regression.
 
     Examples
     --------
@@ -95,8 +100,10 @@ class EvolutionaryRBFClassifier(RBFClassifier, _Evolutionary):
 
     Parameters
     ----------
-    kernel, metric, spread, alpha, max_centers, population_size, max_iter, random_state, verbose
+    kernel, metric, spread, alpha, max_centers, population_size, max_iter
         As in `EvolutionaryRBFRegressor`.
+    cv, random_state, verbose
+        Likewise.
     class_weight : dict, "balanced" or None, default=None
         Multiplies the sample weights of each class.
 

@@ -56,6 +56,9 @@ class RBFFeatures(ClassNamePrefixFeaturesOutMixin, TransformerMixin, HiddenLayer
     metric : str or array, default="auto"
         "auto" is "standardized", or "euclidean" if `spread` or `centers` holds numbers. Only the
         learned metrics need y.
+    cv : "auto", "time", int, splitter or list of splits, default="auto"
+        What tuning holds out: single rows, or the `groups` given to `fit`; blocks of consecutive
+        rows; or a splitter's test sets.
     random_state : int, RandomState, Generator or None, default=0
     verbose : bool, default=False
         Whether to show progress bars.

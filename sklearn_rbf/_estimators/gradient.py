@@ -84,6 +84,9 @@ class GradientRBFRegressor(RBFRegressor, _GradientRBF):
         Hold out some rows until their error stops falling, and then finish on all rows.
     warm_start : bool, default=False
         Train the fitted units further, behind the same input map.
+    cv : "auto", "time", int, splitter or list of splits, default="auto"
+        What tuning holds out: single rows, or the `groups` given to `fit`; blocks of consecutive
+        rows; or a splitter's test sets.
     random_state : int, RandomState, Generator or None, default=0
     verbose : int, default=0
         Show a progress bar.
@@ -100,6 +103,8 @@ class GradientRBFRegressor(RBFRegressor, _GradientRBF):
         Each pass's mean squared training error, over the variance of y. Warm starts extend it.
     n_iter_ : int
         The passes that the last fit kept.
+    linear_share_ : float
+        Present if a self-tuned model shares its output with ridge regression.
 
     Examples
     --------
@@ -118,8 +123,10 @@ class GradientRBFClassifier(RBFClassifier, _GradientRBF):
 
     Parameters
     ----------
-    n_centers, kernel, metric, max_iter, warm_start, random_state, verbose
+    n_centers, kernel, metric, max_iter, warm_start
         As for `GradientRBFRegressor`.
+    cv, random_state, verbose
+        Likewise.
     early_stopping : bool, default=True
         Stop once the log loss of held-out rows stops falling. Either way some rows are held out for
         most of the run, to calibrate the probabilities.

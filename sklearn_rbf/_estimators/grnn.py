@@ -50,6 +50,9 @@ class GRNNRegressor(RBFRegressor, _KernelAverage):
     spread : float or "auto", default="auto"
         The width of every unit; "auto" has the least leave-one-out error. MATLAB's spread divided
         by ``sqrt(ln 2)`` is this one.
+    cv : "auto", "time", int, splitter or list of splits, default="auto"
+        What tuning holds out: single rows, or the `groups` given to `fit`; blocks of consecutive
+        rows; or a splitter's test sets.
     random_state : int, RandomState, Generator or None, default=0
         Draws the rows that are validated on.
     verbose : bool, default=False
@@ -87,8 +90,10 @@ class PNNClassifier(RBFClassifier, _KernelAverage):
 
     Parameters
     ----------
-    kernel, metric, random_state, verbose
+    kernel, metric
         As in `GRNNRegressor`.
+    cv, random_state, verbose
+        Likewise.
     spread : float or "auto", default="auto"
         The width of every unit; "auto" has the least leave-one-out log loss.
     class_weight : dict, "balanced" or None, default=None

@@ -41,6 +41,9 @@ class RBFInterpolator(ExactRegressor, ExactParameters):
     solver : {"auto", "direct", "patches"}, default="auto"
         One dense solve, or blended local ones. "auto" takes patches beyond 8,000 rows in up to
         three dimensions.
+    cv : "auto", "time", int, splitter or list of splits, default="auto"
+        What tuning holds out: single rows, or the `groups` given to `fit`; blocks of consecutive
+        rows; or a splitter's test sets.
     random_state : int, RandomState or None, default=0
         Orders the rows, and so picks those that tuning validates on.
     verbose : bool, default=False

@@ -84,6 +84,9 @@ class OLSRBF(RBFRegressor, _OLS):
     max_candidates : int or "auto", default="auto"
         How many random samples may become centres. "auto" is all of up to 6,000 for "forward" and
         "newrb"; otherwise 2,000, or twice `max_centers` if that is more.
+    cv : "auto", "time", int, splitter or list of splits, default="auto"
+        What tuning holds out: single rows, or the `groups` given to `fit`; blocks of consecutive
+        rows; or a splitter's test sets.
     random_state : int, RandomState, Generator or None, default=0
         Orders the rows, and so draws the candidates and the sample for tuning.
     verbose : bool, default=False
@@ -101,6 +104,8 @@ class OLSRBF(RBFRegressor, _OLS):
     intercept_ : float or ndarray of shape (n_outputs,)
     loss_curve_ : ndarray of shape (n_centers_,)
         The training MSE with the first 1, 2, ... of the units, their weights refitted each time.
+    linear_share_ : float
+        Present if a self-tuned model shares its output with ridge regression.
 
     Examples
     --------
@@ -122,8 +127,10 @@ class OLSRBFClassifier(RBFClassifier, _OLS):
 
     Parameters
     ----------
-    kernel, metric, spread, max_centers, alpha, selection, max_candidates, random_state, verbose
+    kernel, metric, spread, max_centers, alpha, selection, max_candidates
         As in `OLSRBF`.
+    cv, random_state, verbose
+        Likewise.
     goal : float, optional
         Stop once the training MSE of the scores against one-hot targets is this low.
     class_weight : dict, "balanced" or None, default=None

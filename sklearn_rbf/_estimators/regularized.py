@@ -49,6 +49,9 @@ class RegularizedRBF(ExactRegressor, _Regularized):
     solver : {"auto", "direct", "patches", "capped"}, default="auto"
         One dense solve, blended local ones, or least squares on `max_centers` units. "auto" takes
         patches beyond 8,000 rows in up to three dimensions.
+    cv : "auto", "time", int, splitter or list of splits, default="auto"
+        What tuning holds out: single rows, or the `groups` given to `fit`; blocks of consecutive
+        rows; or a splitter's test sets.
     random_state : int, RandomState or None, default=0
         Orders the rows, and so picks those that tuning validates on, and any capped centres.
     verbose : bool, default=False
@@ -80,8 +83,10 @@ class RegularizedRBFClassifier(RBFClassifier, _Regularized):
 
     Parameters
     ----------
-    kernel, spread, alpha, degree, metric, max_centers, solver, random_state, verbose
+    kernel, spread, alpha, degree, metric, max_centers, solver
         As for `RegularizedRBF`.
+    cv, random_state, verbose
+        Likewise.
     class_weight : dict, "balanced" or None, default=None
         Multiplies the sample weights, in training and in calibration.
 

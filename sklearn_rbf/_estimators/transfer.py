@@ -59,6 +59,9 @@ class TransferRBFRegressor(RBFRegressor):
         The input map of those units.
     n_centers : int or "auto", default="auto"
         The number of those units in a layer.
+    cv : "auto", "time", int, splitter or list of splits, default="auto"
+        What tuning holds out: single rows, or the `groups` given to `fit`; blocks of consecutive
+        rows; or a splitter's test sets.
     random_state : int, RandomState or None, default=0
     verbose : bool, default=False
 

@@ -69,6 +69,9 @@ class KMeansRBFRegressor(StreamingRegressor, _TwoStage):
         LMS's rate. In `fit` it falls evenly from this to zero. One that diverges is an error.
     max_iter : int, default=100
         LMS's epochs.
+    cv : "auto", "time", int, splitter or list of splits, default="auto"
+        What tuning holds out: single rows, or the `groups` given to `fit`; blocks of consecutive
+        rows; or a splitter's test sets.
     random_state : int, RandomState, Generator or None, default=0
     verbose : bool, default=False
         Whether to show progress bars.
@@ -92,6 +95,8 @@ class KMeansRBFRegressor(StreamingRegressor, _TwoStage):
         With ``solver="lms"``: the mean squared error met in each epoch, or each batch.
     n_iter_ : int
         LMS's epochs or batches; 1 for the other solvers.
+    linear_share_ : float
+        Present if a self-tuned model shares its output with ridge regression.
 
     Notes
     -----
@@ -131,6 +136,9 @@ class KMeansRBFClassifier(RBFClassifier, _TwoStage):
     max_iter : int, default=100
         LMS's epochs, or the most steps of "logistic".
     class_weight : dict, "balanced" or None, default=None
+    cv : "auto", "time", int, splitter or list of splits, default="auto"
+        What tuning holds out: single rows, or the `groups` given to `fit`; blocks of consecutive
+        rows; or a splitter's test sets.
     random_state : int, RandomState, Generator or None, default=0
     verbose : bool, default=False
         Whether to show progress bars.
