@@ -117,3 +117,16 @@ def test_any_parameters_work_or_are_refused_clearly(model, table, data):
     except ValueError as error:
         if isinstance(error, np.linalg.LinAlgError) or not any(w in str(error) for w in REMEDY):
             raise
+
+
+def test_patches_refuse_many_columns_that_barely_vary(rng):
+    X = np.column_stack([np.arange(60) < 5, 1e-30 * rng.normal(size=(60, 40))])
+    model = RBFInterpolator(solver="patches", kernel="linear", metric="euclidean")
+    with pytest.raises(ValueError, match="cannot separate"):
+        model.fit(X, X[:, 0])
+
+
+def test_patches_refuse_a_tail_with_more_terms_than_rows(rng):
+    X = rng.normal(size=(30, 60))
+    with pytest.raises(ValueError, match="1,891 terms"):
+        RBFInterpolator(solver="patches", kernel="cubic", degree=2).fit(X, X[:, 0])

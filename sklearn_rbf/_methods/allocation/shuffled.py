@@ -58,7 +58,7 @@ def _completed(rows: Rows, job: Job, scales: Scales, state: Growing) -> Growing:
         Z = scales.input_map(rows.X)
         gaps = distances_between(Z, state.places, state.policy.kernel.formula.norm).min(axis=1)
         misses = (((rows.Y - fitted) / scales.scale) ** 2).sum(axis=1) * rows.weight
-        new = np.argsort(-misses.astype(np.float32), kind="stable")
+        new = np.argsort(-(misses / (misses.max() or 1.0)).astype(np.float32), kind="stable")
         new = new[gaps[new] > 1e-6 * state.policy.extent][:room]
         if not len(new) or not job.validation(rows).is_too_smooth(fitted):
             break

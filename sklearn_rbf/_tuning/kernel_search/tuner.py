@@ -227,7 +227,11 @@ class Tuner:
     def scored(self, candidate: Candidate, *, gradient: bool = True) -> Candidate:
         kernel = candidate.kernel
         degree = max(self.degree(candidate), kernel.formula.min_degree)
-        Z, alpha = candidate.map(self._curves(candidate.map)), self._block_alpha(candidate)
+        with np.errstate(over="ignore", invalid="ignore"):
+            Z, alpha = candidate.map(self._curves(candidate.map)), self._block_alpha(candidate)
+        if not np.abs(Z).max() < 1e-3 * np.sqrt(np.finfo(Z.dtype).max):  # distances would overflow
+            return replace(candidate, score=None)
+
         score = self._scorer(kernel, Z, alpha, degree, gradient=gradient)
         if score and (shortfall := self._shortfall(candidate)[0]):
             score = replace(

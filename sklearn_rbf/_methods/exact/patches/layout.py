@@ -29,6 +29,8 @@ _PADDING = 0.1
 _SOFTENING = 1.5
 # Coordinates do not resolve cells below this share of their own size.
 _RESOLUTION = 1e-13
+# More cells of one size than this, beyond one for each site, cannot arise in three dimensions.
+_SPARE_CELLS = 1000
 # Just off a simple fraction, so that no face falls on a line of a grid.
 _OFF = 1e-4 * np.sqrt(3)
 
@@ -37,6 +39,11 @@ def _patch_size(tree: PointTree, setting: Setting) -> int:
     sizes, degree = _SMOOTHING_SIZES if setting.alpha > 0 else _SIZES, setting.degree
     d = _varying(tree).sum()
     n_terms = comb(tree.points.shape[1] + degree, degree) if degree > 0 else 1
+    if n_terms > max(len(tree.points), sizes[-1]):
+        raise ValueError(
+            f"A patch's tail of degree {degree} has {n_terms:,} terms, more than there are rows. "
+            "Use a lower degree, or solver='auto'."
+        )
     return min(max(sizes[min(d, len(sizes)) - 1], 4 * n_terms), len(tree.points) - 1)
 
 
@@ -71,6 +78,12 @@ def _split_space(tree: PointTree, most: int) -> Cells:
     preference = varying * (1 - _OFF * np.arange(len(varying)) / len(varying))
     levels, splits = [(core + np.array([[-padding], [padding]]))[None]], []
     while len(boxes := levels[-1]):
+        # Where many columns barely vary, each cut leaves all the sites in both halves.
+        if len(boxes) > len(tree.points) + _SPARE_CELLS:
+            raise ValueError(
+                f"Patches cannot separate these rows in {varying.sum()} dimensions. "
+                "Use solver='auto'."
+            )
         n_cells = tree.counts(widened(boxes, margin)) / most
         sides = (boxes[:, 1] - boxes[:, 0]) * preference
         splits.append((n_cells > 1) & (sides.max(axis=1) > least))
