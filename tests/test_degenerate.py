@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn.base import clone, is_classifier
 
-from sklearn_rbf import RBFInterpolator
+from sklearn_rbf import RBFInterpolator, RegularizedRBF
 from sklearn_rbf._compute.profiles import PROFILES
 from tests.helpers import estimators_and_solvers, label
 
@@ -119,11 +119,10 @@ def test_any_parameters_work_or_are_refused_clearly(model, table, data):
             raise
 
 
-def test_patches_refuse_many_columns_that_barely_vary(rng):
+def test_patches_cope_with_many_columns_that_barely_vary(rng):
     X = np.column_stack([np.arange(60) < 5, 1e-30 * rng.normal(size=(60, 40))])
-    model = RBFInterpolator(solver="patches", kernel="linear", metric="euclidean")
-    with pytest.raises(ValueError, match="cannot separate"):
-        model.fit(X, X[:, 0])
+    model = RegularizedRBF(solver="patches", spread=1.0, alpha=1e-3).fit(X, X[:, 0])
+    assert model.predict(X) == pytest.approx(X[:, 0], abs=0.01)
 
 
 def test_patches_refuse_a_tail_with_more_terms_than_rows(rng):

@@ -4,6 +4,7 @@ Space is halved until each cell's support holds few sites, so cells are small am
 large in gaps. A patch fits every site in its support, which makes the blend exact at the data.
 """
 
+from functools import partial
 from math import comb
 
 import numpy as np
@@ -31,6 +32,8 @@ _SOFTENING = 1.5
 _RESOLUTION = 1e-13
 # More cells of one size than this, beyond one for each site, cannot arise in three dimensions.
 _SPARE_CELLS = 1000
+# Halves that hold this many times their parent's sites have separated too few.
+_SHARED = 1.4
 # Just off a simple fraction, so that no face falls on a line of a grid.
 _OFF = 1e-4 * np.sqrt(3)
 
@@ -78,7 +81,6 @@ def _split_space(tree: PointTree, most: int) -> Cells:
     preference = varying * (1 - _OFF * np.arange(len(varying)) / len(varying))
     levels, splits = [(core + np.array([[-padding], [padding]]))[None]], []
     while len(boxes := levels[-1]):
-        # Where many columns barely vary, each cut leaves all the sites in both halves.
         if len(boxes) > len(tree.points) + _SPARE_CELLS:
             raise ValueError(
                 f"Patches cannot separate these rows in {varying.sum()} dimensions. "
@@ -88,9 +90,13 @@ def _split_space(tree: PointTree, most: int) -> Cells:
         sides = (boxes[:, 1] - boxes[:, 0]) * preference
         splits.append((n_cells > 1) & (sides.max(axis=1) > least))
         split = splits[-1]
-        levels.append(
-            _halves(boxes[split], sides[split].argmax(axis=1), n_cells[split] / _FULLNESS)
-        )
+        cut = partial(_halves, boxes[split], sides[split].argmax(axis=1))
+        halves = cut(wanted := n_cells[split] / _FULLNESS)
+        if margin < _MARGIN:
+            # A crowd in the overlap goes to both halves, once for each of many axes. Cut beside it.
+            shared = tree.counts(widened(halves, margin)).reshape(-1, 2).sum(axis=1) / most
+            halves = cut(np.where(shared > _SHARED * n_cells[split], 3, wanted))
+        levels.append(halves)
     split = np.concatenate(splits)
     return Cells(np.concatenate(levels), split * (2 * split.cumsum() - 1), core, float(margin))
 
