@@ -129,3 +129,9 @@ def test_patches_refuse_a_tail_with_more_terms_than_rows(rng):
     X = rng.normal(size=(30, 60))
     with pytest.raises(ValueError, match="1,891 terms"):
         RBFInterpolator(solver="patches", kernel="cubic", degree=2).fit(X, X[:, 0])
+
+
+def test_rows_that_differ_only_by_rounding_are_repeats():
+    X = np.array([[2.04, -2.55], [2.04 + 2e-15, -2.55 + 2e-15]])
+    with pytest.warns(UserWarning, match="their mean"):
+        assert RBFInterpolator().fit(X, [0, 1]).predict(X) == pytest.approx([0.5, 0.5])

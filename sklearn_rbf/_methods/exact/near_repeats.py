@@ -25,7 +25,8 @@ def merge_near_repeats(rows: Rows, resolution: float = 0.0) -> tuple[Rows, Array
     """
     n = len(rows)
     if resolution:
-        sizes = np.ptp(rows.X, axis=0) * resolution
+        # A column that varies only by rounding counts as constant, as it does in the metric.
+        sizes = np.where(rows.x_moments[1] > 0, np.ptp(rows.X, axis=0) * resolution, np.inf)
         places = ((rows.X - rows.X.min(axis=0)) / np.where(sizes > 0, sizes, 1.0)).round()
         cells, cell = np.unique(places, axis=0, return_inverse=True)
         site = _components(
