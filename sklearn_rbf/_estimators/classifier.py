@@ -53,7 +53,7 @@ class RBFClassifier(ClassifierMixin, RBFEstimator):
             self._state = None
         if (head := fit.head) is None:
             held = fit.held_out()
-            head = fit_head(held.rows, held.outputs)
+            head = fit_head(held.rows, held.outputs, fit.optimism)
         self._show(fit.network, fit.chosen, flat_output=False)
         self.classes_ = classes.copy()
         network = ClassifierNetwork(fit.network, head, classes)

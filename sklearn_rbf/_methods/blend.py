@@ -124,12 +124,15 @@ def blend(rows: Rows, loss: Loss, members: list[Member]) -> Fit:
         own = _shares(last.rows, loss, outputs, mixes @ optimism * n_rows / len(rows))
         shares, blended = own @ mixes, replace(last, outputs=np.tensordot(own, outputs, 1))
     kept = np.flatnonzero(shares)
+    # A head would sharpen a small share again, so each member counts by how far it moves outputs.
+    sway = np.array([held.outputs.std(axis=0).sum() for held in judged])
     factors = np.repeat((shares * scales)[kept, None], rows.Y.shape[1], axis=1)
     network = SumNetwork(tuple(members[i].network for i in kept), factors)
     return Fit(
         network,
         {"members": [members[i].name for i in kept], "shares": shares[kept]},
         lambda: blended,
+        optimism=float(np.average(optimism, weights=shares * sway + 1e-300)),
     )
 
 

@@ -1,5 +1,7 @@
 """The classifier head, fitted to out-of-sample scores."""
 
+from dataclasses import replace
+
 import numpy as np
 from scipy.optimize import minimize
 from scipy.special import log_softmax
@@ -12,8 +14,8 @@ _BIAS_PRIOR = 1.0
 # Scores that rank no better than chance still decide the label.
 _LEAST_SHARPNESS = 1e-2
 _NEWTON_STEPS = 30
-# A gain over the class sizes of this many nats is no evidence; beyond it, trust grows quickly.
-_LUCK = 5.0
+# Tuning gains this many nats on the class sizes even where labels are noise.
+_LUCK = 4.0
 
 
 def soft_targets(rows: Rows) -> Array:
@@ -43,7 +45,7 @@ def fit_sharpness(scores: Array, targets: Array, share: Array) -> tuple[float, A
     return float(sharpness), log_softmax(sharpness * scores, axis=1)
 
 
-def fit_head(rows: Rows, held_out: Array) -> Head:
+def fit_head(rows: Rows, held_out: Array, optimism: float = 0.0) -> Head:
     """The head with the least weighted log loss on scores that did not see their own row."""
     n_classes = rows.Y.shape[1]
     known = np.flatnonzero(np.isfinite(held_out).all(axis=1))
@@ -66,14 +68,18 @@ def fit_head(rows: Rows, held_out: Array) -> Head:
 
     bounds = [(0.5, 2.0)] + [(None, None)] * n_classes
     result = minimize(loss, np.r_[1.0, np.zeros(n_classes)], jac=True, bounds=bounds)
-    best, prior = result.x, share @ targets
-    gain = rows.readings.sum() * (-prior @ np.log(prior) - result.fun)
-    # Tuning finds a few nats in any noise, and logits go with one over the errors' variance.
-    softening = max(1 - (_LUCK / max(gain, _LUCK)) ** 2, 0.1) / rows.group_allowance**2
-    return Head(
-        float(best[0] * start * softening),
-        best[1:] * softening + (1 - softening) * np.log(prior),
-    )
+    head = Head(float(result.x[0] * start), result.x[1:])
+    return softened(head, rows, result.fun, share @ targets, optimism)
+
+
+def softened(head: Head, rows: Rows, loss: float, prior: Array, optimism: float = 0.0) -> Head:
+    """Shrunk towards the `prior` by the share of its gain that may be luck (James, Stein)."""
+    luck = _LUCK + optimism
+    gain = rows.readings.sum() * (-prior @ np.log(prior) - loss)
+    # Logits go with one over the errors' variance, which few groups leave in doubt.
+    trust = float(max(1 - luck / max(gain, luck), 0.1) / rows.group_allowance**2)
+    bias = trust * head.bias + (1 - trust) * np.log(prior)
+    return replace(head, sharpness=trust * head.sharpness, bias=bias)
 
 
 def _size(scores: Array) -> float:

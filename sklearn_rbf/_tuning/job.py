@@ -12,7 +12,7 @@ import numpy as np
 from sklearn_rbf._compute.kernel import Kernel
 from sklearn_rbf._data import Array, Rows
 from sklearn_rbf._network import Head, RBFNetwork
-from sklearn_rbf._tuning.losses import Loss
+from sklearn_rbf._tuning.losses import Loss, SquaredLoss
 from sklearn_rbf._tuning.request import Metric, Safeguard
 from sklearn_rbf._tuning.validation import HeldOut, Validation
 
@@ -34,7 +34,9 @@ class Job:
         """The method's fit, or a second one if validation finds that copies should count."""
         fit, validation = method(rows), self.validation(rows)
         held_out = cache(fit.held_out)
-        if (recounted := validation.recounted(held_out)) is not None:
+        recounted = validation.recounted(held_out)
+        # Meeting every site is enough for a regressor; a classifier has yet to be calibrated.
+        if recounted is not None and not (isinstance(self.loss, SquaredLoss) and _meets(fit, rows)):
             rival = method(recounted)
             if not validation.suffers_from(rival.held_out(), held_out()):
                 return rival
@@ -93,5 +95,11 @@ class Fit:
     held_out: Callable[[], HeldOut]  # worked out only when it is asked for
     state: Any = None  # what the estimator keeps, for error bars or for further batches
     head: Head | None = None  # where the usual calibration would be wrong for these outputs
+    optimism: float = 0.0  # the nats by which tuning many parameters flatters `held_out`
 
     misfit: Array | None = None  # from a method that has weighed a linear model itself
+
+
+def _meets(fit: Fit, rows: Rows) -> bool:
+    misses = np.abs(fit.network.evaluate(rows.X) - rows.Y)
+    return bool((misses <= 1e-9 * rows.y_moments[1]).all())

@@ -95,6 +95,9 @@ def _with_linear_part(fit: Fit, rows: Rows, job: Job, share: float | None) -> Fi
     scales = np.array([job.loss.output_scale(own.rows, own.outputs) for own in both])
     own, plain = (scale * own.filled() for scale, own in zip(scales, both))
     judged, seen = both[0].rows, len(both[0]) / len(linear.held_out)
+    if not isinstance(job.loss, SquaredLoss):  # no held-out output can know a class of one row
+        is_lone = judged.Y[:, np.count_nonzero(judged.Y, axis=0) == 1].any(axis=1)
+        own[is_lone] = plain[is_lone]
     optimism = budget.UNCLEAR * seen * luck(judged.effective_count)
 
     def attempt(share: float) -> Trial[float]:
@@ -116,6 +119,8 @@ def _with_linear_part(fit: Fit, rows: Rows, job: Job, share: float | None) -> Fi
         return fit
     factors = np.outer(scales * [1 - share, share], np.ones(rows.Y.shape[1]))
     mixed = replace(both[0], outputs=own + share * (plain - own))
+    if share == 1:  # the network may have been judged on few rows, and the linear part on all
+        mixed = replace(linear.held_out, outputs=scales[1] * linear.held_out.filled())
     network = SumNetwork((fit.network, linear.network(frame)), factors)
     return replace(
         fit, network=network, chosen=fit.chosen | {"linear_share": share}, held_out=lambda: mixed

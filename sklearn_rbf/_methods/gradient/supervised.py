@@ -58,6 +58,8 @@ _NEARLY_EXACT = 1e-3
 _CHEAP_REFIT = 1e7
 # The units have seen the rows, which flatters leave-one-out, so a refit must win clearly.
 _CLEARLY = 0.8
+# A refit that leaves less than this share of descent's errors is another model altogether.
+_FAR_BETTER = 0.3
 
 
 def fit_gradient(
@@ -117,11 +119,15 @@ def fit_gradient(
             )
         held = descent.held_out
         own = replace(held.rows, Y=mean + scale * held.rows.Y)
-        return HeldOut(own, own.Y - scale * shrink * (held.rows.Y - held.outputs), held.index)
+        return HeldOut(own, mean + scale * held.outputs, held.index)
 
     # Folds of whole repeated sites cannot correct the network's own probabilities.
     head = Head(1.0, np.zeros(rows.Y.shape[1])) if validation.knows_noise else None
-    return Fit(network, {"loss_curve": curve, "n_iter": len(curve)}, held_out, network, head)
+    # Descent's held-out errors would say that such a refit needs a linear part and tight limits.
+    misfit = shrink * held_out().misfit() if shrink < _FAR_BETTER else None
+    return Fit(
+        network, {"loss_curve": curve, "n_iter": len(curve)}, held_out, network, head, misfit=misfit
+    )
 
 
 def _learn_map(rows: Rows, request: Request, job: Job, course: Course) -> InputMap:
