@@ -53,7 +53,8 @@ class RBFClassifier(ClassifierMixin, RBFEstimator):
             self._state = None
         if (head := fit.head) is None:
             held = fit.held_out()
-            head = fit_head(held.rows, held.outputs, fit.optimism)
+            seen = len(np.unique(held.index)) / len(rows)
+            head = fit_head(held.rows, held.outputs, fit.optimism, seen)
         self._show(fit.network, fit.chosen, flat_output=False)
         self.classes_ = classes.copy()
         network = ClassifierNetwork(fit.network, head, classes)

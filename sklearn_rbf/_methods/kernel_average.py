@@ -5,7 +5,6 @@
 Nothing is solved; training is the choice of the input map and the spread by leave-one-out.
 """
 
-from dataclasses import replace
 from functools import lru_cache, partial
 
 import numpy as np
@@ -17,7 +16,7 @@ from sklearn_rbf._compute.units import Units
 from sklearn_rbf._data import Array, Rows
 from sklearn_rbf._hidden.lengths import extent, spacing
 from sklearn_rbf._network import Head, HiddenLayer, InputMap, SingleNetwork, Tail
-from sklearn_rbf._output.calibration import softened
+from sklearn_rbf._output.calibration import earned_trust
 from sklearn_rbf._output.holdout import LeftOut
 from sklearn_rbf._tuning import budget
 from sklearn_rbf._tuning.job import Fit, Job
@@ -157,6 +156,5 @@ def _calibrated(held: HeldOut, job: Job) -> Head:
     rows = held.rows
     floor = best_trial(Trial(job.loss(rows, _log_shares(held, own)), own) for own in _FLOORS).detail
     scores, bias = _log_shares(held, floor), np.zeros(rows.Y.shape[1])
-    head = Head(job.loss.output_scale(rows, scores), bias, floor)
-    even = bias + 1 / len(bias)
-    return replace(softened(head, rows, job.loss(rows, scores), even), bias=bias)
+    trust = earned_trust(rows, job.loss(rows, scores), bias + 1 / len(bias))
+    return Head(trust * job.loss.output_scale(rows, scores), bias, floor)

@@ -1,7 +1,5 @@
 """The classifier head, fitted to out-of-sample scores."""
 
-from dataclasses import replace
-
 import numpy as np
 from scipy.optimize import minimize
 from scipy.special import log_softmax
@@ -45,8 +43,11 @@ def fit_sharpness(scores: Array, targets: Array, share: Array) -> tuple[float, A
     return float(sharpness), log_softmax(sharpness * scores, axis=1)
 
 
-def fit_head(rows: Rows, held_out: Array, optimism: float = 0.0) -> Head:
-    """The head with the least weighted log loss on scores that did not see their own row."""
+def fit_head(rows: Rows, held_out: Array, optimism: float = 0.0, seen: float = 1.0) -> Head:
+    """The head with the least weighted log loss on scores that did not see their own row.
+
+    `seen` is the share of all rows that these are, and so of tuning's luck.
+    """
     n_classes = rows.Y.shape[1]
     known = np.flatnonzero(np.isfinite(held_out).all(axis=1))
     if len(known) < 2:
@@ -68,18 +69,21 @@ def fit_head(rows: Rows, held_out: Array, optimism: float = 0.0) -> Head:
 
     bounds = [(0.5, 2.0)] + [(None, None)] * n_classes
     result = minimize(loss, np.r_[1.0, np.zeros(n_classes)], jac=True, bounds=bounds)
-    head = Head(float(result.x[0] * start), result.x[1:])
-    return softened(head, rows, result.fun, share @ targets, optimism)
 
-
-def softened(head: Head, rows: Rows, loss: float, prior: Array, optimism: float = 0.0) -> Head:
-    """Shrunk towards the `prior` by the share of its gain that may be luck (James, Stein)."""
-    luck = _LUCK + optimism
-    gain = rows.readings.sum() * (-prior @ np.log(prior) - loss)
     # Logits go with one over the errors' variance, which few groups leave in doubt.
-    trust = float(max(1 - luck / max(gain, luck), 0.1) / rows.group_allowance**2)
-    bias = trust * head.bias + (1 - trust) * np.log(prior)
-    return replace(head, sharpness=trust * head.sharpness, bias=bias)
+    trust = earned_trust(rows, result.fun, prior := share @ targets, optimism, seen)
+    trust /= rows.group_allowance**2
+    return Head(
+        float(trust * start * result.x[0]), trust * result.x[1:] + (1 - trust) * np.log(prior)
+    )
+
+
+def earned_trust(
+    rows: Rows, loss: float, prior: Array, optimism: float = 0.0, seen: float = 1.0
+) -> float:
+    """The share of a log loss's gain over the `prior` that is not luck (James and Stein)."""
+    gain, luck = rows.readings.sum() * (-prior @ np.log(prior) - loss), seen * (_LUCK + optimism)
+    return float(max(1 - luck / max(gain, luck), 0.1))
 
 
 def _size(scores: Array) -> float:
