@@ -6,7 +6,7 @@ from sklearn_rbf._data import Rows
 from sklearn_rbf._estimators.base import RBFEstimator
 from sklearn_rbf._estimators.classifier import RBFClassifier
 from sklearn_rbf._estimators.parameters import Rule
-from sklearn_rbf._estimators.regressor import RBFRegressor
+from sklearn_rbf._estimators.targets import ChoiceOfLoss
 from sklearn_rbf._methods.blend import fit_blend
 from sklearn_rbf._tuning.job import Fit, Job
 from sklearn_rbf._tuning.request import Request
@@ -22,7 +22,8 @@ class _Auto(RBFEstimator):
         return fit_blend(rows, request, job)
 
 
-class AutoRBFRegressor(RBFRegressor, _Auto):
+@dataclass(eq=False, repr=False, kw_only=True)
+class AutoRBFRegressor(ChoiceOfLoss, _Auto):
     """The lowest error with no choices to make: a blend of the networks that suit the data.
 
     It takes raw columns and any number of rows.
@@ -31,6 +32,8 @@ class AutoRBFRegressor(RBFRegressor, _Auto):
     ----------
     effort : float, default=1.0
         Trades time for error: 0.25 takes about half the time, and 4 about two and a half times.
+    loss : {"squared_error", "huber"}, default="squared_error"
+        "huber" keeps wrong values of y from pulling the fit. Its threshold comes from the data.
     cv : "auto", "time", int, splitter or list of splits, default="auto"
         What tuning holds out: single rows, or the `groups` given to `fit`; blocks of consecutive
         rows; or a splitter's test sets.

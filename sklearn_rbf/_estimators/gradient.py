@@ -12,7 +12,7 @@ from sklearn_rbf._data import Rows
 from sklearn_rbf._estimators.base import RBFEstimator
 from sklearn_rbf._estimators.classifier import RBFClassifier
 from sklearn_rbf._estimators.parameters import AUTO_COUNT, FLAG
-from sklearn_rbf._estimators.regressor import RBFRegressor
+from sklearn_rbf._estimators.targets import ChoiceOfLoss
 from sklearn_rbf._methods.gradient.supervised import fit_gradient
 from sklearn_rbf._network import InputMap, SingleNetwork
 from sklearn_rbf._tuning.job import Fit, Job
@@ -63,7 +63,8 @@ def _cannot_continue(name: str) -> ValueError:
     )
 
 
-class GradientRBFRegressor(RBFRegressor, _GradientRBF):
+@dataclass(eq=False, repr=False, kw_only=True)
+class GradientRBFRegressor(ChoiceOfLoss, _GradientRBF):
     """An RBF network whose every part is trained on the squared error.
 
     Each unit learns its centre and a spread for each feature, behind a learned input map. Time is
@@ -84,6 +85,8 @@ class GradientRBFRegressor(RBFRegressor, _GradientRBF):
         Hold out some rows until their error stops falling, and then finish on all rows.
     warm_start : bool, default=False
         Train the fitted units further, behind the same input map.
+    loss : {"squared_error", "huber"}, default="squared_error"
+        "huber" keeps wrong values of y from pulling the fit. Its threshold comes from the data.
     cv : "auto", "time", int, splitter or list of splits, default="auto"
         What tuning holds out: single rows, or the `groups` given to `fit`; blocks of consecutive
         rows; or a splitter's test sets.

@@ -8,6 +8,7 @@ from sklearn_rbf._estimators.classifier import RBFClassifier
 from sklearn_rbf._estimators.features import HiddenLayerParameters
 from sklearn_rbf._estimators.parameters import AUTO_POSITIVE, COUNT, Rule
 from sklearn_rbf._estimators.regressor import StreamingRegressor
+from sklearn_rbf._estimators.targets import ChoiceOfLoss
 from sklearn_rbf._methods.two_stage.batches import add_batch
 from sklearn_rbf._methods.two_stage.both_stages import Learned, fit_two_stage
 from sklearn_rbf._tuning.job import Fit, Job
@@ -34,7 +35,8 @@ class _TwoStage(HiddenLayerParameters):
         return fit_two_stage(rows, request, job)
 
 
-class KMeansRBFRegressor(StreamingRegressor, _TwoStage):
+@dataclass(eq=False, repr=False, kw_only=True)
+class KMeansRBFRegressor(ChoiceOfLoss, StreamingRegressor, _TwoStage):
     """The textbook two-stage network: centres and spreads from X, then linear weights.
 
     Every "auto" is chosen by leave-one-out error. Time is linear in the rows, and memory does not
@@ -69,6 +71,8 @@ class KMeansRBFRegressor(StreamingRegressor, _TwoStage):
         LMS's rate. In `fit` it falls evenly from this to zero. One that diverges is an error.
     max_iter : int, default=100
         LMS's epochs.
+    loss : {"squared_error", "huber"}, default="squared_error"
+        "huber" keeps wrong values of y from pulling the fit. Its threshold comes from the data.
     cv : "auto", "time", int, splitter or list of splits, default="auto"
         What tuning holds out: single rows, or the `groups` given to `fit`; blocks of consecutive
         rows; or a splitter's test sets.
@@ -115,6 +119,8 @@ class KMeansRBFRegressor(StreamingRegressor, _TwoStage):
     """
 
     def _continue(self, state: Any, batch: Rows, request: Request, job: Job) -> Learned:
+        if self.loss == "huber":
+            raise ValueError("loss='huber' weighs each row against all the others. Use fit.")
         return add_batch(state, batch, request, job)
 
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from sklearn_rbf._data import Array, Rows
 from sklearn_rbf._output.calibration import fit_sharpness, soft_targets
+from sklearn_rbf._tuning.progress import show_loss
 
 # Errors below a ten-millionth of y's deviation are all equally good.
 _EXACT = 1e-14
@@ -19,7 +20,9 @@ class Loss(ABC):
     def __call__(self, rows: Rows, outputs: Array) -> float:
         """Rows whose outputs are NaN, because nothing predicts them, count as the mean of y."""
         outputs = np.where(np.isfinite(outputs), outputs, rows.y_moments[0])
-        return float(rows.weight @ self.by_row(rows, outputs)[0] / rows.weight.sum())
+        mean = float(rows.weight @ self.by_row(rows, outputs)[0] / rows.weight.sum())
+        show_loss(mean)
+        return mean
 
     @abstractmethod
     def by_row(self, rows: Rows, outputs: Array) -> tuple[Array, Array]:

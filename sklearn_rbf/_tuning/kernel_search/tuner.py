@@ -17,6 +17,7 @@ from sklearn_rbf._tuning.kernel_search.block_score import BlockScorer, Score
 from sklearn_rbf._tuning.linear_part import LinearPart, telling_columns
 from sklearn_rbf._tuning.losses import SquaredLoss
 from sklearn_rbf._tuning.metric.learned_map import LearnedMap, WarpBasis, flat, rounded
+from sklearn_rbf._tuning.progress import show_loss
 from sklearn_rbf._tuning.request import Request
 from sklearn_rbf._tuning.search import Trial, best_trial, gains_beyond_chance, luck, search_scale
 
@@ -275,6 +276,7 @@ class Tuner:
             candidate = start if is_known else self.scored(replace(start, map=moved))
             if candidate.score is None:  # a wall that the line search backs away from
                 return best[0] + 1, np.zeros(len(point))
+            show_loss(candidate.score.mean_loss)
             gradients = moved.gradients(self._curves(moved), candidate.score.point_gradient)
             for name, own in self._shortfall(candidate)[1].items():
                 gradients[name] = gradients[name] + own
