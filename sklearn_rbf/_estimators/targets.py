@@ -21,12 +21,13 @@ class ChoiceOfLoss(RBFRegressor):
     def _prepare(
         self, X: Array, y: Any, Y: Array, weight: Array, groups: Any, job: Job, **merging: Any
     ) -> tuple[Rows, Array]:
-        if self.loss == "huber":
-            request = self._request()
-            is_given = not request.is_self_tuned and request.safeguard is None
+        rows, site = super()._prepare(X, y, Y, weight, groups, job, **merging)
+        if self.loss != "huber":
+            return rows, site
+        request, method = self._request(), None
+        if not (request.is_self_tuned or request.safeguard or request.alpha is None):
             method = partial(self._train, request=request, job=job.quiet)
-            is_given = is_given and request.alpha is not None
-            weight = huber_weights(X, Y, weight, job, method if is_given else None)
+        weight = huber_weights(rows.X[site], Y, weight, job, method)
         return super()._prepare(X, y, Y, weight, groups, job, **merging)
 
 
