@@ -18,12 +18,16 @@ from sklearn_rbf._data import Array, Rows, prepare_rows
 from sklearn_rbf._data.as_numbers import check_values
 from sklearn_rbf._estimators.parameters import SHARED_RULES, Rule
 from sklearn_rbf._estimators.spread_warnings import warn_if_ignored, warn_if_too_narrow
-from sklearn_rbf._network import PatchNetwork, RBFNetwork, SingleNetwork, radial_part
+from sklearn_rbf._network.network import RBFNetwork
+from sklearn_rbf._network.patches import PatchNetwork
+from sklearn_rbf._network.single import SingleNetwork
+from sklearn_rbf._network.wrappers import radial_part
 from sklearn_rbf._tuning.grouping import number_groups
 from sklearn_rbf._tuning.job import Chosen, Fit, Job
 from sklearn_rbf._tuning.losses import Loss
 from sklearn_rbf._tuning.request import Request, is_auto
 from sklearn_rbf._tuning.safeguard import carry_safeguard, safeguarded
+from sklearn_rbf._tuning.uncertainty import with_uncertainty
 
 Network = TypeVar("Network", bound=RBFNetwork)
 
@@ -94,8 +98,7 @@ class RBFEstimator(BaseEstimator):
         fit = job.fit(method, rows) if is_judged else method(rows)
         self._warn_about_spread(fit.network, rows)
         self._state = fit.state
-
-        return fit
+        return fit if is_classifier(self) else with_uncertainty(fit, rows)
 
     @contextmanager
     def _fitting(self, *, fresh: bool = True) -> Iterator[None]:

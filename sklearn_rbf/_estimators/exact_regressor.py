@@ -1,4 +1,4 @@
-"""What the regressors with a unit on every sample share: residuals and standard deviations."""
+"""What the regressors with a unit on every sample share."""
 
 from dataclasses import dataclass, replace
 from typing import Any
@@ -9,8 +9,10 @@ from numpy.typing import ArrayLike
 from sklearn_rbf._compute.kernel import Kernel
 from sklearn_rbf._data import Array, Rows
 from sklearn_rbf._estimators.base import RBFEstimator
+from sklearn_rbf._estimators.intervals import PosteriorPredictor
 from sklearn_rbf._estimators.regressor import RBFRegressor
-from sklearn_rbf._network import InputMap, RBFNetwork
+from sklearn_rbf._network.input_map import InputMap
+from sklearn_rbf._network.network import RBFNetwork
 from sklearn_rbf._tuning.job import Chosen, Job
 
 
@@ -23,7 +25,7 @@ class ExactParameters(RBFEstimator):
     solver: str = "auto"
 
 
-class ExactRegressor(RBFRegressor):
+class ExactRegressor(RBFRegressor, PosteriorPredictor):
     def _merge(self, rows: Rows, site: Array) -> tuple[Rows, Array]:
         return rows, site
 
@@ -43,27 +45,6 @@ class ExactRegressor(RBFRegressor):
     def _store(self, network: RBFNetwork, chosen: Chosen, flat_output: bool) -> None:
         self._state = replace(self._state, sites=self.__dict__.pop("_sites", None))
         super()._store(network, chosen, flat_output)
-
-    def predict(self, X: Any, return_std: bool = False) -> Any:
-        """Predict y, and optionally how wrong each prediction may be.
-
-        Parameters
-        ----------
-        X : array-like of shape (n_samples, n_features)
-        return_std : bool, default=False
-            Also return the standard deviation of a new observation about each prediction. It is
-            scaled so that 1.96 of them cover 95% of the leave-one-out residuals. The first such
-            call costs about two solves, and keeps their matrix.
-
-        Returns
-        -------
-        y, or (y, std) : ndarrays of shape (n_samples,) or (n_samples, n_outputs)
-        """
-        network = self._fitted_network()
-        values = network.predict(X)
-        if not return_std:
-            return values
-        return values, network.answer(self._state.deviations, X).reshape(values.shape)
 
     def loo_residuals(self) -> Array:
         """Each training row's y, minus the prediction made without any row at its place.

@@ -9,23 +9,20 @@ from sklearn.utils.validation import validate_data
 
 from sklearn_rbf._data import Array, Rows
 from sklearn_rbf._data.as_numbers import as_numbers, check_features, check_values
-from sklearn_rbf._estimators.base import RBFEstimator, check_magnitude, check_weights
-from sklearn_rbf._network import RBFNetwork, is_clean
+from sklearn_rbf._estimators.base import check_magnitude, check_weights
+from sklearn_rbf._estimators.intervals import IntervalPredictor
+from sklearn_rbf._network.network import RBFNetwork, is_clean
 from sklearn_rbf._tuning.job import Chosen, Job
 from sklearn_rbf._tuning.losses import SquaredLoss
 from sklearn_rbf._tuning.request import Request
 
 
-class RBFRegressor(MultiOutputMixin, RegressorMixin, RBFEstimator):
+class RBFRegressor(MultiOutputMixin, RegressorMixin, IntervalPredictor):
     def _fit(self, X: Any, y: Any, sample_weight: Any, groups: Any) -> None:
         X, y, weight = self._check_training_data(X, y, sample_weight)
         job = self._job(SquaredLoss())
         fit = self._trained(self._prepare(X, y, y.reshape(len(y), -1), weight, groups, job)[0], job)
         self._store(fit.network, fit.chosen, flat_output=y.ndim == 1)
-
-    def predict(self, X: Any) -> Array:
-        """Predict y, as (n_samples,) or (n_samples, n_outputs)."""
-        return self._fitted_network().predict(X)
 
     def predict_gradient(self, X: Any) -> Array:
         """The derivative of each prediction with respect to each feature, in X's own units.

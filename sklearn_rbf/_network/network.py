@@ -5,6 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache, partial
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from sklearn_rbf._data import Array
 from sklearn_rbf._data.as_numbers import as_numbers, check_features
 from sklearn_rbf._network.layer import HiddenLayer
 from sklearn_rbf._network.limits import Limits
+from sklearn_rbf._network.uncertainty import DeferredUncertainty, Forecast, Uncertainty
 
 # Numbers in a block of queries: 8 MB, of which a few copies are alive at a time.
 _QUERY_BLOCK = 2**20
@@ -40,6 +42,8 @@ class RBFNetwork(ABC):
         The estimator that made it, which messages name.
     input_limits, output_limits : records with ``low``, ``high`` and ``margin``, or None
         Where a self-tuned network's inputs and outputs level off.
+    uncertainty : record or None
+        What a regressor's deviations and intervals are made from.
     """
 
     feature_names: tuple[str, ...] | None = None
@@ -48,6 +52,7 @@ class RBFNetwork(ABC):
     knows_times: bool = True  # False for files from before times were counted in seconds
     input_limits: Limits | None = None
     output_limits: Limits | None = None
+    uncertainty: Uncertainty | DeferredUncertainty | None = None
 
     @property
     def n_features(self) -> int:
@@ -83,10 +88,48 @@ class RBFNetwork(ABC):
             slopes *= self.output_limits.slopes(self._outputs(inside))[:, :, None]
         return slopes
 
-    def predict(self, X: Any) -> Array:
-        """The value at each row of X, as (n_samples,) or (n_samples, n_outputs)."""
+    def predict(self, X: Any, return_std: bool = False) -> Any:
+        """The value at each row of X, as (n_samples,) or (n_samples, n_outputs).
+
+        With `return_std`, also the deviation of a new observation about each value.
+        """
+        if return_std:
+            return self.foresee(X, lambda forecast: forecast.deviations())
         values = self.answer(self.evaluate, X)
         return values[:, 0] if self.flat_output else values
+
+    def predict_interval(self, X: Any, coverage: float = 0.95) -> Array:
+        """Bounds for this share of new observations, as (n_samples, [n_outputs,] 2)."""
+        if not (isinstance(coverage, Real) and 0 < coverage < 1):
+            raise ValueError(
+                f"coverage must be a number between 0 and 1, such as 0.95; got {coverage!r}."
+            )
+        return self.foresee(X, lambda forecast: forecast.bounds(float(coverage)))[1]
+
+    def foresee(
+        self, X: Any, ask: Callable[[Forecast], Array], include_noise: bool = True, axis: int = 1
+    ) -> tuple[Array, Array]:
+        """The values at the user's rows, and an answer whose `axis` is that of the outputs."""
+        forecast: Any = None
+
+        def asked(X: Array) -> Array:
+            nonlocal forecast
+            forecast = self.forecast(X, include_noise)
+            return ask(forecast) if np.isfinite(forecast.values).all() else forecast.values
+
+        answer = self.answer(asked, X)
+        if self.flat_output:
+            return forecast.values[:, 0], answer.squeeze(axis)
+        return forecast.values, answer
+
+    def forecast(self, X: Array, include_noise: bool = True) -> Forecast:
+        """The distribution at checked rows. A kind that changes rows or values must follow suit."""
+        if self.uncertainty is None:
+            raise ValueError(
+                "This network has no intervals: it classifies, is part of another, or comes from a "
+                "version 1 file. Use a regressor that this release fitted."
+            )
+        return self.uncertainty.resolved().forecast(X, self.evaluate(X), include_noise)
 
     def gradient(self, X: Any) -> Array:
         """The gradient in X's units, as (n_samples, [n_outputs,] n_features)."""

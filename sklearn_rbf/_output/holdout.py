@@ -5,11 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from sklearn_rbf._compute.interpolation import precisions_of, unspent
 from sklearn_rbf._compute.threads import row_blocks
 from sklearn_rbf._data import Array, Rows
 
-# A row that decides its own output to within this has no held-out prediction.
-_FULL_LEVERAGE = 1 - 1e-9
 # Groups of one size are solved together, up to this many rows at once.
 _STACKED_ROWS = 2048
 # Of a diagonal: lets a block be inverted even if the other groups predict nothing of it.
@@ -23,22 +22,9 @@ class LeftOut(NamedTuple):
     leverage: Array  # (n_rows,): each row's share in its own fitted output
 
 
-def unspent(leverage: Array) -> Array:
-    """The other rows' share in a row's output; NaN where they have none."""
-    return np.where(leverage < _FULL_LEVERAGE, 1 - leverage, np.nan)
-
-
 def left_out_of_ridge(residuals: Array, leverage: Array) -> LeftOut:
     """Each fitted residual grows by `1 / (1 - leverage)`."""
     return LeftOut(residuals / unspent(leverage)[..., None], leverage)
-
-
-def precisions_of(diagonal: Array, tail_leverage: Array) -> Array:
-    """The diagonal of the map from y to weights, with NaN for rows that the tail alone fits.
-
-    One over a row's precision is the kriging variance of its held-out residual.
-    """
-    return np.where(np.isnan(unspent(tail_leverage)) | (diagonal == 0), np.nan, diagonal)
 
 
 def left_out_of_system(weights: Array, precisions: Array, noise: Array) -> LeftOut:

@@ -5,13 +5,15 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import cache
-from typing import Any, Self, TypedDict, TypeVar
+from typing import Any, NamedTuple, Self, TypedDict, TypeVar
 
 import numpy as np
 
 from sklearn_rbf._compute.kernel import Kernel
 from sklearn_rbf._data import Array, Rows
-from sklearn_rbf._network import Head, RBFNetwork
+from sklearn_rbf._network.head import Head
+from sklearn_rbf._network.network import RBFNetwork
+from sklearn_rbf._network.posterior import Posterior
 from sklearn_rbf._tuning.losses import Loss, SquaredLoss
 from sklearn_rbf._tuning.request import Metric, Safeguard
 from sklearn_rbf._tuning.validation import HeldOut, Validation
@@ -58,6 +60,15 @@ class Job:
         from tqdm.auto import tqdm
 
         return tqdm(steps, desc=label)
+
+
+class Kriging(NamedTuple):
+    """What a unit on every sample knows of its errors. Variances share one unknown factor."""
+
+    posterior: Posterior
+    noise: float  # of a typical new row
+    residuals: Array  # of the first rows, each left out with its whole site or group
+    variances: Array  # of those
 
 
 class Chosen(TypedDict, total=False):

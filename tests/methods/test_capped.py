@@ -81,7 +81,7 @@ def test_variances_approach_a_gaussian_process(rng):
     queries = np.vstack([QUERIES, 3 * QUERIES])
     expected = oracle.fit(rows.X, rows.Y).predict(queries, return_std=True)[1]
     for count, tolerance in [(120, 1e-4), (70, 0.1)]:
-        variances = fit_capped(rows, JOB, setting, count).variances(queries)
+        variances = fit_capped(rows, JOB, setting, count).posterior().variances(queries)
         assert_allclose(np.sqrt(variances), expected, rtol=tolerance)
 
 
@@ -112,7 +112,7 @@ def test_fewer_centres_than_constraints_leave_the_tail(rng, count):
     rows = replace(rows, Y=rows.X @ [[2.0], [-1.0]])
     fit = fit_capped(rows, JOB, setting, count, tune_alpha=True)
     assert_allclose(fit.network.evaluate(QUERIES), QUERIES @ [[2.0], [-1.0]], atol=1e-9)
-    assert np.isfinite(fit.variances(QUERIES)).all()
+    assert np.isfinite(fit.posterior().variances(QUERIES)).all()
 
 
 @pytest.mark.parametrize("alpha", [1e-3, 0.0])

@@ -5,22 +5,24 @@ keeps its meaning, and a centre on every row gives the full network. An indefini
 such norm, and takes `||w||**2`.
 """
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 
-from sklearn_rbf._compute.kernel import Kernel
-from sklearn_rbf._data import Array, Rows, WithoutCaches
+from sklearn_rbf._compute.interpolation import unspent
+from sklearn_rbf._data import Array, Rows
 from sklearn_rbf._hidden.centers import place_centers
 from sklearn_rbf._hidden.kmeans import kmeans
-from sklearn_rbf._methods.exact.solver import ExactSolver, kriging_variances
-from sklearn_rbf._network import HiddenLayer, SingleNetwork, Tail
-from sklearn_rbf._output.holdout import LeftOut, unspent
-from sklearn_rbf._output.interpolation import InterpolationSystem
-from sklearn_rbf._output.ridge.equations import Equations, require_equations
-from sklearn_rbf._output.ridge.problem import RidgeProblem, RidgeSolution
+from sklearn_rbf._hidden.nearest import nearest_center
+from sklearn_rbf._methods.exact.solver import ExactSolver
+from sklearn_rbf._network.layer import HiddenLayer
+from sklearn_rbf._network.posterior import Posterior
+from sklearn_rbf._network.single import SingleNetwork
+from sklearn_rbf._network.tail import Tail
+from sklearn_rbf._output.holdout import LeftOut
+from sklearn_rbf._output.ridge.equations import require_equations
+from sklearn_rbf._output.ridge.problem import RidgeSolution
 from sklearn_rbf._output.ridge.smoothness import Penalty, anchors_first
 from sklearn_rbf._tuning import budget
 from sklearn_rbf._tuning.job import Job
@@ -28,8 +30,6 @@ from sklearn_rbf._tuning.losses import SquaredLoss
 from sklearn_rbf._tuning.request import Setting
 from sklearn_rbf._tuning.ridge_fit import RidgeFitter
 
-# Lets the centres' own matrix be factored however flat the kernel, relative to its size.
-_NUGGET = 1e-10
 # Weighting rows by a small pilot network's squared error gave 1 to 10% lower test errors than plain
 # k-means. The pilot has a quarter of the units, up to this many, and this many rows for each.
 _PILOT_UNITS, _PILOT_ROWS = 400, 15
@@ -39,28 +39,6 @@ _LEAST_WEIGHT, _MOST_WEIGHT = 0.1, 30.0
 _NEGLIGIBLE = 1e-10
 # Further steps of k-means change the network's error by nothing that shows.
 _STEPS = 4
-
-
-@dataclass(frozen=True, eq=False)
-class _CappedVariances(WithoutCaches):
-    """That of the weights, plus that of the function between the centres. Neither needs rows."""
-
-    network: SingleNetwork
-    equations: Equations
-    alpha: float
-    noise: float
-
-    def __call__(self, X: Array) -> Array:
-        return self.noise * self._solution.outputs_and_variances(X)[1] + self.between(X)
-
-    @cached_property
-    def between(self) -> Callable[[Array], Array]:
-        return _between_centers(self.network.layer)
-
-    @cached_property
-    def _solution(self) -> RidgeSolution:
-        layer, tail = self.network.layer, self.network.tail
-        return RidgeProblem(self.equations, layer, tail, _smoothness(layer)).solve(self.alpha)
 
 
 class CappedSolver(ExactSolver):
@@ -90,18 +68,28 @@ class CappedSolver(ExactSolver):
     def left_out(self, n_rows: int) -> LeftOut:
         return self._solution.left_out(self.rows.head(n_rows))
 
-    def left_out_variances(self) -> Array:
-        free, between = unspent(self.left_out(len(self.rows)).leverage), self.variances.between
-        return self.variances.noise / self.rows.weight / free + between(self.rows.X)
+    def left_out_variances(self, n_rows: int) -> Array:
+        """What the centres cannot represent adds to what the weights leave in doubt."""
+        rows, free = self.rows.head(n_rows), unspent(self.left_out(n_rows).leverage)
+        noise = self.setting.alpha / rows.weight if self.setting.alpha else self.typical_noise()
+        return np.maximum(noise / free, noise + self._at_centers.variances(rows.X))
+
+    def posterior(self) -> Posterior:
+        return replace(self._at_centers)
+
+    def typical_noise(self) -> float:
+        """Without a penalty, what the centres cannot represent is the only noise that there is."""
+        sample = self.rows.X[: budget.TRIAL_ROWS]
+        return super().typical_noise() or float(self._at_centers.variances(sample).mean())
 
     @cached_property
-    def variances(self) -> _CappedVariances:  # type: ignore[override]
-        rows, layer, alpha = self.rows, self.network.layer, self.setting.alpha
-        # Without a penalty, what the centres cannot represent is the only noise that there is.
-        noise = alpha or float(np.mean(_between_centers(layer)(rows.X) * rows.weight)) or _NUGGET
-        variances = _CappedVariances(self.network, self._solution.problem.equations, alpha, noise)
-        vars(variances)["_solution"] = self._solution  # which it would otherwise solve for again
-        return variances
+    def _at_centers(self) -> Posterior:
+        """As if each row had been observed at its nearest centre."""
+        layer, rows = self.network.layer, self.rows.head(budget.SAMPLED_ROWS)
+        nearest = nearest_center(layer.input_map(rows.X), layer.units.centers)
+        weight = np.bincount(nearest, rows.weight, len(layer)).clip(rows.weight.min())
+        weight *= self.rows.weight.sum() / rows.weight.sum()
+        return self._posterior(layer.centers, weight, is_local=False)
 
     def _fitter(self, layer: HiddenLayer, tail: Tail) -> RidgeFitter:
         return RidgeFitter(self.rows, self.job, layer, tail, _smoothness(layer))
@@ -117,19 +105,6 @@ def _smoothness(layer: HiddenLayer) -> Penalty | None:
         return None
     constraints = Tail.spanning(centers, formula.min_degree).matrix(centers)
     return Penalty.of(layer.activations(centers), constraints)
-
-
-def _between_centers(layer: HiddenLayer) -> Callable[[Array], Array]:
-    """Interpolation at the centres. A Gaussian stands in for a kernel that is no covariance."""
-    units = layer.units
-    if not layer.kernel.formula.definite:
-        units = replace(units, kernel=Kernel("gaussian"))
-    tail = Tail.spanning(units.centers, units.kernel.formula.min_degree)
-    noise = np.full(len(units), _NUGGET * np.abs(units.activations(units.centers[:1])).max())
-    system = InterpolationSystem(units, tail.matrix(units.centers), noise)
-    if not system.ok:
-        system = InterpolationSystem(units, tail.matrix(units.centers), noise, pivoted=True)
-    return partial(kriging_variances, system, layer, tail)
 
 
 def _centers(rows: Rows, job: Job, setting: Setting, n_centers: int) -> Array:

@@ -5,17 +5,14 @@ from functools import cached_property, partial
 
 import numpy as np
 
+from sklearn_rbf._compute.interpolation import InterpolationSystem
 from sklearn_rbf._compute.memory import require_memory
 from sklearn_rbf._data import Array, Rows
-from sklearn_rbf._methods.exact.solver import (
-    ExactSolver,
-    Unsolvable,
-    kriging_variances,
-    require_exact,
-)
-from sklearn_rbf._network import SingleNetwork, Tail
+from sklearn_rbf._methods.exact.solver import ExactSolver, Unsolvable, require_exact
+from sklearn_rbf._network.posterior import Posterior
+from sklearn_rbf._network.single import SingleNetwork
+from sklearn_rbf._network.tail import Tail
 from sklearn_rbf._output.holdout import HeldGroups, LeftOut, left_out_of_system
-from sklearn_rbf._output.interpolation import InterpolationSystem
 from sklearn_rbf._tuning.job import Job
 from sklearn_rbf._tuning.request import Setting
 
@@ -42,12 +39,11 @@ class DirectSolver(ExactSolver):
     def left_out(self, n_rows: int) -> LeftOut:
         return self._left_out[0]
 
-    def left_out_variances(self) -> Array:
+    def left_out_variances(self, n_rows: int) -> Array:
         return np.abs(1 / self._left_out[1])
 
-    def variances(self, X: Array) -> Array:
-        network, system = self._solved
-        return kriging_variances(system, network.layer, network.tail, X)
+    def posterior(self) -> Posterior:
+        return self._posterior(self.rows.X, self.rows.weight, is_local=False)
 
     @cached_property
     def _left_out(self) -> tuple[LeftOut, Array]:

@@ -14,7 +14,7 @@ from sklearn_rbf._methods.exact.capped import CappedSolver
 from sklearn_rbf._methods.exact.direct import DirectSolver
 from sklearn_rbf._methods.exact.patches import patch_solver
 from sklearn_rbf._methods.exact.patches.patch_solver import PatchSolver
-from sklearn_rbf._methods.exact.solver import ErrorBars, ExactSolver, Unsolvable
+from sklearn_rbf._methods.exact.solver import ExactSolver, Solved, Unsolvable
 from sklearn_rbf._methods.exact.solver_choice import choose_solver
 from sklearn_rbf._tuning import budget
 from sklearn_rbf._tuning.job import Chosen, Fit, Job
@@ -32,7 +32,7 @@ _CLOSE_ENOUGH = 1e-4
 
 
 def fit_exact(rows: Rows, request: Request, job: Job, *, may_cap: bool = True) -> Fit:
-    """The fit's state is its `ErrorBars`."""
+    """The fit's state is its `Solved`."""
     solver, n_centers = choose_solver(rows, request, may_cap=may_cap)
     setting = tune(rows.head(max(2 * n_centers, _FEW_CENTERS)), request, job)
     setting = replace(setting, input_map=centred(setting.input_map, rows))
@@ -78,7 +78,7 @@ def solve_exact(
         solver = best_trial(trials).detail if trials else None
     if solver is None:
         raise Unsolvable(_too_flat(request, reasons[-1]))
-    state, chosen = ErrorBars(copy(solver)), chosen | _shown(solver.setting)
+    state, chosen = Solved(copy(solver)), chosen | _shown(solver.setting)
     return Fit(solver.network, chosen, solver.held_out, state, misfit=solver.setting.misfit)
 
 

@@ -1,21 +1,20 @@
-"""What the solvers of a unit on every sample have in common, and their error bars."""
+"""What the solvers of a unit on every sample have in common."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from copy import copy
 from dataclasses import dataclass, field
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
-from scipy.special import ndtri
 
-from sklearn_rbf._compute.threads import row_blocks
+from sklearn_rbf._compute.interpolation import unspent
 from sklearn_rbf._data import Array, Rows, WithoutCaches
-from sklearn_rbf._network import HiddenLayer, RBFNetwork, Tail
+from sklearn_rbf._network.network import RBFNetwork
+from sklearn_rbf._network.posterior import Posterior
 from sklearn_rbf._output.holdout import LeftOut
-from sklearn_rbf._output.interpolation import InterpolationSystem
 from sklearn_rbf._tuning import budget
-from sklearn_rbf._tuning.job import Job
+from sklearn_rbf._tuning.job import Job, Kriging
 from sklearn_rbf._tuning.request import Setting
 from sklearn_rbf._tuning.validation import HeldOut
 
@@ -23,10 +22,6 @@ from sklearn_rbf._tuning.validation import HeldOut
 EXACT = 1e-6
 # A smoother promises no exactness, but rounding must stay below what a plot would show.
 _ROUGHLY = 1e-3
-# Activations in a block of variances: 16 MB, yet enough rows for BLAS to run at speed.
-_VARIANCE_BLOCK = 2**21
-# Real residuals have heavy tails, so the scale is matched where intervals are drawn.
-_COVERAGE = 0.95
 
 
 @dataclass(eq=False)
@@ -58,29 +53,38 @@ class ExactSolver(WithoutCaches, ABC):
     def left_out(self, n_rows: int) -> LeftOut:
         """For at least this many of the first rows."""
 
-    @abstractmethod
-    def left_out_variances(self) -> Array:
-        """Of every row's held-out residual, with its own noise, on the scale of `variances`."""
+    def left_out_variances(self, n_rows: int) -> Array:
+        """Of the residuals of `left_out`, with their own noise, on the scale of `posterior`."""
+        leverage = self.left_out(n_rows).leverage
+        if self.setting.alpha:
+            return self.setting.alpha / self.rows.weight[: len(leverage)] / unspent(leverage)
+        posterior, variances = self.posterior(), np.empty(len(leverage))
+        for rows, sites in posterior.neighbourhoods(posterior.layer.units.centers[: len(leverage)]):
+            variances[rows] = (
+                1 / posterior.factored(sites)[0].precisions()[sites.searchsorted(rows)]
+            )
+        return np.abs(variances)
 
-    @abstractmethod
-    def variances(self, X: Array) -> Array:
-        """The kriging variance of the noise-free function at each row, up to one common factor."""
+    def posterior(self) -> Posterior:
+        """Of each place's neighbours alone, unless the solver can afford more."""
+        return self._posterior(self.rows.X, self.rows.weight, is_local=True)
+
+    def typical_noise(self) -> float:
+        """That of a new row. A geometric mean moves smoothly with the mix of weights."""
+        return self.setting.alpha / np.exp(np.log(self.rows.weight).mean())
+
+    def _posterior(self, sites: Array, weight: Array, *, is_local: bool) -> Posterior:
+        setting = self.setting
+        return Posterior(setting.layer(sites), setting.degree, setting.alpha / weight, is_local)
 
     @property
     def keeps_rows(self) -> bool:
-        """Whether a pickle keeps the rows, because any other way to error bars is far larger."""
+        """Whether a pickle keeps the rows, because they are small beside the network."""
         return True
 
     def held_out(self) -> HeldOut:
         left = self.left_out(len(self.job.validation(self.rows).scored(budget.SCORED_ROWS)))
         return self.job.validation(self.rows.head(len(left.residuals))).held_out(left)
-
-
-def kriging_variances(
-    system: InterpolationSystem, layer: HiddenLayer, tail: Tail, X: Array
-) -> Array:
-    mapped = (layer.input_map(X[b]) for b in row_blocks(len(X), _VARIANCE_BLOCK // len(layer)))
-    return np.concatenate([system.variances(Z, tail.matrix(Z)) for Z in mapped])
 
 
 class Unsolvable(ValueError):
@@ -96,8 +100,8 @@ def require_exact(rows: Rows, misses: Array, *, smoothed: bool = False) -> None:
 
 
 @dataclass(frozen=True, eq=False)
-class ErrorBars(WithoutCaches):
-    """Its solver factors the system again on first use, and keeps that until it is pickled.
+class Solved(WithoutCaches):
+    """What an estimator keeps of a solve. The system is factored again when it is needed.
 
     Unless the solver `keeps_rows`, a pickle has the answers in place of the solver.
     """
@@ -109,7 +113,7 @@ class ErrorBars(WithoutCaches):
     def __getstate__(self) -> dict[str, Any]:
         if "solver" in vars(self) and self.solver.keeps_rows:
             return super().__getstate__()
-        return {"given_residuals": self.given_residuals, "deviations": self.deviations}
+        return {"given_residuals": self.given_residuals}
 
     @cached_property
     def given_residuals(self) -> Array | None:
@@ -117,34 +121,14 @@ class ErrorBars(WithoutCaches):
         if self.sites is None:
             return None
         site, is_held, offsets = self.sites
-        return self.residuals[site] * is_held + offsets
+        return self.solver.left_out(len(self.solver.rows)).residuals[site] * is_held + offsets
 
-    @cached_property
-    def residuals(self) -> Array:
-        return self.solver.left_out(len(self.solver.rows)).residuals
-
-    @cached_property
-    def deviations(self) -> Callable[[Array], Array]:
-        """Of a new observation of typical weight at each row, as (n_samples, n_outputs)."""
-        rows = self.solver.rows
-        noise = self.solver.setting.alpha / np.median(rows.weight)
-        hidden = rows.scatter.sum(axis=0) / rows.weight.sum()  # by averaging repeated rows
-        return partial(_deviations, self.solver.variances, noise, self._scale, hidden)
-
-    @cached_property
-    def _scale(self) -> Array:
-        variances = self.solver.left_out_variances()
-        known = (variances > 0) & np.isfinite(self.residuals).all(axis=1)
-        if not known.any():  # the tail uses up the rows, so y's own spread is all that is known
-            return self.solver.rows.y_moments[1]
-        ratios = np.abs(self.residuals[known]) / np.sqrt(variances[known, None])
-        # A new row is one more draw, which puts the quantile a little higher.
-        level = min(1.0, _COVERAGE * (1 + 1 / len(ratios)))
-        scale = np.quantile(ratios, level, axis=0) / ndtri((1 + _COVERAGE) / 2)
-        return scale * self.solver.rows.group_allowance
-
-
-def _deviations(
-    variances: Callable[[Array], Array], noise: float, scale: Array, hidden: Array, X: Array
-) -> Array:
-    return np.hypot(np.sqrt(variances(X)[:, None] + noise) * scale, np.sqrt(hidden))
+    def kriging(self) -> tuple[HeldOut, Kriging]:
+        """What the uncertainty is calibrated on. A copy of the solver frees its matrix again."""
+        solver = copy(self.solver)
+        held = solver.held_out()
+        count = min(held.index.max() + 1, budget.SCORED_ROWS)
+        residuals, variances = solver.left_out(count).residuals, solver.left_out_variances(count)
+        return held.within(np.arange(count)), Kriging(
+            solver.posterior(), solver.typical_noise(), residuals[:count], variances[:count]
+        )

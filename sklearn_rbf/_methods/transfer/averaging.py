@@ -10,11 +10,11 @@ from functools import cache
 import numpy as np
 from scipy.special import softmax
 
+from sklearn_rbf._compute.interpolation import unspent
+from sklearn_rbf._compute.triangles import divide_rows, square_root
 from sklearn_rbf._data import Array, Rows
 from sklearn_rbf._methods.transfer.families import Family, Features
-from sklearn_rbf._output.holdout import unspent
 from sklearn_rbf._output.robust.evidence import RATIOS, Belief, Spectrum
-from sklearn_rbf._output.triangles import divide_rows, square_root
 from sklearn_rbf._tuning.search import Trial, best_trial, search_scale
 
 # The tube's half-width and the loss's slope, for noise of deviation one. At this slope the loss has

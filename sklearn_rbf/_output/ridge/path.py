@@ -5,10 +5,10 @@ from collections.abc import Callable
 import numpy as np
 
 from sklearn_rbf._compute.threads import row_blocks
+from sklearn_rbf._compute.triangles import divide_rows, solve_upper
 from sklearn_rbf._data import Array, Rows
 from sklearn_rbf._output.holdout import LeftOut, groups_left_out, left_out_of_ridge
 from sklearn_rbf._output.ridge.problem import RidgeProblem, singular_parts
-from sklearn_rbf._output.triangles import divide_rows, solve_upper
 
 # The path ends at this share of the strongest direction, well clear of the decomposition's
 # rounding: that of the squared factor, or, if `precise`, of the factor itself.

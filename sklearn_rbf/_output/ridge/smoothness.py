@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.linalg import block_diag, qr
 
+from sklearn_rbf._compute.triangles import square_root
 from sklearn_rbf._data import Array
-from sklearn_rbf._output.triangles import square_root
 
 # Constraints that the centres cannot tell apart to this precision count as one.
 _RANK = 1e-7

@@ -12,10 +12,10 @@ import numpy as np
 from scipy.linalg.blas import dgemm, dgemv, dsymv
 
 from sklearn_rbf._compute.threads import row_blocks
+from sklearn_rbf._compute.triangles import with_rows
 from sklearn_rbf._data import Array
 from sklearn_rbf._output.subset.basis import Basis, mix_rows, reflect_out
 from sklearn_rbf._output.subset.candidates import Candidates, Problem
-from sklearn_rbf._output.triangles import with_rows
 
 # A squared norm that subtraction has cut by this factor has lost half its digits.
 _STALE = 1e-8

@@ -14,10 +14,10 @@ from scipy.linalg.lapack import dpotrf
 
 from sklearn_rbf._compute.lapack import add_gram
 from sklearn_rbf._compute.threads import Progress, row_blocks
+from sklearn_rbf._compute.triangles import mirror
 from sklearn_rbf._data import Array
 from sklearn_rbf._output.subset.basis import Basis, mix_rows
 from sklearn_rbf._output.subset.candidates import Candidates, Problem
-from sklearn_rbf._output.triangles import mirror
 
 # Of the largest variance: products keep no digits below this, so it is the least penalty.
 RESOLUTION = 1e-12

@@ -4,12 +4,12 @@ A site belongs to every patch that has a say at its place, so the blend of those
 is exactly that of refitting each without it.
 """
 
-from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property, partial
 
 import numpy as np
 
+from sklearn_rbf._compute.interpolation import precisions_of, unspent
 from sklearn_rbf._compute.memory import require_memory
 from sklearn_rbf._compute.threads import row_blocks, serial_blas, thread_map
 from sklearn_rbf._data import Array, Rows
@@ -18,15 +18,9 @@ from sklearn_rbf._methods.exact.patches.layout import lay_out
 from sklearn_rbf._methods.exact.patches.sites import Sites, find_sites
 from sklearn_rbf._methods.exact.patches.systems import JITTER, PatchSystems, stacks
 from sklearn_rbf._methods.exact.solver import ExactSolver, Unsolvable, require_exact
-from sklearn_rbf._network import PatchNetwork, weighted_means
-from sklearn_rbf._output.holdout import (
-    HeldGroups,
-    LeftOut,
-    left_out_of_ridge,
-    left_out_of_system,
-    precisions_of,
-    unspent,
-)
+from sklearn_rbf._network.patches import PatchNetwork, weighted_means
+from sklearn_rbf._network.posterior import Posterior
+from sklearn_rbf._output.holdout import HeldGroups, LeftOut, left_out_of_ridge, left_out_of_system
 
 # Units of the coarse network, which takes milliseconds. No more rows than this are one patch.
 COARSE_UNITS = 500
@@ -36,10 +30,6 @@ _COARSE_JITTER = 1e-11
 _STEP = 64
 # Bytes a row for the tree and the copies of the rows: so many, and so many for each column.
 _BYTES, _BYTES_PER_COLUMN = 300, 100
-# Each block of queries factors the patches that it touches, so blocks are large.
-_QUERY_BLOCK = 2**17
-# Queries that one patch's system is solved for at once.
-_SOLVED_TOGETHER = 4096
 
 
 class PatchSolver(ExactSolver):
@@ -89,15 +79,11 @@ class PatchSolver(ExactSolver):
     def left_out(self, n_rows: int) -> LeftOut:
         return self._left_out[0]
 
-    def left_out_variances(self) -> Array:
+    def left_out_variances(self, n_rows: int) -> Array:
         return self._left_out[1]
 
-    def variances(self, X: Array) -> Array:
-        noise, outside = self.setting.alpha / self._sites.rows.weight, self._coarse.variances
-        blocks = row_blocks(len(X), _QUERY_BLOCK)
-        return np.concatenate(
-            [_patch_variances(self.network, noise, outside, X[b]) for b in blocks]
-        )
+    def posterior(self) -> Posterior:
+        return self._posterior(self._sites.rows.X, self._sites.rows.weight, is_local=True)
 
     @cached_property
     def _left_out(self) -> tuple[LeftOut, Array]:
@@ -162,31 +148,3 @@ def _leave_out(network: PatchNetwork, noise: Array, sites: Rows, patch: Array) -
     bump = network.cells.bumps(systems.points, patch[:, None])
     inside = bump[:, :, 0] > 0
     return systems.members[inside], bump[inside], values[inside]
-
-
-def _patch_variances(
-    network: PatchNetwork, noise: Array, outside: Callable[[Array], Array], X: Array
-) -> Array:
-    layer, units, cells = network.coarse.layer, network.units, network.cells
-    Z = layer.input_map(X)
-    point, patch = cells.pairs(Z)
-    order = patch.argsort(kind="stable")
-    point, patch, local = point[order], patch[order], np.empty((len(point), 1))
-    peak = layer.units.value_at(np.zeros(1))
-
-    def measure(stack: Array) -> None:
-        systems = PatchSystems(layer, units, noise, stack)
-        for k, (first, stop) in enumerate(patch.searchsorted(stack[:, None] + [0, 1])):
-            for block in row_blocks(stop - first, _SOLVED_TOGETHER):
-                at, own = Z[None, point[first:stop][block]], stack[k : k + 1]
-                terms = units.monomials(at, own)[0] @ systems.to_tail[k]
-                right = np.hstack([units.profile(layer, at, own)[0], terms])
-                local[first:stop][block, 0] = peak - np.vecdot(right, systems.solve(right.T, k).T)
-
-    with serial_blas():
-        thread_map(measure, stacks(units, np.unique(patch)))
-    variances = weighted_means(point, cells.bumps(Z[point], patch), np.abs(local), len(Z))[:, 0]
-    share = cells.share(Z)[:, 0]
-    if len(far := np.flatnonzero(share < 1)):
-        variances[far] += (1 - share[far]) * (outside(X[far]) - variances[far])
-    return variances

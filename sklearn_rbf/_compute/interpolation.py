@@ -6,6 +6,8 @@ memory of `H`, so a fit costs one matrix and one Cholesky. Matrices are kept as 
 order, which LAPACK sees as upper ones.
 """
 
+from dataclasses import replace
+
 import numpy as np
 
 from sklearn_rbf._compute.cholesky import factor_in_place, inverse_diagonal
@@ -19,15 +21,16 @@ from sklearn_rbf._compute.lapack import (
     times_symmetric,
 )
 from sklearn_rbf._compute.threads import Progress
+from sklearn_rbf._compute.triangles import mirror
 from sklearn_rbf._compute.units import Units
 from sklearn_rbf._data import Array
-from sklearn_rbf._output.holdout import precisions_of
-from sklearn_rbf._output.triangles import mirror
 
 # Monomials that the points cannot tell apart to this precision are left out.
 _TAIL_RANK = 1e-9
 # Noise beyond this multiple of the kernel would swamp other rows when the tail is projected out.
 _BALANCED = 100.0
+# A row that decides its own output to within this has no held-out prediction.
+_FULL_LEVERAGE = 1 - 1e-9
 
 
 class InterpolationSystem:
@@ -102,19 +105,28 @@ class InterpolationSystem:
         return inverse, precisions_of(inverse.diagonal(), self._leverage)
 
     def variances(self, Z: Array, tail_matrix: Array) -> Array:
-        """The kriging variance of the noise-free function at each point."""
+        """The kriging variance of the noise-free function at each point, rounding included."""
+        left, right = self._explained(Z, tail_matrix)
+        return self._units.value_at(np.zeros(1)) - np.vecdot(left, right)
+
+    def covariances(self, Z: Array, tail_matrix: Array) -> Array:
+        """The same between all the points."""
+        left, right = self._explained(Z, tail_matrix)
+        explained = left @ right.T
+        return replace(self._units, centers=Z).activations(Z) - (explained + explained.T) / 2
+
+    def _explained(self, Z: Array, tail_matrix: Array) -> tuple[Array, Array]:
+        """Two factors, whose product is the part of the prior that the rows account for."""
         H = self._units.activations(Z) * self._balance.T
         # Start from the least combination of rows that reproduces the tail, then improve on it.
         start = tail_matrix @ self._to_tail
-        variance = self._units.value_at(np.zeros(1)) + np.einsum(
-            "ij,ij->i", start, start @ (self._basis.T @ self._image) - 2 * H @ self._basis
-        )
+        gained = 2 * H @ self._basis - start @ (self._basis.T @ self._image)
         H -= start @ self._image.T
         H -= (H @ self._basis) @ self._basis.T
         if self._pivots is not None:
-            return np.abs(variance - np.einsum("ij,ji->i", H, self._solve(H.T)))
+            return np.hstack([start, H]), np.hstack([gained, self._solve(H.T).T])
         solve_triangle(self._factor.T, H.T, transposed=True)
-        return np.maximum(variance - np.einsum("ij,ij->i", H, H), 0)
+        return np.hstack([start, H]), np.hstack([gained, H])
 
     @property
     def _leverage(self) -> Array:
@@ -135,6 +147,19 @@ class InterpolationSystem:
         result = np.array(values, order="F")
         solve_factored(self._factor.T, self._pivots, result)
         return result
+
+
+def unspent(leverage: Array) -> Array:
+    """The other rows' share in a row's output; NaN where they have none."""
+    return np.where(leverage < _FULL_LEVERAGE, 1 - leverage, np.nan)
+
+
+def precisions_of(diagonal: Array, tail_leverage: Array) -> Array:
+    """The diagonal of the map from y to weights, with NaN for rows that the tail alone fits.
+
+    One over a row's precision is the kriging variance of its held-out residual.
+    """
+    return np.where(np.isnan(unspent(tail_leverage)) | (diagonal == 0), np.nan, diagonal)
 
 
 def _orthonormal(P: Array) -> tuple[Array, Array]:

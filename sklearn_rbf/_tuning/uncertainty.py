@@ -1,0 +1,190 @@
+"""A regressor's uncertainty, calibrated on its held-out residuals."""
+
+from copy import copy
+from dataclasses import replace
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.special import ndtr, ndtri, stdtrit
+
+from sklearn_rbf._compute.kernel import Kernel
+from sklearn_rbf._compute.threads import serial_blas
+from sklearn_rbf._data import Array, Rows, merge_rows
+from sklearn_rbf._hidden.lengths import extent
+from sklearn_rbf._hidden.nearest import distances_between
+from sklearn_rbf._network.layer import HiddenLayer
+from sklearn_rbf._network.network import RBFNetwork
+from sklearn_rbf._network.uncertainty import (
+    SCORES,
+    DeferredUncertainty,
+    Outskirts,
+    Uncertainty,
+    soft_distances,
+)
+from sklearn_rbf._tuning import budget
+from sklearn_rbf._tuning.job import Fit, Kriging
+from sklearn_rbf._tuning.noise_pattern import fit_noise_pattern, unit_allowance
+from sklearn_rbf._tuning.validation import HeldOut
+
+# Real residuals have heavy tails, so a deviation is matched where bands are usually drawn.
+_BAND = 0.95
+# Residuals show their own shape from about this many; fewer lean on Student's t.
+_SHAPED_ROWS = 60
+# Beyond the residuals that were seen, tails are as heavy as those of t with this freedom.
+_TAIL_FREEDOM = 4
+# The readings of a site that are imagined from their scatter.
+_MOST_READINGS = 64
+# Of y's deviation: no fit is surer than rounding.
+_LEAST_ERROR = 1e-14
+# The share of rows that count as being within the data.
+_WITHIN = 0.98
+
+
+class _Errors(NamedTuple):
+    """One for each reading that was held out."""
+
+    site: Array
+    residuals: Array  # (n, n_outputs), as is the next
+    values: Array
+    weight: Array
+
+
+def with_uncertainty(fit: Fit, rows: Rows) -> Fit:
+    """The fit, whose network calibrates itself when it is first asked for an interval."""
+    is_tuned = "safeguard" in fit.chosen
+    if hasattr(fit.state, "kriging"):
+        calibrate = partial(_kriged, fit.network, rows, fit.state, is_tuned)
+        uncertainty = DeferredUncertainty(calibrate, portable=fit.state.solver.keeps_rows)
+    else:
+        # Tuning has mostly worked these out already, and must not be kept alive for them.
+        held_out = partial(copy, fit.held_out()) if is_tuned else fit.held_out
+        network = fit.network
+        uncertainty = DeferredUncertainty(lambda: calibrated(network, rows, held_out(), is_tuned))
+    return replace(fit, network=replace(fit.network, uncertainty=uncertainty))
+
+
+def _kriged(network: RBFNetwork, rows: Rows, state: Any, is_tuned: bool) -> Uncertainty:
+    held, kriging = state.kriging()
+    return calibrated(network, rows, held, is_tuned, kriging)
+
+
+def calibrated(
+    network: RBFNetwork, rows: Rows, held: HeldOut, is_tuned: bool, kriging: Kriging | None = None
+) -> Uncertainty:
+    errors, sites = _errors_of(held, rows), rows.take(np.unique(held.index))
+    (level, deviation), count = rows.y_moments, sites.effective_count
+    scale, noise, expected = 0 * deviation, deviation, deviation
+    if kriging:  # which has allowed for the weights, so that each site counts alike
+        scale, noise, expected = _kriging_scales(kriging, rows, errors.site)
+        errors = errors._replace(weight=errors.weight / rows.weight[errors.site])
+    ratios, share = errors.residuals / expected, errors.weight / errors.weight.sum()
+    with serial_blas():
+        pattern, factors = fit_noise_pattern(
+            network, rows, errors.site, np.abs(ratios), errors.values, share, count
+        )
+        outskirts = _outskirts(network, rows) if is_tuned or not kriging else None
+    quantiles, size = _quantiles(ratios / factors, share, count)
+    size = np.maximum(size, _LEAST_ERROR) * rows.group_allowance
+    size *= _tuning_allowance(network, count) if is_tuned else 1.0
+    signed_rows = rows.effective_count * (rows.Y.min(axis=0) >= 0)
+    posterior = kriging.posterior if kriging else None
+    return Uncertainty(
+        noise * size,
+        quantiles,
+        level,
+        deviation,
+        signed_rows,
+        scale * size,
+        posterior,
+        pattern,
+        outskirts,
+    )
+
+
+def _errors_of(held: HeldOut, rows: Rows) -> _Errors:
+    """Only the scatter of a site's readings is known, so they are taken to be normal."""
+    sites, place = np.unique(held.index, return_inverse=True)
+    missed = Rows.of(held.rows.X, held.rows.Y - held.filled(), held.rows.weight)
+    own = merge_rows(replace(missed, scatter=held.rows.scatter), place)
+    counts = rows.readings[sites].round().clip(2, _MOST_READINGS).astype(int)
+    counts[~own.scatter.any(axis=1)] = 1
+    place = np.repeat(np.arange(len(sites)), counts)
+    rank = np.arange(len(place)) - (counts.cumsum() - counts)[place]
+    scores = ndtri((rank + 0.5) / counts[place])
+    scores /= np.sqrt(np.bincount(place, scores**2) / counts + 1e-300)[place]
+    deviations = np.sqrt(own.scatter / own.weight[:, None])
+    return _Errors(
+        sites[place],
+        own.Y[place] + scores[:, None] * deviations[place],
+        (rows.Y[sites] - own.Y)[place],
+        (own.weight / counts)[place],
+    )
+
+
+def _kriging_scales(kriging: Kriging, rows: Rows, site: Array) -> tuple[Array, Array, Array]:
+    """The posterior's factor, the noise, and the deviation that they give each held-out reading."""
+    deviation = rows.y_moments[1]
+    hidden = np.sqrt(rows.scatter.sum(axis=0) / rows.weight.sum())  # by merging repeated rows
+    known = (kriging.variances > 0) & np.isfinite(kriging.residuals).all(axis=1)
+    if not known.any():  # the tail uses up the rows, so y's own is all that is known
+        return deviation, np.hypot(deviation * np.sqrt(kriging.noise), hidden), deviation
+    deviations = np.sqrt(np.where(known, kriging.variances, np.inf))[:, None]
+    scale = np.abs(kriging.residuals[known] / deviations[known] / deviation).mean(axis=0)
+    scale = deviation * (scale * np.sqrt(np.pi / 2) + _LEAST_ERROR)
+    # A reading is mostly held out alone, and then the others at its site predict it.
+    noise = kriging.posterior.noise.mean() if kriging.noise else 0.0
+    is_alone = rows.readings[site, None] > 1
+    deviations = np.where(is_alone, np.sqrt(2 * min(noise, kriging.noise)), deviations[site])
+    expected = np.hypot(scale * deviations, hidden) + _LEAST_ERROR * deviation
+    return scale, np.hypot(scale * np.sqrt(kriging.noise), hidden), expected
+
+
+def _quantiles(errors: Array, share: Array, count: float) -> tuple[Array, Array]:
+    """The table of a new error's quantiles in deviations, and each output's deviation."""
+    tails = ndtr(-np.abs(SCORES))
+    student = -np.sign(SCORES) * stdtrit(count, tails)
+    # A new error is one more draw, so the largest of these is exceeded once in `count + 1`.
+    least = 1 / (count + 1)
+    freedom = min(count, _TAIL_FREEDOM)
+    beyond = stdtrit(freedom, np.minimum(tails, least)) / min(stdtrit(freedom, least), -1e-3)
+    own = count / (count + _SHAPED_ROWS)
+
+    def quantile(values: Array, levels: Array) -> Array:
+        order = values.argsort()
+        places = (share[order].cumsum() - share[order] / 2) * count + 0.5
+        return np.interp(levels, places * least, values[order])
+
+    table, sizes = np.empty((len(SCORES), errors.shape[1])), np.empty(errors.shape[1])
+    for output, column in enumerate(errors.T):
+        rms = np.sqrt(share @ column**2) or 1e-100
+        seen = quantile(column, ndtr(SCORES))
+        seen += np.sign(SCORES) * np.maximum(beyond - 1, 0) * np.maximum(np.abs(seen), rms)
+        table[:, output] = own * seen + (1 - own) * rms * student
+        band = own * quantile(np.abs(column), np.array(_BAND))
+        band += (1 - own) * rms * stdtrit(count, (1 + _BAND) / 2)
+        sizes[output] = band / ndtri((1 + _BAND) / 2)
+    return table / sizes, sizes
+
+
+def _tuning_allowance(network: RBFNetwork, count: float) -> float:
+    """How much larger new errors run than those that chose the map, a width and a penalty."""
+    linear = network.main_layer.input_map.linear
+    n_chosen = min(1 + len(np.unique(linear)) ** (1 / linear.ndim), count / 2)
+    return float(np.sqrt((count + n_chosen) / (count - n_chosen)))
+
+
+def _outskirts(network: RBFNetwork, rows: Rows) -> Outskirts | None:
+    """The edge is as far from some of the rows as the others lie, whole groups kept together."""
+    number = rows.group if rows.is_grouped else np.arange(len(rows))
+    rows, size = rows.head(budget.SCORED_ROWS), unit_allowance(network)
+    is_odd = np.unique(number[: len(rows)], return_inverse=True)[1] % 2 == 1
+    if not is_odd.any():
+        return None
+    input_map, halves = network.main_layer.input_map, (rows.X[is_odd], rows.X[~is_odd])
+    Z, others = input_map(halves[0][:size]), input_map(halves[1][: budget.TRIAL_ROWS // 4])
+    gaps = distances_between(others, Z, 2).min(axis=1)
+    width = float(np.quantile(gaps, _WITHIN)) or extent(Z)
+    landmarks = HiddenLayer(input_map, Kernel("gaussian"), halves[0][:size], width)
+    edge = np.quantile(soft_distances(landmarks, halves[1][: budget.TRIAL_ROWS]), _WITHIN)
+    return Outskirts(replace(landmarks, centers=rows.X[:size].copy()), float(edge))
