@@ -25,6 +25,7 @@ from sklearn_rbf._network.wrappers import radial_part
 from sklearn_rbf._tuning.grouping import number_groups
 from sklearn_rbf._tuning.job import Chosen, Fit, Job
 from sklearn_rbf._tuning.losses import Loss
+from sklearn_rbf._tuning.progress import progress_bar
 from sklearn_rbf._tuning.request import Request, is_auto
 from sklearn_rbf._tuning.safeguard import carry_safeguard, safeguarded
 from sklearn_rbf._tuning.uncertainty import with_uncertainty
@@ -98,7 +99,7 @@ class RBFEstimator(BaseEstimator):
         fit = job.fit(method, rows) if is_judged else method(rows)
         self._warn_about_spread(fit.network, rows)
         self._state = fit.state
-        return fit if is_classifier(self) else with_uncertainty(fit, rows)
+        return fit if is_classifier(self) else with_uncertainty(fit, rows, request)
 
     @contextmanager
     def _fitting(self, *, fresh: bool = True) -> Iterator[None]:
@@ -116,7 +117,8 @@ class RBFEstimator(BaseEstimator):
                 for name in before:
                     if name.endswith("_") and not name.startswith("_"):
                         delattr(self, name)
-            with limited_blas(thread_count()):  # BLAS does not see a container's quota
+            # BLAS does not see a container's quota.
+            with limited_blas(thread_count()), progress_bar(bool(self.verbose)):
                 yield
         except BaseException:
             self.__dict__ = before

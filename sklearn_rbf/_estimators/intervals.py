@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils import check_random_state
 
@@ -84,7 +85,11 @@ class PosteriorPredictor(IntervalPredictor):
         return network.predict(X)
 
     def sample_y(
-        self, X: ArrayLike, n_samples: int = 1, random_state: Any = 0, include_noise: bool = True
+        self,
+        X: ArrayLike,
+        n_samples: int = 1,
+        random_state: int | np.random.RandomState | np.random.Generator | None = 0,
+        include_noise: bool = True,
     ) -> Array:
         """Draw from the distribution that `predict` describes with `return_cov`.
 
@@ -102,6 +107,6 @@ class PosteriorPredictor(IntervalPredictor):
         """
         COUNT.check("n_samples", n_samples)
         is_generator = hasattr(random_state, "standard_normal")
-        rng = random_state if is_generator else check_random_state(random_state)
+        rng: Any = random_state if is_generator else check_random_state(random_state)
         network = self._fitted_network()
         return network.foresee(X, lambda own: own.draws(n_samples, rng), bool(include_noise))[1]

@@ -121,20 +121,24 @@ class Uncertainty:
 class DeferredUncertainty:
     """Calibrates on first use, so that a fit does not pay for intervals that nobody wants.
 
-    A pickle or copy calibrates first, unless the means to do so are `portable`: small, and no code.
+    A pickle or copy holds the result, or else the means to it if those are `portable`.
     """
 
     def __init__(self, calibrate: Callable[[], Uncertainty], *, portable: bool = False) -> None:
-        self._source: Callable[[], Uncertainty] | Uncertainty = calibrate
+        self._calibrate: Any = calibrate
         self._portable = portable
+        self._result: Uncertainty | None = None
 
     def resolved(self) -> Uncertainty:
-        if callable(source := self._source):
-            self._source = source = source()
-        return source
+        calibrate = self._calibrate  # read first, since another thread may be about to drop it
+        if self._result is None:
+            self._result = calibrate()
+            self._calibrate = calibrate if self._portable else None
+        return self._result
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) if self._portable else vars(self) | {"_source": self.resolved()}
+        result = None if self._portable else self.resolved()
+        return vars(self) | {"_result": result}
 
 
 @dataclass(frozen=True, eq=False)

@@ -15,6 +15,7 @@ from sklearn_rbf._network.head import Head
 from sklearn_rbf._network.network import RBFNetwork
 from sklearn_rbf._network.posterior import Posterior
 from sklearn_rbf._tuning.losses import Loss, SquaredLoss
+from sklearn_rbf._tuning.progress import tracked
 from sklearn_rbf._tuning.request import Metric, Safeguard
 from sklearn_rbf._tuning.validation import HeldOut, Validation
 
@@ -54,12 +55,8 @@ class Job:
         return np.random.default_rng([self.seed, *purpose.encode()])
 
     def steps(self, steps: Iterable[Step], label: str) -> Iterable[Step]:
-        """The steps of a long loop, behind a progress bar if one is wanted."""
-        if not self.verbose:
-            return steps
-        from tqdm.auto import tqdm
-
-        return tqdm(steps, desc=label)
+        """The steps of a long loop, shown on the fit's progress bar if there is one."""
+        return tracked(steps, label) if self.verbose else steps
 
 
 class Kriging(NamedTuple):
@@ -85,6 +82,7 @@ class Chosen(TypedDict, total=False):
     safeguard: Safeguard  # travels with the width, and is not shown
     linear_share: float
     fuzziness: float
+    gradient_weight: float | Array
     learning_rate: float
     n_iter: int
     loss_curve: Array | list[float]

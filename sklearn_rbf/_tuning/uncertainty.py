@@ -25,6 +25,7 @@ from sklearn_rbf._network.uncertainty import (
 from sklearn_rbf._tuning import budget
 from sklearn_rbf._tuning.job import Fit, Kriging
 from sklearn_rbf._tuning.noise_pattern import fit_noise_pattern, unit_allowance
+from sklearn_rbf._tuning.request import Request
 from sklearn_rbf._tuning.validation import HeldOut
 
 # Real residuals have heavy tails, so a deviation is matched where bands are usually drawn.
@@ -50,28 +51,40 @@ class _Errors(NamedTuple):
     weight: Array
 
 
-def with_uncertainty(fit: Fit, rows: Rows) -> Fit:
+def with_uncertainty(fit: Fit, rows: Rows, request: Request) -> Fit:
     """The fit, whose network calibrates itself when it is first asked for an interval."""
-    is_tuned = "safeguard" in fit.chosen
+    network, is_tuned = fit.network, "safeguard" in fit.chosen
     if hasattr(fit.state, "kriging"):
-        calibrate = partial(_kriged, fit.network, rows, fit.state, is_tuned)
+        calibrate = partial(_kriged, network, rows, fit.state, is_tuned, request.alpha is None)
         uncertainty = DeferredUncertainty(calibrate, portable=fit.state.solver.keeps_rows)
     else:
         # Tuning has mostly worked these out already, and must not be kept alive for them.
         held_out = partial(copy, fit.held_out()) if is_tuned else fit.held_out
-        network = fit.network
         uncertainty = DeferredUncertainty(lambda: calibrated(network, rows, held_out(), is_tuned))
-    return replace(fit, network=replace(fit.network, uncertainty=uncertainty))
+    return replace(fit, network=replace(network, uncertainty=uncertainty))
 
 
-def _kriged(network: RBFNetwork, rows: Rows, state: Any, is_tuned: bool) -> Uncertainty:
+def _kriged(
+    network: RBFNetwork, rows: Rows, state: Any, is_tuned: bool, learns_noise: bool
+) -> Uncertainty:
+    """With every number given, the deviations are those of the textbook's Gaussian process."""
     held, kriging = state.kriging()
-    return calibrated(network, rows, held, is_tuned, kriging)
+    uncertainty = calibrated(
+        network, rows, held, is_tuned, kriging, is_even=not (is_tuned or learns_noise)
+    )
+    return uncertainty if is_tuned else replace(uncertainty, outskirts=None)
 
 
 def calibrated(
-    network: RBFNetwork, rows: Rows, held: HeldOut, is_tuned: bool, kriging: Kriging | None = None
+    network: RBFNetwork,
+    rows: Rows,
+    held: HeldOut,
+    is_tuned: bool,
+    kriging: Kriging | None = None,
+    *,
+    is_even: bool = False,
 ) -> Uncertainty:
+    """From held-out outputs. Unless the noise `is_even`, its pattern is looked for."""
     errors, sites = _errors_of(held, rows), rows.take(np.unique(held.index))
     (level, deviation), count = rows.y_moments, sites.effective_count
     scale, noise, expected = 0 * deviation, deviation, deviation
@@ -80,10 +93,14 @@ def calibrated(
         errors = errors._replace(weight=errors.weight / rows.weight[errors.site])
     ratios, share = errors.residuals / expected, errors.weight / errors.weight.sum()
     with serial_blas():
-        pattern, factors = fit_noise_pattern(
-            network, rows, errors.site, np.abs(ratios), errors.values, share, count
+        pattern, factors = (
+            (None, 1.0)
+            if is_even
+            else fit_noise_pattern(
+                network, rows, errors.site, np.abs(ratios), errors.values, share, count
+            )
         )
-        outskirts = _outskirts(network, rows) if is_tuned or not kriging else None
+        outskirts = _outskirts(network, rows)
     quantiles, size = _quantiles(ratios / factors, share, count)
     size = np.maximum(size, _LEAST_ERROR) * rows.group_allowance
     size *= _tuning_allowance(network, count) if is_tuned else 1.0

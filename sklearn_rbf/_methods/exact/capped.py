@@ -84,8 +84,10 @@ class CappedSolver(ExactSolver):
 
     @cached_property
     def _at_centers(self) -> Posterior:
-        """As if each row had been observed at its nearest centre."""
+        """Where rows are many more than centres, each counts as observed at its nearest one."""
         layer, rows = self.network.layer, self.rows.head(budget.SAMPLED_ROWS)
+        if len(rows) <= 2 * len(layer):
+            return self._posterior(rows.X, rows.weight, is_local=False)
         nearest = nearest_center(layer.input_map(rows.X), layer.units.centers)
         weight = np.bincount(nearest, rows.weight, len(layer)).clip(rows.weight.min())
         weight *= self.rows.weight.sum() / rows.weight.sum()

@@ -7,12 +7,16 @@ import numpy as np
 from scipy.special import softmax
 
 from sklearn_rbf._data import Rows
-from sklearn_rbf._network import Head, HiddenLayer, SingleNetwork, Tail
+from sklearn_rbf._network.head import Head
+from sklearn_rbf._network.layer import HiddenLayer
+from sklearn_rbf._network.single import SingleNetwork
+from sklearn_rbf._network.tail import Tail
 from sklearn_rbf._output.holdout import left_out_of_ridge
 from sklearn_rbf._output.lms import LeastMeanSquares, safe_rate
 from sklearn_rbf._output.logistic import SoftmaxUnits
 from sklearn_rbf._tuning import budget
 from sklearn_rbf._tuning.job import Chosen, Fit, Job
+from sklearn_rbf._tuning.progress import show_loss
 from sklearn_rbf._tuning.request import Request
 from sklearn_rbf._tuning.ridge_fit import RidgeFitter
 from sklearn_rbf._tuning.search import Trial, search_scale
@@ -37,6 +41,7 @@ def fit_lms(rows: Rows, request: Request, job: Job, layer: HiddenLayer, tail: Ta
     for epoch in job.steps(range(n_epochs), "LMS"):
         network, loss = rule.one_pass(network, rate * (1 - epoch / n_epochs), alpha)
         curve.append(loss)
+        show_loss(loss)
 
     def held_out() -> HeldOut:
         """LMS has no closed form, but its rows have about the leverage that they have in ridge."""
@@ -89,7 +94,7 @@ def fit_logistic(rows: Rows, request: Request, job: Job, layer: HiddenLayer, tai
 
     @cache
     def held_out(alpha: float) -> HeldOut:
-        networks = (model.fit(alpha, max_iter)[0] for model in job.steps(models, "folds"))
+        networks = (model.fit(alpha, max_iter)[0] for model in job.steps(models, "Folds"))
         outputs = [network.evaluate(sample.X[fold]) for network, fold in zip(networks, folds)]
         return validation.of_folds(folds, np.vstack(outputs))
 
