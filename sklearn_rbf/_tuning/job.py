@@ -14,7 +14,7 @@ from sklearn_rbf._data import Array, Rows
 from sklearn_rbf._network.head import Head
 from sklearn_rbf._network.network import RBFNetwork
 from sklearn_rbf._network.posterior import Posterior
-from sklearn_rbf._tuning.losses import Loss, SquaredLoss
+from sklearn_rbf._tuning.losses import Loss
 from sklearn_rbf._tuning.progress import tracked
 from sklearn_rbf._tuning.request import Metric, Safeguard
 from sklearn_rbf._tuning.validation import HeldOut, Validation
@@ -36,14 +36,10 @@ class Job:
     def fit(self, method: Callable[[Rows], Fit], rows: Rows) -> Fit:
         """The method's fit, or a second one if validation finds that copies should count."""
         fit, validation = method(rows), self.validation(rows)
-        held_out = cache(fit.held_out)
-        recounted = validation.recounted(held_out)
-        # Meeting every site is enough for a regressor; a classifier has yet to be calibrated.
-        if recounted is not None and not (isinstance(self.loss, SquaredLoss) and _meets(fit, rows)):
-            rival = method(recounted)
-            if not validation.suffers_from(rival.held_out(), held_out()):
-                return rival
-        return replace(fit, held_out=held_out)
+        if (recounted := validation.recounted(fit.held_out, fit.network.evaluate)) is None:
+            return fit
+        rival = method(recounted)
+        return fit if validation.suffers_from(rival.held_out(), fit.held_out()) else rival
 
     @property
     def quiet(self) -> Self:
@@ -108,7 +104,6 @@ class Fit:
 
     misfit: Array | None = None  # from a method that has weighed a linear model itself
 
-
-def _meets(fit: Fit, rows: Rows) -> bool:
-    misses = np.abs(fit.network.evaluate(rows.X) - rows.Y)
-    return bool((misses <= 1e-9 * rows.y_moments[1]).all())
+    def __post_init__(self) -> None:
+        if not hasattr(self.held_out, "cache_info"):
+            object.__setattr__(self, "held_out", cache(self.held_out))

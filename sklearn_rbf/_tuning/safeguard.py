@@ -11,7 +11,9 @@ from typing import Any, TypeVar
 import numpy as np
 
 from sklearn_rbf._data import Array, Rows
-from sklearn_rbf._network import Limits, RBFNetwork, SumNetwork
+from sklearn_rbf._network.limits import Limits
+from sklearn_rbf._network.network import RBFNetwork
+from sklearn_rbf._network.sum import SumNetwork
 from sklearn_rbf._tuning import budget
 from sklearn_rbf._tuning.job import Fit, Job
 from sklearn_rbf._tuning.linear_part import LinearPart
@@ -118,8 +120,9 @@ def _with_linear_part(fit: Fit, rows: Rows, job: Job, share: float | None) -> Fi
     if not share:
         return fit
     factors = np.outer(scales * [1 - share, share], np.ones(rows.Y.shape[1]))
-    mixed = replace(both[0], outputs=own + share * (plain - own))
-    if share == 1:  # the network may have been judged on few rows, and the linear part on all
+    if share < 1:
+        mixed = replace(both[0], outputs=own + share * (plain - own))
+    else:  # the network may have been judged on few rows, and the linear part on all
         mixed = replace(linear.held_out, outputs=scales[1] * linear.held_out.filled())
     network = SumNetwork((fit.network, linear.network(frame)), factors)
     return replace(

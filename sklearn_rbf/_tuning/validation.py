@@ -16,7 +16,7 @@ from sklearn_rbf._data import Array, Rows
 from sklearn_rbf._output.holdout import LeftOut
 from sklearn_rbf._tuning import budget
 from sklearn_rbf._tuning.blocks import gaps_between_crowds, local_blocks
-from sklearn_rbf._tuning.losses import Loss
+from sklearn_rbf._tuning.losses import Loss, SquaredLoss
 
 # A site of n readings is left out whole with n to the minus this of its weight: enough to settle
 # what happens between sites, and too little to pay for missing them.
@@ -133,7 +133,9 @@ class Validation:
         misfit = (rows.weight @ ((rows.Y - fitted) / scale) ** 2).sum() / len(rows)
         return bool(misfit > noise + budget.TIE * rows.weight.mean())
 
-    def recounted(self, held_out: Callable[[], HeldOut]) -> Rows | None:
+    def recounted(
+        self, held_out: Callable[[], HeldOut], fitted: Callable[[Array], Array]
+    ) -> Rows | None:
         """The rows with copies counted as readings, if most are copies and the fit shows no skill.
 
         Copies say nothing about noise. But where no site predicts another, a fit loses nothing
@@ -144,6 +146,10 @@ class Validation:
             rows.copies if len(rows) > _TOO_FEW or rows.scatter.any() else np.full(len(rows), 1e6)
         )
         if rows.is_grouped or np.median(copies / rows.readings) < 2:
+            return None
+        # A regressor may meet them already. A classifier's outputs have yet to be calibrated.
+        misses = np.abs(fitted(rows.X[: budget.TRIAL_ROWS]) - rows.Y[: budget.TRIAL_ROWS])
+        if isinstance(self.loss, SquaredLoss) and (misses <= 1e-9 * rows.y_moments[1]).all():
             return None
         held = held_out()
         if self._is_clearly_better(held, replace(held, outputs=held.outputs * np.nan)):

@@ -12,7 +12,10 @@ from sklearn_rbf._data import Array, Rows, joined, moments
 from sklearn_rbf._hidden.lengths import extent
 from sklearn_rbf._methods.allocation.fading_sums import FadingSums
 from sklearn_rbf._methods.allocation.growth import Growing, Policy, Samples
-from sklearn_rbf._network import HiddenLayer, InputMap, SingleNetwork, Tail
+from sklearn_rbf._network.input_map import InputMap
+from sklearn_rbf._network.layer import HiddenLayer
+from sklearn_rbf._network.single import SingleNetwork
+from sklearn_rbf._network.tail import Tail
 from sklearn_rbf._tuning import budget
 from sklearn_rbf._tuning.job import Job
 from sklearn_rbf._tuning.request import Request
@@ -84,6 +87,11 @@ class Reader:
         scales, weights = self.scales, self.state.weights[self.state.best]
         network = SingleNetwork(scales.layer(self.state), weights[1:], Tail.constant(), weights[:1])
         return network.rescaled(scales.shift, scales.scale)
+
+    @property
+    def alpha(self) -> float:
+        """Against the user's weights."""
+        return self.state.alpha * self.scales.mean_weight
 
     def step(self, recent: Rows, n_new: int, max_units: int) -> Reader:
         state = replace(self.state, policy=replace(self.state.policy, max_units=max_units))

@@ -18,13 +18,15 @@ from sklearn_rbf._methods.allocation.stream import (
     horizons_of,
     sample_room,
 )
-from sklearn_rbf._network import InputMap, Tail
+from sklearn_rbf._network.input_map import InputMap
+from sklearn_rbf._network.tail import Tail
 from sklearn_rbf._tuning import budget
 from sklearn_rbf._tuning.job import Fit, Job
 from sklearn_rbf._tuning.map_choice import candidate_maps
 from sklearn_rbf._tuning.request import Request
 from sklearn_rbf._tuning.ridge_fit import RidgeFitter
 from sklearn_rbf._tuning.search import Trial, search_maps
+from sklearn_rbf._tuning.stream_guard import corners_of
 
 _OVERLAPS = USUAL_OVERLAP / 8, USUAL_OVERLAP * 8
 
@@ -38,7 +40,15 @@ def fit_allocating(rows: Rows, request: Request, job: Job) -> Fit:
         reader = Reader(scales, state).relearned(rows, horizons_of(request))
     fit = RidgeFitter(rows, job, scales.layer(state), Tail.constant()).fit()
     past = Past(Reservoir.of(Rows.of(rows.X, rows.Y, rows.weight), sample_room(request)), len(rows))
-    stream = Stream(fit.network, {"overlap": overlap}, joined(rows.take(slice(0))), 0, reader, past)
+    stream = Stream(
+        fit.network,
+        {"overlap": overlap},
+        corners_of(rows),
+        joined(rows.take(slice(0))),
+        0,
+        reader,
+        past,
+    )
     return replace(fit, chosen=stream.chosen, state=stream)
 
 

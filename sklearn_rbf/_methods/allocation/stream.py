@@ -15,11 +15,13 @@ from sklearn_rbf._compute.threads import serial_blas
 from sklearn_rbf._data import Array, Rows, joined
 from sklearn_rbf._data.reservoir import Reservoir
 from sklearn_rbf._methods.allocation.reader import Reader, Scales, size_of
-from sklearn_rbf._network import InputMap, RBFNetwork
+from sklearn_rbf._network.input_map import InputMap
+from sklearn_rbf._network.network import RBFNetwork
 from sklearn_rbf._tuning import budget
 from sklearn_rbf._tuning.job import Chosen, Job
 from sklearn_rbf._tuning.map_choice import candidate_maps
 from sklearn_rbf._tuning.request import Metric, Request
+from sklearn_rbf._tuning.stream_guard import corners_of, guarded
 
 # Steps end at fixed places in the stream, so that the caller's batches do not matter.
 _STEP = 50
@@ -64,6 +66,7 @@ class Stream:
 
     network: RBFNetwork  # has seen even the waiting rows
     chosen: Chosen
+    corners: Rows
     recent: Rows
     n_waiting: int
     tracker: Reader | None = None
@@ -72,6 +75,7 @@ class Stream:
 
 def continue_stream(stream: Stream | None, rows: Rows, request: Request, job: Job) -> Stream:
     n_waiting, tracker, past, room = len(rows), None, None, request.max_centers or 1
+    corners = corners_of(rows, stream.corners if stream else None)
     if stream is not None:
         n_waiting, tracker, past = stream.n_waiting + n_waiting, stream.tracker, stream.past
         rows = joined(stream.recent, rows)
@@ -89,15 +93,20 @@ def continue_stream(stream: Stream | None, rows: Rows, request: Request, job: Jo
             tracker = tracker.step(recent, _STEP, room)
             past = _with_step(past, tracker, recent, request, job)
         recent = joined(rows.take(slice(-_RECENT, None)))
-        network = (tracker.step(recent, left, room) if left else tracker).network
+        reader, judged, n_rows = (
+            tracker.step(recent, left, room) if left else tracker,
+            recent,
+            len(recent),
+        )
         if keeper := past.keeper:
-            kept = (_kept_up(keeper, past.sample, recent, left, room) if left else keeper).network
-            if _is_uncontradicted(kept, network, past.sample.rows, recent):
-                network = kept
+            keeper = _kept_up(keeper, past.sample, recent, left, room) if left else keeper
+            if _is_uncontradicted(keeper.network, reader.network, past.sample.rows, recent):
+                reader, judged, n_rows = keeper, past.sample.rows, past.sample.n_seen
+    network = guarded(reader.network, judged, corners, n_rows, reader.alpha, request, job)
     chosen: Chosen = {"overlap": tracker.state.policy.overlap or 1.0}
     if is_early:
-        return Stream(network, chosen, recent, len(rows))
-    return Stream(network, chosen, recent, left, tracker, past)
+        return Stream(network, chosen, corners, recent, len(rows))
+    return Stream(network, chosen, corners, recent, left, tracker, past)
 
 
 def _with_step(past: Past, tracker: Reader, recent: Rows, request: Request, job: Job) -> Past:

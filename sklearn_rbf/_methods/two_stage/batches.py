@@ -10,6 +10,7 @@ import numpy as np
 from sklearn_rbf._data import Array, Rows, joined, prepare_rows
 from sklearn_rbf._data.reservoir import Reservoir
 from sklearn_rbf._methods.two_stage.both_stages import (
+    JUDGED_ROWS,
     LayerBasis,
     Learned,
     shown_solver,
@@ -18,7 +19,7 @@ from sklearn_rbf._methods.two_stage.both_stages import (
 )
 from sklearn_rbf._methods.two_stage.iterative import level_network
 from sklearn_rbf._methods.two_stage.placement import center_rule
-from sklearn_rbf._network import Tail
+from sklearn_rbf._network.tail import Tail
 from sklearn_rbf._output.lms import LeastMeanSquares
 from sklearn_rbf._output.ridge.equations import gather_equations
 from sklearn_rbf._output.ridge.path import RidgePath
@@ -26,6 +27,7 @@ from sklearn_rbf._output.ridge.problem import RidgeProblem
 from sklearn_rbf._tuning import budget
 from sklearn_rbf._tuning.job import Chosen, Job
 from sklearn_rbf._tuning.request import Request
+from sklearn_rbf._tuning.stream_guard import corners_of, guarded
 
 # A stream's rate cannot fall, and at this share of the safe one jitter adds about 5% to the error.
 _STREAM_RATE = 0.1
@@ -41,10 +43,21 @@ _RESPITE = 1.05
 
 
 def add_batch(fit: Learned | None, batch: Rows, request: Request, job: Job) -> Learned:
-    """The fit after a batch of rows in their order of arrival.
+    """The fit after a batch of rows in their order of arrival."""
+    corners = corners_of(batch, fit.corners if fit else None)
+    if fit:
+        bare = replace(fit.network, input_limits=None, output_limits=None, uncertainty=None)
+        fit = replace(fit, network=bare)
+    fit = _added(fit, batch, request, job)
+    network = guarded(
+        fit.network, fit.judged.rows, corners, fit.n_rows, fit.chosen["alpha"], request, job
+    )
+    return replace(fit, network=network, corners=corners)
 
-    While the rows are too few for a hidden layer they are all kept, and the stream starts again
-    each time that their number passes a power of two.
+
+def _added(fit: Learned | None, batch: Rows, request: Request, job: Job) -> Learned:
+    """While the rows are too few for a hidden layer they are all kept, and the stream starts
+    again each time that their number passes a power of two.
     """
     request, rows = with_penalty(request), batch
     if fit is not None:
@@ -83,7 +96,12 @@ def _started(rows: Rows, request: Request, job: Job) -> Learned:
     prepared = prepare_rows(rows.X, rows.Y, rows.weight, job.seed)[0]
     layer, chosen = tuned_layer(prepared, request, job)
     network = level_network(rows.head(1), layer, Tail.constant(request.fit_intercept))
-    fit = _learn(Learned(network, chosen, float(rows.weight.mean())), rows, request)
+    nothing = Reservoir.of(rows, 0)
+    fit = _learn(
+        Learned(network, chosen, float(rows.weight.mean()), nothing, corners_of(rows)),
+        rows,
+        request,
+    )
     if fit.equations is None or center_rule(request) is None:
         return fit
     # A stream that stays where it began needs no more rows than it began with.
@@ -109,7 +127,8 @@ def _exceeds(rows: Rows, errors: Array, others: Array, factor: float) -> bool:
 def _learn(fit: Learned, rows: Rows, request: Request) -> Learned:
     learned = (_lms_steps if request.solver == "lms" else _least_squares)(fit, rows, request)
     chosen = fit.chosen | shown_solver(request) | learned.chosen
-    return replace(learned, chosen=chosen, n_rows=fit.n_rows + len(rows))
+    judged = fit.judged.with_rows(rows, JUDGED_ROWS)
+    return replace(learned, chosen=chosen, judged=judged, n_rows=fit.n_rows + len(rows))
 
 
 def _least_squares(fit: Learned, rows: Rows, request: Request) -> Learned:

@@ -7,13 +7,18 @@ from sklearn_rbf._data.reservoir import Reservoir
 from sklearn_rbf._methods.two_stage.iterative import equivalent_penalty, fit_lms, fit_logistic
 from sklearn_rbf._methods.two_stage.layer_search import choose_layer
 from sklearn_rbf._methods.two_stage.placement import center_rule
-from sklearn_rbf._network import HiddenLayer, SingleNetwork, Tail
+from sklearn_rbf._network.layer import HiddenLayer
+from sklearn_rbf._network.single import SingleNetwork
+from sklearn_rbf._network.tail import Tail
 from sklearn_rbf._output.ridge.equations import Equations, require_equations
 from sklearn_rbf._tuning.job import Chosen, Fit, Job
 from sklearn_rbf._tuning.request import Request
 from sklearn_rbf._tuning.ridge_fit import RidgeFitter
+from sklearn_rbf._tuning.stream_guard import corners_of
 
 _ITERATIVE = {"lms": fit_lms, "logistic": fit_logistic}
+# Enough residuals to put a coverage within about two points.
+JUDGED_ROWS = 300
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,6 +38,8 @@ class Learned:
     network: SingleNetwork
     chosen: Chosen
     unit_weight: float  # a row of this weight takes an LMS step of the learning rate
+    judged: Reservoir  # the rows that intervals are calibrated on
+    corners: Rows
     n_rows: int = 0
     equations: Equations | None = None
     waiting: Rows | None = None  # a stream's rows, until there are enough for a hidden layer
@@ -49,7 +56,16 @@ def fit_two_stage(rows: Rows, request: Request, job: Job) -> Fit:
         fit = RidgeFitter(rows, job, layer, tail).fit(request.alpha)
     assert isinstance(fit.network, SingleNetwork)
     chosen = chosen | shown_solver(request) | fit.chosen
-    learned = Learned(fit.network, chosen, float(rows.weight.mean()), len(rows), fit.state)
+    judged = Reservoir.of(Rows.of(rows.X, rows.Y, rows.weight), JUDGED_ROWS)
+    learned = Learned(
+        fit.network,
+        chosen,
+        float(rows.weight.mean()),
+        judged,
+        corners_of(rows),
+        len(rows),
+        fit.state,
+    )
     return replace(fit, chosen=chosen, state=learned)
 
 
