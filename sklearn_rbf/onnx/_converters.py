@@ -1,0 +1,60 @@
+"""Every estimator and kind of network as a step that skl2onnx can convert."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from onnx import TensorProto, helper
+from skl2onnx import update_registered_converter
+from skl2onnx.common.data_types import Int64TensorType, StringTensorType, guess_proto_type
+from sklearn.base import ClassifierMixin
+
+from sklearn_rbf._estimators.base import RBFEstimator
+from sklearn_rbf._network import RBFNetwork
+from sklearn_rbf.onnx._export import OPSETS, answers
+from sklearn_rbf.onnx._graph import Graph, Tensor
+
+# skl2onnx itself puts a classifier's outputs into these forms.
+_CLASSIFIER_OPTIONS = {"zipmap": [True, False, "columns"], "output_class_labels": [False, True]}
+
+
+def _set_shapes(operator: Any) -> None:
+    network, rows = operator.raw_operator.network_, operator.inputs[0].get_first_dimension()
+    *labels, values = operator.outputs
+    values.type.shape = [rows, len(network.classes) if labels else network.n_outputs]
+    if labels:
+        is_text = isinstance(network.classes[0], str)
+        labels[0].type = (StringTensorType if is_text else Int64TensorType)([rows])
+
+
+def _convert(scope: Any, operator: Any, container: Any) -> None:
+    if container.target_opset < OPSETS[""]:
+        raise ValueError(f"sklearn_rbf's models need a target_opset of at least {OPSETS['']}.")
+    graph = Graph(scope.get_unique_variable_name("rbf"))
+    first, *others = (
+        Tensor(graph, given.full_name).op("Cast", to=TensorProto.DOUBLE)
+        for given in operator.inputs
+    )
+    X = first.op("Concat", *others, axis=1)
+    results = zip(answers(operator.raw_operator.network_, X), operator.outputs)
+    for result, wanted in list(results):
+        result.op("Cast", to=guess_proto_type(wanted.type))
+        graph.nodes[-1].output[0] = wanted.full_name
+    for constant in graph.constants:
+        container.add_initializer(constant.name, constant.data_type, constant.dims, constant)
+    for node in graph.nodes:
+        attributes = {own.name: helper.get_attribute_value(own) for own in node.attribute}
+        names, version = (list(node.input), list(node.output)), OPSETS[node.domain]
+        container.add_node(node.op_type, *names, node.domain, version, node.name, **attributes)
+
+
+def _descendants(base: type) -> Iterator[type]:
+    for kind in base.__subclasses__():
+        yield kind
+        yield from _descendants(kind)
+
+
+for _kind in {*_descendants(RBFEstimator), *_descendants(RBFNetwork)}:
+    _options = _CLASSIFIER_OPTIONS if issubclass(_kind, ClassifierMixin) else None
+    update_registered_converter(
+        _kind, f"SklearnRbf{_kind.__name__}", _set_shapes, _convert, options=_options
+    )

@@ -1,0 +1,85 @@
+"""A network's inputs and answers, as a whole ONNX model."""
+
+from typing import Any
+
+import numpy as np
+from onnx import ModelProto, TensorProto, helper
+from sklearn.base import BaseEstimator
+
+from sklearn_rbf._data import Array
+from sklearn_rbf._estimators.source import network_of
+from sklearn_rbf._network import ClassifierNetwork, RBFNetwork
+from sklearn_rbf.onnx._formulas import outputs
+from sklearn_rbf.onnx._graph import Graph, Tensor
+
+# Old ones, so that old runtimes read the model.
+OPSETS = {"": 13, "ai.onnx.ml": 2}
+_IR_VERSION = 7
+
+
+def to_onnx(model: BaseEstimator | RBFNetwork) -> ModelProto:
+    """A fitted model as an ONNX graph of standard operators, in float64.
+
+    Parameters
+    ----------
+    model : estimator, Pipeline or RBFNetwork
+        A fitted estimator of this library, a loaded network, or a pipeline of linear scalers that
+        ends in one. skl2onnx converts other pipelines, once this module is imported.
+
+    Returns
+    -------
+    onnx.ModelProto
+        Its input is ``X``, of shape (n_samples, n_features). A regressor's output is
+        ``prediction``, and a classifier's are ``label`` and ``probabilities``.
+
+    Raises
+    ------
+    ValueError
+        For patches, a kernel of your own, or a transfer source from outside this library.
+
+    Examples
+    --------
+    >>> from sklearn_rbf import RBFInterpolator
+    >>> from sklearn_rbf.onnx import to_onnx
+    >>> model = RBFInterpolator().fit([[0.0], [1.0], [2.0]], [1.0, 3.0, 2.0])
+    >>> [output.name for output in to_onnx(model).graph.output]
+    ['prediction']
+    """
+    network, graph = network_of(model, "The model"), Graph("rbf")
+    inputs = [helper.make_tensor_value_info("X", TensorProto.DOUBLE, ["rows", network.n_features])]
+    *labels, values = answers(network, Tensor(graph, "X"))
+    if isinstance(network, ClassifierNetwork):
+        kind = helper.np_dtype_to_tensor_dtype(_labels(network.classes).dtype)
+        results = [_output(labels[0], "label", kind)]
+        results.append(_output(values, "probabilities", TensorProto.DOUBLE, len(network.classes)))
+    elif network.flat_output:
+        results = [_output(values.reshape(-1), "prediction", TensorProto.DOUBLE)]
+    else:
+        results = [_output(values, "prediction", TensorProto.DOUBLE, network.n_outputs)]
+    return helper.make_model(
+        helper.make_graph(graph.nodes, network.owner, inputs, results, graph.constants),
+        opset_imports=[helper.make_opsetid(*opset) for opset in OPSETS.items()],
+        ir_version=_IR_VERSION,
+        producer_name="sklearn_rbf",
+    )
+
+
+def answers(network: RBFNetwork, X: Tensor) -> list[Any]:
+    """The predictions, or a classifier's labels and probabilities."""
+    values = outputs(network, X)
+    if not isinstance(network, ClassifierNetwork):
+        return [values]
+    best = values.op("ArgMax", axis=1, keepdims=0)
+    return [best.look_up(_labels(network.classes)), values.op("Softmax", axis=1)]
+
+
+def _labels(classes: Array) -> Array:
+    """Numbers and flags as they are, and anything else as text."""
+    labels = np.array(classes.tolist()) if classes.dtype == object else classes
+    return labels if labels.dtype.kind in "biuf" else np.array(list(map(str, classes)), object)
+
+
+def _output(tensor: Tensor, name: str, kind: int, *width: int) -> Any:
+    (node,) = (node for node in tensor.graph.nodes if node.name == tensor.name)
+    node.output[0] = name
+    return helper.make_tensor_value_info(name, kind, ["rows", *width])

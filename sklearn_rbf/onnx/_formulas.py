@@ -1,0 +1,136 @@
+"""A network's outputs as a graph. It takes the same steps as `RBFNetwork.outputs`, in float64."""
+
+from functools import partial, reduce
+from typing import Any
+
+import numpy as np
+
+from sklearn_rbf._compute.geometry import _CANCELLED, _PRODUCT_FEATURES, Geometry
+from sklearn_rbf._data import Array
+from sklearn_rbf._network import (
+    BoundedNetwork,
+    ClassifierNetwork,
+    HiddenLayer,
+    InputMap,
+    Limits,
+    PatchNetwork,
+    PipelineNetwork,
+    RBFNetwork,
+    ScaledNetwork,
+    SingleNetwork,
+    SumNetwork,
+    Tail,
+    Warp,
+)
+from sklearn_rbf._network.layer import _VANISHED
+
+# From this many distances or differences a row, a loop over the rows costs little.
+_WIDE = 2048
+
+
+def outputs(network: RBFNetwork, X: Any) -> Any:
+    if network.input_limits:
+        X = network.input_limits(X)
+    match network:
+        case SingleNetwork():
+            values = _single(network, X)
+        case SumNetwork(members=members, shares=shares):
+            values = reduce(
+                np.add, (outputs(own, X) * share for own, share in zip(members, shares))
+            )
+        case ScaledNetwork(inner=inner):
+            values = outputs(inner, (X - network.offset) * network.factor)
+        case BoundedNetwork(inner=inner):
+            values = Limits(network.low, network.high, network.margin)(outputs(inner, X))
+        case ClassifierNetwork(inner=inner, head=head):
+            values = head.logits(outputs(inner, X))
+        case PipelineNetwork():
+            raise network.refusal("cannot be exported")
+        case PatchNetwork():
+            raise ValueError(
+                "A network of patches cannot be exported, because ONNX has no way to search its "
+                "tree. Fit it with solver='direct' or with max_centers, or use save_network."
+            )
+        case _:
+            raise ValueError(f"A {type(network).__name__} cannot be exported. Use save_network.")
+    return network.output_limits(values) if network.output_limits else values
+
+
+def _single(network: SingleNetwork, X: Any) -> Any:
+    layer = network.layer
+    if layer.kernel.profile is not None:
+        raise ValueError(
+            "A kernel of your own cannot be exported, because its profile is Python code. Use a "
+            "built-in kernel."
+        )
+    Z = _mapped(layer.input_map, X)
+    if not len(layer):
+        return _polynomial(network.tail, network.tail_weights, Z)
+    radial = partial(_weighted_sum, layer, network.weights)
+    values = Z.row_by_row(radial) if layer.centers.size >= _WIDE else radial(Z)
+    if network.tail.degree < 1:
+        return values + network.tail_weights.sum(axis=0)
+    return values + _polynomial(network.tail, network.tail_weights, Z)
+
+
+def _mapped(input_map: InputMap, X: Any) -> Any:
+    X, linear = X - input_map.offset, input_map.linear
+    if input_map.warp is not None:
+        X = _warped(input_map.warp, X)
+    return X * linear if linear.ndim == 1 else X @ linear
+
+
+def _warped(warp: Warp, X: Any) -> Any:
+    """The sum of each piece's rise, with a straight piece before and after the nodes."""
+    widths = np.diff(warp.nodes)
+    starts, slopes = (np.column_stack([own[:, 0], own]) for own in (warp.nodes, warp.slopes))
+    bends = np.pad(np.diff(warp.slopes) / widths / 2, [(0, 0), (1, 1)])
+    least = np.pad(np.zeros(warp.nodes.shape), [(0, 0), (1, 0)], constant_values=-np.inf)
+    most = np.pad(widths, [(0, 0), (1, 1)], constant_values=(0, np.inf))
+    runs = (X.reshape(0, -1, 1) - starts).clip(least, most)
+    return ((runs * (slopes + bends * runs)) @ np.ones((starts.shape[1], 1))).op("Flatten")
+
+
+def _polynomial(tail: Tail, weights: Array, Z: Any) -> Any:
+    if tail.degree < 1:
+        return Z @ np.zeros((tail.basis.shape[0] or 1, 1)) + weights.sum(axis=0)
+    basis = np.pad(tail.basis, [(0, 0), (1, 0)])
+    padded = (Z - tail.shift) @ basis + np.eye(1, basis.shape[1])
+    return reduce(np.multiply, map(padded.take, tail._factors().T.astype(np.int64))) @ weights
+
+
+def _weighted_sum(layer: HiddenLayer, weights: Array, Z: Any) -> Any:
+    q = _distances(layer.units.geometry, Z)
+    if layer.mass is None:
+        return layer.units.value_at(q) @ weights
+    nearest = q.op("GatherElements", q.op("ArgMin", axis=1), axis=1)
+    share = (layer.mass / layer.mass.max())[:, None]
+    if layer.kernel.formula.exponential:  # the shift cancels, and nothing underflows
+        H = layer.units.value_at(q - nearest)
+    else:
+        H, is_nearest = layer.units.value_at(q), q.op("LessOrEqual", nearest)
+        H = (H @ share < _VANISHED).op("Where", is_nearest.op("Cast", to=11), H)
+    return H @ (weights * share) / (H @ share)
+
+
+def _distances(geometry: Geometry, Z: Any) -> Any:
+    centers, factors = geometry.centers, geometry.factors
+    if geometry.norm == 2 and (geometry.is_stretched or centers.shape[1] >= _PRODUCT_FEATURES):
+        return _by_product(geometry, Z)
+    gaps, ones = Z.reshape(0, -1, 1) - centers.T, np.ones((1, centers.shape[1]))
+    terms = gaps * gaps if geometry.norm == 2 else abs(gaps)
+    if geometry.is_stretched:
+        return (ones @ (terms * factors.T)).op("Flatten")
+    return (ones @ terms).op("Flatten") * factors.T
+
+
+def _by_product(geometry: Geometry, Z: Any) -> Any:
+    """Squared distances from a matrix product, and afresh where that has lost digits."""
+    expansion, ones = geometry._expansion, np.ones((geometry.centers.shape[1], 1))
+    squares = Z * Z if geometry.is_stretched else (Z * Z) @ ones
+    q = Z.op("Concat", squares, axis=1) @ expansion[:, :-1].T + expansion[:, -1]
+    close = (q < _CANCELLED * expansion[:, -1]).op("NonZero")
+    row, unit = close.take(0, axis=0), close.take(1, axis=0)
+    gaps = Z.take(row, axis=0) - unit.look_up(geometry.centers)
+    exact = (gaps * gaps * unit.look_up(geometry.factors)) @ ones
+    return q.op("ScatterND", close.op("Transpose"), exact.reshape(-1))
