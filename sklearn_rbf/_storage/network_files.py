@@ -4,9 +4,11 @@ import json
 import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import fields
 from typing import Any
 
 import numpy as np
+from sklearn.base import BaseEstimator
 
 from sklearn_rbf._compute.kernel import Kernel
 from sklearn_rbf._data import Array
@@ -24,7 +26,9 @@ _ADDED_IN_2 = {"input_limits": None, "output_limits": None, "knows_times": False
 _KINDS = {record.cls: kind for kind, record in RECORDS.items()}
 
 
-def save_network(model_or_network: Any, path: str | os.PathLike[str]) -> None:
+def save_network(
+    model_or_network: BaseEstimator | RBFNetwork, path: str | os.PathLike[str]
+) -> None:
     """Write a fitted network to one versioned ``.npz`` file that holds no pickle.
 
     A file already at `path` is replaced only once the new one is complete.
@@ -128,14 +132,19 @@ def _encode(value: Any, place: str, arrays: dict[str, Array]) -> Any:
     if isinstance(value, np.ndarray):
         arrays[place] = value
         return {"kind": "array", "entry": place, "shape": list(value.shape)}
-    if (kind := _KINDS.get(type(value))) is None:
+    kind = _KINDS.get(type(value))
+    stored = {ATTRIBUTES.get(name, name): name for name in RECORDS[kind].fields} if kind else {}
+    if not kind or any(
+        field.name not in stored and not np.array_equal(getattr(value, field.name), field.default)
+        for field in fields(value)
+    ):
         raise ValueError(
-            f"{place} is a {type(value).__name__}, which a network file cannot hold. Pickle the "
-            "estimator instead."
+            f"{place} is a {type(value).__name__}, which a network file cannot hold in full. "
+            "Pickle the estimator instead."
         )
     return {"kind": kind} | {
-        name: _encode(getattr(value, ATTRIBUTES.get(name, name)), f"{place}.{name}", arrays)
-        for name in RECORDS[kind].fields
+        name: _encode(getattr(value, attribute), f"{place}.{name}", arrays)
+        for attribute, name in stored.items()
     }
 
 

@@ -26,6 +26,7 @@ from sklearn_rbf._network import (
     Tail,
     Warp,
 )
+from sklearn_rbf._network.exponential import ExpNetwork
 
 ATTRIBUTES = {"made_by": "owner", "scores": "inner"}
 
@@ -107,6 +108,7 @@ RECORDS = {
     "bounded": _network(
         BoundedNetwork, _is_ordered, inner="network features outputs", **_limits("outputs")
     ),
+    "exp": _network(ExpNetwork, inner="network features outputs", gain="positive outputs"),
     "limits": Record(
         Limits,
         _limits("columns") | {"retreat": "none | nonnegative columns"},

@@ -1,16 +1,16 @@
 """A network's outputs as a graph. It takes the same steps as `RBFNetwork.outputs`, in float64."""
 
-from functools import partial, reduce
+from functools import reduce
 from typing import Any
 
 import numpy as np
 
-from sklearn_rbf._compute.geometry import _CANCELLED, _PRODUCT_FEATURES, Geometry
+from sklearn_rbf._compute.geometry import _CANCELLED, _PRODUCT_FEATURES
+from sklearn_rbf._compute.units import Units
 from sklearn_rbf._data import Array
 from sklearn_rbf._network import (
     BoundedNetwork,
     ClassifierNetwork,
-    HiddenLayer,
     InputMap,
     Limits,
     PatchNetwork,
@@ -22,6 +22,7 @@ from sklearn_rbf._network import (
     Tail,
     Warp,
 )
+from sklearn_rbf._network.exponential import ExpNetwork
 from sklearn_rbf._network.layer import _VANISHED
 
 # From this many distances or differences a row, a loop over the rows costs little.
@@ -42,6 +43,8 @@ def outputs(network: RBFNetwork, X: Any) -> Any:
             values = outputs(inner, (X - network.offset) * network.factor)
         case BoundedNetwork(inner=inner):
             values = Limits(network.low, network.high, network.margin)(outputs(inner, X))
+        case ExpNetwork(inner=inner, gain=gain):
+            values = gain * np.exp(outputs(inner, X))
         case ClassifierNetwork(inner=inner, head=head):
             values = head.logits(outputs(inner, X))
         case PipelineNetwork():
@@ -65,9 +68,11 @@ def _single(network: SingleNetwork, X: Any) -> Any:
         )
     Z = _mapped(layer.input_map, X)
     if not len(layer):
-        return _polynomial(network.tail, network.tail_weights, Z)
-    radial = partial(_weighted_sum, layer, network.weights)
-    values = Z.row_by_row(radial) if layer.centers.size >= _WIDE else radial(Z)
+        values = Z @ np.zeros((layer.input_map.linear.shape[-1], 1))
+    elif layer.centers.size < _WIDE:
+        values = _weighted_sum(network, Z)
+    else:
+        values = Z.row_by_row(lambda row: _weighted_sum(network, row))
     if network.tail.degree < 1:
         return values + network.tail_weights.sum(axis=0)
     return values + _polynomial(network.tail, network.tail_weights, Z)
@@ -92,45 +97,53 @@ def _warped(warp: Warp, X: Any) -> Any:
 
 
 def _polynomial(tail: Tail, weights: Array, Z: Any) -> Any:
-    if tail.degree < 1:
-        return Z @ np.zeros((tail.basis.shape[0] or 1, 1)) + weights.sum(axis=0)
     basis = np.pad(tail.basis, [(0, 0), (1, 0)])
     padded = (Z - tail.shift) @ basis + np.eye(1, basis.shape[1])
     return reduce(np.multiply, map(padded.take, tail._factors().T.astype(np.int64))) @ weights
 
 
-def _weighted_sum(layer: HiddenLayer, weights: Array, Z: Any) -> Any:
-    q = _distances(layer.units.geometry, Z)
+def _weighted_sum(network: SingleNetwork, Z: Any) -> Any:
+    layer, weights, units = network.layer, network.weights, network.layer.units
+    q = _distances(units, Z)
     if layer.mass is None:
-        return layer.units.value_at(q) @ weights
+        return _product(units.value_at(q), weights)
     nearest = q.op("GatherElements", q.op("ArgMin", axis=1), axis=1)
     share = (layer.mass / layer.mass.max())[:, None]
     if layer.kernel.formula.exponential:  # the shift cancels, and nothing underflows
-        H = layer.units.value_at(q - nearest)
+        H = units.value_at(q - nearest)
     else:
-        H, is_nearest = layer.units.value_at(q), q.op("LessOrEqual", nearest)
-        H = (H @ share < _VANISHED).op("Where", is_nearest.op("Cast", to=11), H)
-    return H @ (weights * share) / (H @ share)
+        H, is_nearest = units.value_at(q), q.op("LessOrEqual", nearest).as_float()
+        H = (_product(H, share) < _VANISHED).op("Where", is_nearest, H)
+    return _product(H, weights * share) / _product(H, share)
 
 
-def _distances(geometry: Geometry, Z: Any) -> Any:
-    centers, factors = geometry.centers, geometry.factors
-    if geometry.norm == 2 and (geometry.is_stretched or centers.shape[1] >= _PRODUCT_FEATURES):
-        return _by_product(geometry, Z)
-    gaps, ones = Z.reshape(0, -1, 1) - centers.T, np.ones((1, centers.shape[1]))
-    terms = gaps * gaps if geometry.norm == 2 else abs(gaps)
-    if geometry.is_stretched:
-        return (ones @ (terms * factors.T)).op("Flatten")
-    return (ones @ terms).op("Flatten") * factors.T
+def _product(H: Any, weights: Array) -> Any:
+    """`H @ weights`, which ONNX Runtime is slow at for one row, unless it is written as a sum."""
+    if weights.shape[1] == 1:
+        return (H * weights.T).op("ReduceSum", [1])
+    is_diagonal = (
+        len(weights) == weights.shape[1] and not (weights - np.diag(weights.diagonal())).any()
+    )
+    return H * weights.diagonal() if is_diagonal else H @ weights
 
 
-def _by_product(geometry: Geometry, Z: Any) -> Any:
-    """Squared distances from a matrix product, and afresh where that has lost digits."""
-    expansion, ones = geometry._expansion, np.ones((geometry.centers.shape[1], 1))
-    squares = Z * Z if geometry.is_stretched else (Z * Z) @ ones
-    q = Z.op("Concat", squares, axis=1) @ expansion[:, :-1].T + expansion[:, -1]
-    close = (q < _CANCELLED * expansion[:, -1]).op("NonZero")
+def _distances(units: Units, Z: Any) -> Any:
+    geometry, (centers, factors) = units.geometry, (units.centers, units.geometry.factors)
+    ones = np.ones((1, centers.shape[1]))
+    if geometry.norm == 1 or not (geometry.is_stretched or ones.size >= _PRODUCT_FEATURES):
+        gaps = Z.reshape(0, -1, 1) - centers.T
+        terms = gaps * gaps if geometry.norm == 2 else abs(gaps)
+        if geometry.is_stretched:
+            return (ones @ (terms * factors.T)).op("Flatten")
+        return (ones @ terms).op("Flatten") * factors.T
+    squares = Z * Z if geometry.is_stretched else (Z * Z) @ ones.T
+    terms, sizes = geometry._expansion[:, :-1], geometry._expansion[:, -1]
+    q = Z.op("Concat", squares, axis=1) @ terms.T + sizes
+    # Cancellation near a centre harms only a unit that is narrow, or has a cusp there.
+    if sizes.max() * abs(units.slope_at(np.array(1e-12))) < 1 / _CANCELLED:
+        return abs(q)
+    close = (q < _CANCELLED * sizes).op("NonZero")
     row, unit = close.take(0, axis=0), close.take(1, axis=0)
-    gaps = Z.take(row, axis=0) - unit.look_up(geometry.centers)
-    exact = (gaps * gaps * unit.look_up(geometry.factors)) @ ones
+    gaps = Z.take(row, axis=0) - unit.look_up(centers)
+    exact = (gaps * gaps * unit.look_up(factors)) @ ones.T
     return q.op("ScatterND", close.op("Transpose"), exact.reshape(-1))

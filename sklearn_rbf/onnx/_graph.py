@@ -81,6 +81,9 @@ class Tensor(NDArrayOperatorsMixin):
         """The values are unknown, so no shortcut may count on their being zero."""
         return True
 
+    def as_float(self) -> Tensor:
+        return self.op("Cast", to=TensorProto.DOUBLE)
+
     def take(self, indices: Any, axis: int = 1) -> Tensor:
         return self.op("Gather", indices, axis=axis)
 
