@@ -74,6 +74,24 @@ def test_regressors_predict_the_same_bits(model, tmp_path):
     network = reloaded(model, tmp_path)
     assert_array_equal(network.predict(WIDE), model.predict(WIDE), strict=True)
     assert_array_equal(network.gradient(WIDE), model.predict_gradient(WIDE))
+    if hasattr(model, "predict_interval") and model.network_.uncertainty:
+        assert_array_equal(network.predict_interval(WIDE, 0.8), model.predict_interval(WIDE, 0.8))
+
+
+def test_without_intervals_a_file_holds_no_training_row(tmp_path):
+    model = rbf.KMeansRBFRegressor(centers=QUERIES[:9]).fit(U, Y)
+    for intervals in (True, False):
+        save_network(model, tmp_path / "model.npz", intervals=intervals)
+        with np.load(tmp_path / "model.npz") as file:
+            tables = [array for array in file.values() if array.shape[1:] == (2,)]
+        assert (np.vstack(tables)[:, None] == U).all(axis=2).any() == intervals
+    assert_array_equal(load_network(tmp_path / "model.npz").predict(WIDE), model.predict(WIDE))
+
+
+def test_a_field_that_the_format_lacks_is_not_dropped(tmp_path, monkeypatch):
+    monkeypatch.delitem(RECORDS["layer"].fields, "mass")
+    with pytest.raises(ValueError, match="cannot hold in full"):
+        save_network(two_stage(normalize=True).fit(U, Y), tmp_path / "model.npz")
 
 
 def test_patches_predict_the_same_bits(tmp_path, rng):
@@ -118,12 +136,14 @@ def test_files_of_every_version_still_load(path):
     """These files stand for those that users hold, so they are never written again."""
     expected = json.loads((path.parent / "expected.json").read_text(encoding="utf-8"))
     network, case = load_network(path), expected[path.stem]
-    X = np.array(expected["queries"])
-    X = X if network.feature_names is None else pd.DataFrame(X, columns=case["columns"])
+    X = case.get("queries", expected["queries"])
+    X = pd.DataFrame(X, columns=case["columns"]) if "columns" in case else np.array(X)
     if "labels" in case:
         assert network.predict(X).tolist() == case["labels"]
     values = network.predict_proba(X) if "labels" in case else network.predict(X)
     assert_allclose(values, case["values"], rtol=1e-8, atol=1e-10)
+    if "intervals" in case:
+        assert_allclose(network.predict_interval(X), case["intervals"], rtol=1e-6)
 
 
 def test_the_fixtures_hold_every_kind_of_record():

@@ -5,6 +5,7 @@ import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import fields
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -14,20 +15,24 @@ from sklearn_rbf._compute.kernel import Kernel
 from sklearn_rbf._data import Array
 from sklearn_rbf._estimators.source import network_of
 from sklearn_rbf._network import PipelineNetwork, RBFNetwork
+from sklearn_rbf._network.uncertainty import DeferredUncertainty, Uncertainty
 from sklearn_rbf._storage.archive import Archive, write_archive
-from sklearn_rbf._storage.records import ATTRIBUTES, RECORDS
+from sklearn_rbf._storage.records import ATTRIBUTES, KINDS, RECORDS
 from sklearn_rbf._storage.signatures import Part, matches
 
 FORMAT = "sklearn_rbf network"
 VERSION = 2
 # The fields that version 1 lacks, and what it meant by that.
-_ADDED_IN_2 = {"input_limits": None, "output_limits": None, "knows_times": False}
-
-_KINDS = {record.cls: kind for kind, record in RECORDS.items()}
+_ADDED_IN_2 = {"knows_times": False} | dict.fromkeys(
+    ["input_limits", "output_limits", "uncertainty"]
+)
 
 
 def save_network(
-    model_or_network: BaseEstimator | RBFNetwork, path: str | os.PathLike[str]
+    model_or_network: BaseEstimator | RBFNetwork,
+    path: str | os.PathLike[str],
+    *,
+    intervals: bool = True,
 ) -> None:
     """Write a fitted network to one versioned ``.npz`` file that holds no pickle.
 
@@ -40,6 +45,8 @@ def save_network(
         scalers that ends in one.
     path : str or path-like
         Used as it is; no suffix is added.
+    intervals : bool, default=True
+        Whether to keep a regressor's deviations and intervals, which hold some training rows.
 
     Examples
     --------
@@ -53,7 +60,7 @@ def save_network(
     array([3.])
     """
     entries = {"format": np.array(FORMAT), "version": np.array(VERSION)}
-    tree = _encode(network_of(model_or_network, "The model"), "network", entries)
+    tree = _encode(network_of(model_or_network, "The model"), "network", entries, intervals)
     entries["network"] = np.array(json.dumps(tree))
     try:
         _decode(tree, "network", entries.__getitem__)
@@ -72,8 +79,8 @@ def load_network(path: str | os.PathLike[str]) -> RBFNetwork:
     Returns
     -------
     RBFNetwork
-        It has ``predict`` and ``gradient``, and serves as a transfer source. A classifier's also
-        has ``predict_proba``, ``decision_function`` and ``classes``.
+        It predicts as the estimator did, and serves wherever a fitted estimator does: in a
+        pipeline, in scikit-learn's inspection tools, or as a transfer source. ``fit`` does nothing.
 
     Raises
     ------
@@ -95,7 +102,7 @@ def load_network(path: str | os.PathLike[str]) -> RBFNetwork:
         with _blaming(path):
             added = _ADDED_IN_2 if version < 2 else {}
             tree = json.loads(str(archive.pop("network")), object_hook=added.__or__)
-            part = _decode(tree, "network", archive.pop)
+            part = _decode(tree, "network", cache(archive.pop))
             if not isinstance(part.value, RBFNetwork):
                 raise ValueError("it holds no network")
             if archive.unread:
@@ -118,21 +125,26 @@ def _blaming(path: str | os.PathLike[str]) -> Iterator[None]:
         ) from error
 
 
-def _encode(value: Any, place: str, arrays: dict[str, Array]) -> Any:
+def _encode(value: Any, place: str, arrays: dict[str, Array], intervals: bool) -> Any:
     """`value` as JSON. Its arrays go into `arrays`, named by their `place` in the tree."""
     _refuse_code(value)
+    if isinstance(value, Uncertainty | DeferredUncertainty):
+        value = value.resolved() if intervals else None
     if isinstance(value, np.generic):
         value = value.item()
     if value is None or isinstance(value, str | int | float):
         return value
     if isinstance(value, tuple):
-        return [_encode(item, f"{place}.{index}", arrays) for index, item in enumerate(value)]
+        return [
+            _encode(item, f"{place}.{index}", arrays, intervals) for index, item in enumerate(value)
+        ]
     if isinstance(value, np.ndarray) and value.dtype.kind in "OT":  # NumPy would pickle these
-        return {"kind": "objects", "items": _encode(tuple(value), place, arrays)}
+        return {"kind": "objects", "items": _encode(tuple(value), place, arrays, intervals)}
     if isinstance(value, np.ndarray):
-        arrays[place] = value
-        return {"kind": "array", "entry": place, "shape": list(value.shape)}
-    kind = _KINDS.get(type(value))
+        entry = next((name for name in arrays if arrays[name] is value), place)  # stored once
+        arrays[entry] = value
+        return {"kind": "array", "entry": entry, "shape": list(value.shape)}
+    kind = KINDS.get(type(value))
     stored = {ATTRIBUTES.get(name, name): name for name in RECORDS[kind].fields} if kind else {}
     if not kind or any(
         field.name not in stored and not np.array_equal(getattr(value, field.name), field.default)
@@ -143,7 +155,7 @@ def _encode(value: Any, place: str, arrays: dict[str, Array]) -> Any:
             "Pickle the estimator instead."
         )
     return {"kind": kind} | {
-        name: _encode(getattr(value, attribute), f"{place}.{name}", arrays)
+        name: _encode(getattr(value, attribute), f"{place}.{name}", arrays, intervals)
         for attribute, name in stored.items()
     }
 

@@ -27,8 +27,19 @@ from sklearn_rbf._network import (
     Warp,
 )
 from sklearn_rbf._network.exponential import ExpNetwork
+from sklearn_rbf._network.posterior import Posterior
+from sklearn_rbf._network.uncertainty import SCORES, NoisePattern, Outskirts, Uncertainty
 
 ATTRIBUTES = {"made_by": "owner", "scores": "inner"}
+_OF_EVERY_NETWORK = {
+    "feature_names": "none | names features",
+    "flat_output": "flag",
+    "made_by": "text",
+    "knows_times": "flag",
+    "input_limits": "none | limits features",
+    "output_limits": "none | limits outputs",
+    "uncertainty": "none | uncertainty features outputs",
+}
 
 
 class Record(NamedTuple):
@@ -39,16 +50,9 @@ class Record(NamedTuple):
 
 
 def _network(cls: type, holds: Callable[[Any], Any] = lambda n: True, **fields: str) -> Record:
-    labels = {
-        "feature_names": "none | names features",
-        "flat_output": "flag",
-        "made_by": "text",
-        "knows_times": "flag",
-    }
-    limits = {"input_limits": "none | limits features", "output_limits": "none | limits outputs"}
     return Record(
         cls,
-        fields | labels | limits,
+        fields | _OF_EVERY_NETWORK,
         lambda n: (n.n_features, n.n_outputs),
         lambda n: (
             n.n_features and (n.n_outputs == 1 if n.flat_output else n.n_outputs) and holds(n)
@@ -86,7 +90,13 @@ def _boxes_nest(cells: Cells) -> bool:
     return bool((low < high).all() and inside.all() and around.all())
 
 
-RECORDS = {
+def _measures(uncertainty: Uncertainty) -> tuple[int | None, int]:
+    parts = uncertainty.posterior, uncertainty.pattern, uncertainty.outskirts
+    widths = (RECORDS[KINDS[type(part)]].shape(part)[0] for part in parts if part)
+    return next(widths, None), len(uncertainty.noise)
+
+
+RECORDS: dict[str, Record] = {
     "single": _network(
         SingleNetwork,
         layer="layer units features mapped",
@@ -190,4 +200,55 @@ RECORDS = {
         {"sharpness": "positive", "bias": "finite classes", "floor": "none | positive"},
         lambda head: (len(head.bias),),
     ),
+    "uncertainty": Record(
+        Uncertainty,
+        {
+            "noise": "nonnegative outputs",
+            "quantiles": f"sorted {len(SCORES)} outputs",
+            "y_mean": "finite outputs",
+            "y_deviation": "positive outputs",
+            "signed_rows": "nonnegative outputs",
+            "scale": "nonnegative outputs",
+            "posterior": "none | posterior features",
+            "pattern": "none | noise_pattern features outputs",
+            "outskirts": "none | outskirts features",
+        },
+        _measures,
+    ),
+    "posterior": Record(
+        Posterior,
+        {
+            "layer": "layer sites features mapped",
+            "degree": "degree",
+            "noise": "nonnegative sites",
+            "is_local": "flag",
+        },
+        lambda posterior: posterior.layer.centers.shape[1:],
+        lambda posterior: len(posterior.noise),
+    ),
+    "noise_pattern": Record(
+        NoisePattern,
+        {
+            "knots": "sorted knots outputs",
+            "curve": "finite knots outputs",
+            "frame": "input_map features features",
+            "slopes": "finite terms outputs",
+            "probes": "layer probes features mapped",
+            "sums": "finite probes totals",
+            "gains": "finite 2 outputs",
+            "limits": "sorted 2 outputs",
+        },
+        lambda pattern: (len(pattern.frame.offset), pattern.knots.shape[1]),
+        lambda pattern: (
+            len(pattern.knots)
+            and len(pattern.slopes) == 2 * len(pattern.frame.offset)
+            and pattern.sums.shape[1] == 1 + pattern.knots.shape[1]
+        ),
+    ),
+    "outskirts": Record(
+        Outskirts,
+        {"landmarks": "layer units features mapped", "edge": "nonnegative"},
+        lambda outskirts: outskirts.landmarks.centers.shape[1:],
+    ),
 }
+KINDS = {record.cls: kind for kind, record in RECORDS.items()}

@@ -45,6 +45,7 @@ _KINDS: dict[str, Callable[[Any], Any]] = {
     "finite": _finite,
     "positive": lambda value: _finite(value) and np.all(value > 0),
     "nonnegative": lambda value: _finite(value) and np.all(value >= 0),
+    "sorted": lambda value: _finite(value) and np.all(value[1:] >= value[:-1]),
     "increasing": lambda value: _finite(value) and value.size and np.all(np.diff(value) > 0),
 }
 

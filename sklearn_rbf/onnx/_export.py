@@ -5,10 +5,11 @@ from typing import Any
 import numpy as np
 from onnx import ModelProto, TensorProto, helper
 from sklearn.base import BaseEstimator
+from sklearn.pipeline import Pipeline
 
 from sklearn_rbf._data import Array
 from sklearn_rbf._estimators.source import network_of
-from sklearn_rbf._network import ClassifierNetwork, RBFNetwork
+from sklearn_rbf._network import ClassifierNetwork, PipelineNetwork, RBFNetwork
 from sklearn_rbf.onnx._formulas import outputs
 from sklearn_rbf.onnx._graph import Graph, Tensor
 
@@ -46,6 +47,12 @@ def to_onnx(model: BaseEstimator | RBFNetwork) -> ModelProto:
     ['prediction']
     """
     network, graph = network_of(model, "The model"), Graph("rbf")
+    if isinstance(network, PipelineNetwork) and isinstance(model, Pipeline):
+        steps = ", ".join(type(step).__name__ for _, step in model.steps)
+        raise ValueError(
+            f"A pipeline of {steps} is more than a network and linear scalers. Give it to "
+            "skl2onnx.to_onnx, which knows this library's models once sklearn_rbf.onnx is imported."
+        )
     inputs = [helper.make_tensor_value_info("X", TensorProto.DOUBLE, ["rows", network.n_features])]
     *labels, values = answers(network, Tensor(graph, "X"))
     if isinstance(network, ClassifierNetwork):

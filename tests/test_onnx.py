@@ -1,0 +1,144 @@
+"""ONNX Runtime against our own predictions."""
+
+import numpy as np
+import onnx
+import onnxruntime
+import pandas as pd
+import pytest
+import skl2onnx
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import is_classifier
+from sklearn.decomposition import PCA
+from sklearn.exceptions import NotFittedError
+from sklearn.linear_model import Ridge
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import MinMaxScaler, StandardScaler
+
+import sklearn_rbf as rbf
+from sklearn_rbf._compute.profiles import PROFILES
+from sklearn_rbf.onnx import to_onnx
+from tests.helpers import QUERIES, U, label, public_estimators, surface
+
+Y = surface(U)
+LABELS = np.array(["low", "mid", "hïgh"])[np.digitize(Y, [0.3, 1.1])]
+WIDE = np.vstack([U, QUERIES, 5 * QUERIES[:9] - 2])
+
+
+def run(graph, feed):
+    onnx.checker.check_model(graph, full_check=True)
+    return onnxruntime.InferenceSession(graph.SerializeToString()).run(None, feed)
+
+
+def assert_agrees(model, X, feed=None):
+    *labels, values = run(to_onnx(model), feed or {"X": X})
+    if is_classifier(model):
+        assert_array_equal(labels[0], model.predict(X))
+    method = next(
+        name for name in ("predict_proba", "predict", "transform") if hasattr(model, name)
+    )
+    expected = getattr(model, method)(X)
+    assert_allclose(values, expected, rtol=0, atol=1e-7 * expected.std(), strict=True)
+
+
+def two_stage(kind=rbf.KMeansRBFRegressor, **parameters):
+    return kind(**{"n_centers": 8, "metric": "standardized"} | parameters)
+
+
+@pytest.mark.parametrize("model", public_estimators(), ids=label)
+def test_every_estimator_agrees_on_a_map(model):
+    origin = np.array([5e5, 6e6])
+    model.fit(origin + 10 * U, LABELS if is_classifier(model) else Y)
+    assert_agrees(model, origin + 10 * WIDE)
+
+
+@pytest.mark.parametrize("kernel", PROFILES)
+@pytest.mark.parametrize("n_features", [1, 9])
+@pytest.mark.filterwarnings("ignore:.*spread")
+def test_every_kernel_agrees_at_and_between_its_centres(kernel, n_features, rng):
+    X = rng.normal(size=(300, n_features))
+    model = rbf.RegularizedRBF(kernel=kernel, spread=2.0, alpha=1e-3)
+    assert_agrees(model.fit(X[:250], np.sin(X[:250, :2])), X)
+
+
+def test_narrow_units_keep_their_digits(rng):
+    X = rng.normal(size=(80, 9)) + 1e6 * rng.integers(2, size=(80, 1))
+    assert_agrees(rbf.RegularizedRBF(spread=3.0, alpha=0.1).fit(X[:60], Y), X)
+
+
+@pytest.mark.parametrize("scale", [1e-100, 1e100])
+def test_any_units_agree(scale):
+    model = rbf.RBFInterpolator(kernel="thin_plate_spline").fit(scale * U[:, :1], scale * Y)
+    assert_agrees(model, scale * WIDE[:, :1])
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        two_stage(normalize=True, kernel="wendland"),
+        two_stage(normalize=True, kernel="matern32", spread=0.5),
+        two_stage(metric=[[1.0, 0.5], [0.0, 2.0]], fit_intercept=False),
+        rbf.GRNNRegressor(spread=0.1),
+        rbf.RegularizedRBF(metric="warped", link="log"),
+        rbf.GradientRBFRegressor(n_centers=4, max_iter=3, kernel="laplacian"),
+        make_pipeline(MinMaxScaler(), two_stage()),
+        rbf.TransferRBFRegressor(make_pipeline(StandardScaler(), two_stage()).fit(U, np.exp(Y))),
+    ],
+    ids=lambda model: type(model).__name__,
+)
+def test_every_part_agrees_far_from_the_data(model):
+    assert_agrees(model.fit(U, np.exp(Y) + U[:, 0]), np.vstack([WIDE, [[300.0, -700.0]]]))
+
+
+@pytest.mark.parametrize("labels", [[3, 7], [False, True], [1.0, 4.0], np.array([2, 5], object)])
+def test_a_loaded_classifier_keeps_its_labels(labels, tmp_path):
+    y = pd.Series(np.asarray(labels)[1 * (Y > 0.7)]).infer_objects()
+    rbf.save_network(rbf.PNNClassifier(spread=0.2).fit(U, y), tmp_path / "model.npz")
+    assert_agrees(rbf.load_network(tmp_path / "model.npz"), WIDE)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize(
+    "steps",
+    [
+        [rbf.RegularizedRBF(spread=1.0, alpha=0.1)],
+        [rbf.RBFFeatures(n_centers=8), Ridge()],
+        [rbf.RBFFeatures(n_centers=40), rbf.GRNNRegressor(spread=1.0)],
+    ],
+    ids=["last", "middle", "twice"],
+)
+def test_skl2onnx_converts_whole_pipelines(steps, dtype):
+    model, X = make_pipeline(StandardScaler(), PCA(), *steps).fit(U, Y), WIDE.astype(dtype)
+    (values,) = run(skl2onnx.to_onnx(model, X[:1]), {"X": X})
+    assert values.dtype == dtype
+    assert_allclose(values[:, 0], model.predict(WIDE), atol=1e3 * np.finfo(dtype).resolution)
+
+
+@pytest.mark.parametrize("y", [LABELS, 4 * (Y > 0.7)], ids=["text", "numbers"])
+@pytest.mark.parametrize("last", ["estimator", "network"])
+def test_skl2onnx_gives_labels_and_probabilities(y, last):
+    model = make_pipeline(PCA(), two_stage(rbf.KMeansRBFClassifier)).fit(U, y)
+    if last == "network":
+        model = make_pipeline(model[0], model[1].network_)
+    graph = skl2onnx.to_onnx(model, U[:1], options={"zipmap": False}, target_opset=15)
+    labels, chances = run(graph, {"X": WIDE})
+    assert_array_equal(labels, model.predict(WIDE))
+    assert_allclose(chances, model.predict_proba(WIDE), atol=1e-9)
+    mapped = run(skl2onnx.to_onnx(model, np.float32(U[:1])), {"X": np.float32(U[:1])})[1]
+    assert list(mapped[0]) == list(model.classes_)
+
+
+@pytest.mark.usefixtures("real_patches")
+@pytest.mark.parametrize(
+    ("model", "message"),
+    [
+        (rbf.RBFInterpolator(kernel="cubic", metric="euclidean", solver="patches"), "patches"),
+        (two_stage(kernel=rbf.Kernel(profile=lambda t: np.exp(-t))), "kernel of your own"),
+        (make_pipeline(PCA(), two_stage()), "PCA.*skl2onnx"),
+    ],
+    ids=["patches", "kernel", "pipeline"],
+)
+def test_what_cannot_be_exported_says_why(model, message):
+    with pytest.raises(NotFittedError):
+        to_onnx(model)
+    with pytest.raises(ValueError, match=message):
+        to_onnx(model.fit(QUERIES, surface(QUERIES)))
