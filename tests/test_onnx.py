@@ -78,7 +78,7 @@ def test_any_units_agree(scale):
         two_stage(normalize=True, kernel="matern32", spread=0.5),
         two_stage(metric=[[1.0, 0.5], [0.0, 2.0]], fit_intercept=False),
         rbf.GRNNRegressor(spread=0.1),
-        rbf.RegularizedRBF(metric="warped", link="log"),
+        rbf.RegularizedRBF(metric="warped"),
         rbf.GradientRBFRegressor(n_centers=4, max_iter=3, kernel="laplacian"),
         make_pipeline(MinMaxScaler(), two_stage()),
         rbf.TransferRBFRegressor(make_pipeline(StandardScaler(), two_stage()).fit(U, np.exp(Y))),

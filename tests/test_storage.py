@@ -222,7 +222,7 @@ def with_last(array, value):
         ("weights|centers|members|child", lambda array: with_last(array, np.inf)),
         ("weights|centers|members|child", lambda array: array.astype(np.float32)),
         ("spreads|mass|radii|margin|factor", lambda array: with_last(array, 0)),
-        (r"slopes|members$|child", lambda array: with_last(array, -1)),
+        (r"warp\.slopes|members$|child|noise|scale$", lambda array: with_last(array, -1)),
         (r"members$|child", lambda array: with_last(array, 10**6)),
         ("nodes|boxes|core", lambda array: np.flip(array, 1 - (array.shape == (2, 2)))),
     ],
@@ -233,7 +233,7 @@ def test_each_wrong_array_is_refused_before_anything_runs(path, names, change, t
     with np.load(path) as file:
         arrays = {name: file[name] for name in file if "." in name and file[name].size}
     for name in arrays:
-        if re.search(names, name.rpartition(".")[2]):
+        if re.search(f"({names})[^.]*$", name):
             copy.write_bytes(path.read_bytes())
             rewrite(copy, **{name: change(arrays[name])})
             with pytest.raises(ValueError, match="damaged"):

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from onnx import TensorProto, helper
+from onnx import helper
 from skl2onnx import update_registered_converter
 from skl2onnx.common.data_types import Int64TensorType, StringTensorType, guess_proto_type
 from sklearn.base import ClassifierMixin
@@ -14,7 +14,9 @@ from sklearn_rbf.onnx._export import OPSETS, answers
 from sklearn_rbf.onnx._graph import Graph, Tensor
 
 # skl2onnx itself puts a classifier's outputs into these forms.
-_CLASSIFIER_OPTIONS = {"zipmap": [True, False, "columns"], "output_class_labels": [False, True]}
+_CLASSIFIER_OPTIONS = {"zipmap": [True, False, "columns"]} | {
+    name: [False, True] for name in ("nocl", "output_class_labels")
+}
 
 
 def _set_shapes(operator: Any) -> None:
@@ -30,17 +32,13 @@ def _convert(scope: Any, operator: Any, container: Any) -> None:
     if container.target_opset < OPSETS[""]:
         raise ValueError(f"sklearn_rbf's models need a target_opset of at least {OPSETS['']}.")
     graph = Graph(scope.get_unique_variable_name("rbf"))
-    first, *others = (
-        Tensor(graph, given.full_name).op("Cast", to=TensorProto.DOUBLE)
-        for given in operator.inputs
-    )
+    first, *others = (Tensor(graph, given.full_name).as_float() for given in operator.inputs)
     X = first.op("Concat", *others, axis=1)
     results = zip(answers(operator.raw_operator.network_, X), operator.outputs)
     for result, wanted in list(results):
         result.op("Cast", to=guess_proto_type(wanted.type))
         graph.nodes[-1].output[0] = wanted.full_name
-    for constant in graph.constants:
-        container.add_initializer(constant.name, constant.data_type, constant.dims, constant)
+    container.initializers.extend(graph.constants)
     for node in graph.nodes:
         attributes = {own.name: helper.get_attribute_value(own) for own in node.attribute}
         names, version = (list(node.input), list(node.output)), OPSETS[node.domain]
