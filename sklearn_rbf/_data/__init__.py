@@ -61,6 +61,7 @@ class Rows:
     group: Array  # (n,): rows of one number are held out together; all -1 if there are no groups
     _: KW_ONLY
     population: Population | None = None  # if these rows are only a sample
+    ties: Array | None = None  # (n_features,): features of one number, from 0, share a scale
 
     @classmethod
     def of(cls, X: Array, Y: Array, weight: Array) -> Self:
@@ -88,7 +89,7 @@ class Rows:
         return len(self.X)
 
     def take(self, index: Array | slice) -> Rows:
-        return Rows(*(column[index] for column in self.columns))
+        return Rows(*(column[index] for column in self.columns), ties=self.ties)
 
     def head(self, count: int) -> Rows:
         """A random sample of at most `count` rows."""
@@ -214,7 +215,7 @@ def _count_readings(rows: Rows, site: Array, Y: Array, weight: Array) -> Array:
 
 def joined(*parts: Rows) -> Rows:
     """A copy of the rows, in order."""
-    return Rows(*map(np.concatenate, zip(*(part.columns for part in parts))))
+    return Rows(*map(np.concatenate, zip(*(part.columns for part in parts))), ties=parts[0].ties)
 
 
 def merge_rows(rows: Rows, site: Array) -> Rows:
@@ -222,7 +223,7 @@ def merge_rows(rows: Rows, site: Array) -> Rows:
     kept, first = np.flatnonzero(site >= 0), np.empty(site.max() + 1, np.intp)
     first[site[kept[::-1]]] = kept[::-1]
     if len(kept) == len(first):
-        return Rows(*(column.take(first, axis=0) for column in rows.columns))
+        return Rows(*(column.take(first, axis=0) for column in rows.columns), ties=rows.ties)
     X, base, site, weight = rows.X[first], rows.Y[first], site[kept], rows.weight[kept, None]
 
     def site_sums(values: Array) -> Array:
@@ -243,7 +244,7 @@ def merge_rows(rows: Rows, site: Array) -> Rows:
     readings = np.where(
         scatter.any(axis=1), np.bincount(site, rows.readings[kept]), rows.readings[first]
     )
-    return Rows(X, base + shift, total[:, 0], scatter, readings, rows.group[first])
+    return Rows(X, base + shift, total[:, 0], scatter, readings, rows.group[first], ties=rows.ties)
 
 
 def row_ranks(key: Array) -> Array:

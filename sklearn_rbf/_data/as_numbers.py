@@ -1,7 +1,8 @@
 """The user's columns as numbers that keep their meaning.
 
 A plain cast counts a time in whatever unit it is stored in, and takes NaT, or what lies under a
-mask, for a number. Here a date is seconds since 1970 in UTC, and a time span is seconds.
+mask, for a number. Here a date is seconds since 1970 in UTC, and a time span is seconds. A gap
+in X becomes NaN, and anywhere else it is refused.
 """
 
 from datetime import UTC, date, datetime, time, timedelta
@@ -10,20 +11,10 @@ from typing import Any
 
 import numpy as np
 from sklearn.utils import check_array
-from sklearn.utils.validation import validate_data
 
 from sklearn_rbf._data import Array
 
-_PLAIN = frozenset({float, int, bool, str, np.float64, np.float32, np.int64})
-
-
-def check_features(estimator: Any, X: Any, *, reset: bool = True, dtype: Any = float) -> Array:
-    """X as a finite matrix. Its columns are noted on the estimator, or else checked against it."""
-    numbers = as_numbers(X, "X")
-    if numbers is X or not hasattr(X, "columns"):
-        return validate_data(estimator, numbers, reset=reset, dtype=dtype)
-    validate_data(estimator, X, reset=reset, skip_check_array=True)  # only the frame has the names
-    return check_array(numbers, dtype=dtype, estimator=estimator, input_name="X")
+_PLAIN = frozenset({float, int, bool, str, type(None), np.float64, np.float32, np.int64})
 
 
 def check_values(values: Any, name: str) -> Array:
@@ -43,7 +34,10 @@ def as_numbers(values: Any, name: str) -> Any:
     # The base of a type with a time zone is UTC.
     array = np.asanyarray(values, getattr(getattr(values, "dtype", None), "base", None))
     if np.ma.is_masked(array):
-        raise _gap(name, "masked values")
+        _allow_gap(name, "masked values")
+        cells = np.asarray(as_numbers(np.ma.getdata(array), name))
+        cells = cells.astype(float if cells.dtype.kind in "biuf" else object)
+        return np.where(np.ma.getmaskarray(array), np.nan, cells)
     if array.dtype.kind == "c":
         raise ValueError(
             f"Complex data not supported in {name}. Give the real and imaginary parts as two "
@@ -65,17 +59,23 @@ def _item_by_item(items: Any, name: str) -> Any:
     return items if all(new is old for new, old in zip(numbers, items)) else numbers
 
 
+def columns_of(frame: Any) -> list[Any]:
+    """Of pandas, polars or Arrow."""
+    if hasattr(frame, "iloc"):
+        return [column for _, column in frame.items()]
+    return frame.get_columns() if hasattr(frame, "get_columns") else frame.columns
+
+
 def _column_by_column(frame: Any, name: str) -> Any:
-    if hasattr(frame, "iloc"):  # pandas, whose columns are slow to take out
-        if all(dtype.kind in "biuf" for dtype in frame.dtypes):
-            return frame
-        columns = [column for _, column in frame.items()]
-    else:  # polars, or an Arrow table
-        columns = frame.get_columns() if hasattr(frame, "get_columns") else frame.columns
+    if hasattr(frame, "iloc") and all(dtype.kind in "biuf" for dtype in frame.dtypes):
+        return frame  # pandas' columns are slow to take out
+    columns = columns_of(frame)
     if (numbers := _item_by_item(columns, name)) is columns:
         return frame
     floats = partial(check_array, ensure_2d=False, dtype=float, ensure_min_samples=0)
-    return np.column_stack([floats(column, input_name=name) for column in numbers])
+    return np.column_stack(
+        [floats(own, input_name=name, ensure_all_finite=name != "X") for own in numbers]
+    )
 
 
 def _one_number(value: Any, name: str) -> Any:
@@ -96,12 +96,17 @@ def _one_number(value: Any, name: str) -> Any:
 def _seconds(times: Any, name: str) -> Any:
     """Whole seconds and their fraction are converted apart, so that every unit rounds alike."""
     if np.isnat(times).any():
-        raise _gap(name, "NaT, a missing date or time span")
+        _allow_gap(name, "NaT, a missing date or time span")
     whole = times.astype(f"{times.dtype.kind}8[s]")
-    if np.datetime_data(times.dtype)[0] in ("Y", "M"):  # spans of these cannot be subtracted from
-        return whole.astype(float)
+    if np.datetime_data(times.dtype)[0] in (
+        "Y",
+        "M",
+        "generic",
+    ):  # which cannot be divided
+        return np.where(np.isnat(times), np.nan, whole.astype(float))
     return whole.astype(float) + (times - whole) / np.timedelta64(1, "s")
 
 
-def _gap(name: str, what: str) -> ValueError:
-    return ValueError(f"{name} contains {what}. Use only the complete rows, or fill the gaps.")
+def _allow_gap(name: str, what: str) -> None:
+    if name != "X":
+        raise ValueError(f"{name} contains {what}. Use only the complete rows, or fill the gaps.")

@@ -1,28 +1,34 @@
 """What all estimators share: checks, the seed, and showing what was chosen."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from numbers import Integral
 from typing import Any, ClassVar, Self, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, is_classifier
-from sklearn.utils import check_random_state
-from sklearn.utils.validation import check_is_fitted
+from sklearn.utils import Tags, check_random_state
+from sklearn.utils.validation import check_is_fitted, validate_data
 
 from sklearn_rbf._compute.threads import limited_blas, thread_count
 from sklearn_rbf._data import Array, Rows, prepare_rows
 from sklearn_rbf._data.as_numbers import check_values
-from sklearn_rbf._estimators.parameters import SHARED_RULES, Rule
+from sklearn_rbf._data.table import Table, read_table
+from sklearn_rbf._estimators.parameters import SHARED_RULES, Rule, Splitter
 from sklearn_rbf._estimators.spread_warnings import warn_if_ignored, warn_if_too_narrow
-from sklearn_rbf._network.network import RBFNetwork
+from sklearn_rbf._network.encoding import Encoding
+from sklearn_rbf._network.input_map import InputMap
+from sklearn_rbf._network.network import RBFNetwork, is_clean
 from sklearn_rbf._network.patches import PatchNetwork
 from sklearn_rbf._network.single import SingleNetwork
 from sklearn_rbf._network.wrappers import radial_part
+from sklearn_rbf._tuning.encoder import encode
 from sklearn_rbf._tuning.grouping import number_groups
+from sklearn_rbf._tuning.importance import importances, probe
 from sklearn_rbf._tuning.job import Chosen, Fit, Job
 from sklearn_rbf._tuning.losses import Loss
 from sklearn_rbf._tuning.progress import progress_bar
@@ -41,11 +47,13 @@ class RBFEstimator(BaseEstimator):
     """A family subclasses this with its parameters as fields, their `_rules` and its `_train`."""
 
     random_state: int | np.random.RandomState | np.random.Generator | None = 0
-    cv: Any = "auto"
+    categorical_features: str | ArrayLike | None = "from_dtype"
+    cv: str | int | Splitter | Iterable = "auto"
     verbose: int = False
 
     __metadata_request__fit = {"groups": True}  # as the group splitters do
     _rules: ClassVar[dict[str, Rule]] = {}
+    _interpolates: ClassVar[bool] = False
     network_: RBFNetwork = field(init=False)
 
     def fit(
@@ -60,6 +68,7 @@ class RBFEstimator(BaseEstimator):
         Parameters
         ----------
         X : array-like of shape (n_samples, n_features)
+            Numbers, or a data frame that may also hold text, categories, dates and gaps.
         y : array-like of shape (n_samples,) or (n_samples, n_outputs)
             For a classifier, one column of labels of any kind.
         sample_weight : array-like of shape (n_samples,), optional
@@ -72,18 +81,96 @@ class RBFEstimator(BaseEstimator):
             self._fit(X, y, sample_weight, groups)
         return self
 
+    @cached_property
+    def feature_importances_(self) -> Array:
+        """Each column's share of the effect on the output; worked out when it is first read.
+
+        The effect is the RMS change of the output when the column takes another of its values.
+        """
+        check_is_fitted(self)
+        return importances(self.network_, self._probe)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.categorical = tags.input_tags.string = True
+        tags.input_tags.allow_nan = self._takes_gaps()
+        return tags
+
     def _fit(self, X: Any, y: Any, sample_weight: Any, groups: Any) -> None:
         raise NotImplementedError
 
     def _train(self, rows: Rows, request: Request, job: Job) -> Fit:
         raise NotImplementedError
 
+    def _read(self, X: Any, like: RBFNetwork | None = None) -> Array:
+        """X as the values of a `Table`, for `_prepare` to encode; or as `like` encodes it."""
+        if like is not None:
+            encoded = np.asarray(like.check_rows(X), dtype=float)
+            validate_data(self, X, reset="network_" not in vars(self), skip_check_array=True)
+            self._encoding = like.encoding
+            check_magnitude(X=encoded)
+            return encoded
+        if is_clean(X) and X.ndim == 2 and isinstance(self.categorical_features, str):
+            self._table = Table(validate_data(self, X, skip_check_array=True))
+        else:
+            self._table = read_table(self, X, self.categorical_features)
+        if not self._takes_gaps(self._table.values.shape[1]):
+            self._table.refuse_gaps()
+        check_magnitude(X=self._table.values)
+        return self._table.values
+
+    def _takes_gaps(self, n_columns: int | None = None) -> bool:
+        """Not if lengths or centres are in X's own units, in which a gap has no place.
+
+        Those passed back from a model are not: they carry its safeguard, or are for more numbers.
+        """
+        if self._interpolates:
+            return False
+        names = "centers", "spread", "metric", "overlap", "kernel"
+        centers, spread, metric, *_ = given = [getattr(self, name, "auto") for name in names]
+        if any(hasattr(value, "safeguard") for value in given):
+            return True
+        if isinstance(metric, InputMap):
+            return True
+        if not isinstance(metric, str):
+            return n_columns is not None and np.shape(metric)[0] > n_columns
+        if not isinstance(centers, str):
+            return n_columns is not None and np.shape(centers)[-1] > n_columns
+        return isinstance(spread, str) or metric not in ("auto", "euclidean")
+
+    def _may_encode_y(self) -> bool:
+        """Not if the network must meet its rows, or will see them again."""
+        return self._request().alpha != 0 and not getattr(self, "warm_start", False)
+
+    def _encoded(
+        self, X: Array, Y: Array | None, weight: Array, group: Array | None, seed: int
+    ) -> tuple[Array, Array | None]:
+        """The rows that `_read` gave as numbers, and their ties. It learns the encoding."""
+        table = vars(self).get("_table")
+        if table is None or not (table.levels or table.times or len(table.gappy)):
+            return X, None
+        if not self._takes_gaps(X.shape[1]):
+            table = replace(table, times=())  # lengths in seconds say nothing of cycles
+        self._encoding, X, ties = encode(table, Y, weight, group, seed)
+        return X, ties
+
+    def _note(self, rows: Rows) -> None:
+        """Keep what importances need, and what fills a gap if the rows were plain numbers."""
+        encoding = vars(self).get("_encoding")
+        self._probe = probe(rows, encoding.origins if encoding else np.arange(rows.X.shape[1]))
+        if "_table" in vars(self):
+            encoding = encoding or Encoding(np.sort(self._probe, axis=0)[len(self._probe) // 2])
+            self._encoding = replace(encoding, takes_gaps=self._takes_gaps(len(encoding.fills)))
+
     def _prepare(
         self, X: Array, y: Any, Y: Array, weight: Array, groups: Any, job: Job, **merging: bool
     ) -> tuple[Rows, Array]:
         """The prepared rows of `Y`, and each given row's place; `y` is for a splitter to see."""
         group = number_groups(self.cv, groups, X, y, weight)
-        return prepare_rows(X, Y, weight, job.seed, group=group, **merging)
+        X, ties = self._encoded(X, Y if self._may_encode_y() else None, weight, group, job.seed)
+        rows, site = prepare_rows(X, Y, weight, job.seed, group=group, **merging)
+        self._note(rows)
+        return replace(rows, ties=ties), site
 
     def _request(self) -> Request:
         return Request.parse(**vars(self))
@@ -117,9 +204,12 @@ class RBFEstimator(BaseEstimator):
                 for name in before:
                     if name.endswith("_") and not name.startswith("_"):
                         delattr(self, name)
+            vars(self).pop("feature_importances_", None)
             # BLAS does not see a container's quota.
             with limited_blas(thread_count()), progress_bar(bool(self.verbose)):
                 yield
+            for name in ("_table", "_encoding"):  # the network holds what is left of them
+                vars(self).pop(name, None)
         except BaseException:
             self.__dict__ = before
             raise
@@ -158,8 +248,10 @@ class RBFEstimator(BaseEstimator):
     def _labelled(self, network: Network, flat_output: bool) -> Network:
         """The network with what it needs to take the user's own input."""
         names = tuple(self.feature_names_in_) if hasattr(self, "feature_names_in_") else None
-        owner = type(self).__name__
-        return replace(network, feature_names=names, flat_output=flat_output, owner=owner)
+        owner, encoding = type(self).__name__, vars(self).get("_encoding")
+        return replace(
+            network, feature_names=names, flat_output=flat_output, owner=owner, encoding=encoding
+        )
 
     def _fitted_network(self) -> Any:
         if "network_" not in vars(self):
@@ -187,7 +279,7 @@ def check_weights(sample_weight: Any, n_samples: int) -> Array:
 
 def check_magnitude(**arrays: Array) -> None:
     for name, values in arrays.items():
-        largest = max(values.max(), -values.min())
+        largest = max(np.fmax.reduce(values, None), -np.fmin.reduce(values, None))  # past gaps
         if largest > _LARGEST or 0 < largest < 1 / _LARGEST:
             raise ValueError(
                 f"The largest value in {name} is {largest:.3g}, whose square does not fit a float. "

@@ -1,9 +1,11 @@
 """What all classifiers share: labels in, one calibrated head out."""
 
+from copy import copy
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.base import ClassifierMixin
 from sklearn.utils import check_consistent_length
 from sklearn.utils.class_weight import compute_class_weight
@@ -12,8 +14,8 @@ from sklearn.utils.validation import validate_data
 
 from sklearn_rbf._compute.memory import require_memory
 from sklearn_rbf._data import Array
-from sklearn_rbf._data.as_numbers import as_numbers, check_features
-from sklearn_rbf._estimators.base import RBFEstimator, check_magnitude, check_weights
+from sklearn_rbf._data.as_numbers import as_numbers
+from sklearn_rbf._estimators.base import RBFEstimator, check_weights
 from sklearn_rbf._network import ClassifierNetwork
 from sklearn_rbf._output.calibration import fit_head
 from sklearn_rbf._tuning.losses import LogLoss
@@ -27,11 +29,10 @@ class RBFClassifier(ClassifierMixin, RBFEstimator):
 
     def _fit(self, X: Any, y: Any, sample_weight: Any, groups: Any) -> None:
         as_numbers(y, "y")  # only to refuse gaps: dates are labels like any other
-        y = validate_data(self, y=y)  # first, since it clears the columns' names
-        X = check_features(self, X)
+        y = validate_data(copy(self), y=y)  # which clears the columns' names
+        X = self._read(X, like=vars(self).get("network_"))
         check_consistent_length(X, y)
         check_classification_targets(y)
-        check_magnitude(X=X)
         classes, codes = np.unique(y, return_inverse=True)
         weight = check_weights(sample_weight, len(X))
         weight = weight * self._class_weights(classes, np.bincount(codes, weight))[codes]
@@ -60,15 +61,15 @@ class RBFClassifier(ClassifierMixin, RBFEstimator):
         network = ClassifierNetwork(fit.network, head, classes)
         self.network_ = self._labelled(network, flat_output=len(classes) == 2)
 
-    def predict(self, X: Any) -> Array:
+    def predict(self, X: ArrayLike) -> Array:
         """The most probable label of each row."""
         return self._fitted_network().predict(X)
 
-    def predict_proba(self, X: Any) -> Array:
+    def predict_proba(self, X: ArrayLike) -> Array:
         """Calibrated probabilities, as (n_samples, n_classes) in the order of `classes_`."""
         return self._fitted_network().predict_proba(X)
 
-    def decision_function(self, X: Any) -> Array:
+    def decision_function(self, X: ArrayLike) -> Array:
         """Logits, as (n_samples,) for two classes and (n_samples, n_classes) for more."""
         return self._fitted_network().decision_function(X)
 

@@ -55,6 +55,8 @@ class EvolutionaryRBFRegressor(RBFRegressor, _Evolutionary):
         How many networks survive a generation, and how many children are bred in it.
     max_iter : int, default=20
         The most generations. The search ends sooner once four of them gain less than 0.5%.
+    categorical_features : "from_dtype", list or None, default="from_dtype"
+        The columns that are categories, by name, position or mask; by default, text and categories.
     cv : "auto", "time", int, splitter or list of splits, default="auto"
         What tuning holds out: single rows, or the `groups` given to `fit`; blocks of consecutive
         rows; or a splitter's test sets.
@@ -102,7 +104,7 @@ class EvolutionaryRBFClassifier(RBFClassifier, _Evolutionary):
     ----------
     kernel, metric, spread, alpha, max_centers, population_size, max_iter
         As in `EvolutionaryRBFRegressor`.
-    cv, random_state, verbose
+    categorical_features, cv, random_state, verbose
         Likewise.
     class_weight : dict, "balanced" or None, default=None
         Multiplies the sample weights of each class.

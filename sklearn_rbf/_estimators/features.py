@@ -13,8 +13,8 @@ from sklearn.utils.validation import check_is_fitted
 from sklearn_rbf._compute.kernel import Kernel
 from sklearn_rbf._compute.memory import require_memory
 from sklearn_rbf._data import Array
-from sklearn_rbf._data.as_numbers import as_numbers, check_features, check_values
-from sklearn_rbf._estimators.base import RBFEstimator, check_magnitude, check_weights
+from sklearn_rbf._data.as_numbers import as_numbers, check_values
+from sklearn_rbf._estimators.base import RBFEstimator, check_weights
 from sklearn_rbf._estimators.parameters import Rule
 from sklearn_rbf._hidden.lengths import SPREAD_RULES
 from sklearn_rbf._methods.two_stage.layer_search import untuned_layer
@@ -56,6 +56,8 @@ class RBFFeatures(ClassNamePrefixFeaturesOutMixin, TransformerMixin, HiddenLayer
     metric : str or array, default="auto"
         "auto" is "standardized", or "euclidean" if `spread` or `centers` holds numbers. Only the
         learned metrics need y.
+    categorical_features : "from_dtype", list or None, default="from_dtype"
+        The columns that are categories, by name, position or mask; by default, text and categories.
     cv : "auto", "time", int, splitter or list of splits, default="auto"
         What tuning holds out: single rows, or the `groups` given to `fit`; blocks of consecutive
         rows; or a splitter's test sets.
@@ -79,7 +81,13 @@ class RBFFeatures(ClassNamePrefixFeaturesOutMixin, TransformerMixin, HiddenLayer
            [0.3679, 0.3679]])
     """
 
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None, groups: Any = None) -> Self:
+    def fit(
+        self,
+        X: ArrayLike,
+        y: ArrayLike | None = None,
+        sample_weight: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
+    ) -> Self:
         """Place the units. If this fails, the transformer is left as it was.
 
         Parameters
@@ -92,8 +100,7 @@ class RBFFeatures(ClassNamePrefixFeaturesOutMixin, TransformerMixin, HiddenLayer
 
         """
         with self._fitting():
-            X = check_features(self, X)
-            check_magnitude(X=X)
+            X = self._read(X)
             job, weight = self._job(SquaredLoss()), check_weights(sample_weight, len(X))
             rows = self._prepare(X, y, self._targets(X, y), weight, groups, job)[0]
             layer, shown = untuned_layer(rows, self._request(), job)
@@ -108,7 +115,7 @@ class RBFFeatures(ClassNamePrefixFeaturesOutMixin, TransformerMixin, HiddenLayer
             self._n_features_out = len(layer)
         return self
 
-    def transform(self, X: Any) -> Array:
+    def transform(self, X: ArrayLike) -> Array:
         """Each unit's activation at each row, as (n_samples, n_centers)."""
         check_is_fitted(self, "centers_")
         return self._bare.answer(self._activations, X)
@@ -127,6 +134,9 @@ class RBFFeatures(ClassNamePrefixFeaturesOutMixin, TransformerMixin, HiddenLayer
         check_is_fitted(self, "centers_")
         count = self._n_features_out
         return replace(self._bare, weights=np.eye(count), tail_weights=np.empty((0, count)))
+
+    def _may_encode_y(self) -> bool:
+        return False  # the next step is trained on these same rows
 
     def _targets(self, X: Array, y: Any) -> Array:
         if not (isinstance(self.metric, str) and self.metric in LEARNED_METRICS):

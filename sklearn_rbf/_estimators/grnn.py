@@ -50,6 +50,8 @@ class GRNNRegressor(RBFRegressor, _KernelAverage):
     spread : float or "auto", default="auto"
         The width of every unit; "auto" has the least leave-one-out error. MATLAB's spread divided
         by ``sqrt(ln 2)`` is this one.
+    categorical_features : "from_dtype", list or None, default="from_dtype"
+        The columns that are categories, by name, position or mask; by default, text and categories.
     cv : "auto", "time", int, splitter or list of splits, default="auto"
         What tuning holds out: single rows, or the `groups` given to `fit`; blocks of consecutive
         rows; or a splitter's test sets.
@@ -92,7 +94,7 @@ class PNNClassifier(RBFClassifier, _KernelAverage):
     ----------
     kernel, metric
         As in `GRNNRegressor`.
-    cv, random_state, verbose
+    categorical_features, cv, random_state, verbose
         Likewise.
     spread : float or "auto", default="auto"
         The width of every unit; "auto" has the least leave-one-out log loss.

@@ -84,6 +84,8 @@ class OLSRBF(RBFRegressor, _OLS):
     max_candidates : int or "auto", default="auto"
         How many random samples may become centres. "auto" is all of up to 6,000 for "forward" and
         "newrb"; otherwise 2,000, or twice `max_centers` if that is more.
+    categorical_features : "from_dtype", list or None, default="from_dtype"
+        The columns that are categories, by name, position or mask; by default, text and categories.
     cv : "auto", "time", int, splitter or list of splits, default="auto"
         What tuning holds out: single rows, or the `groups` given to `fit`; blocks of consecutive
         rows; or a splitter's test sets.
@@ -129,7 +131,7 @@ class OLSRBFClassifier(RBFClassifier, _OLS):
     ----------
     kernel, metric, spread, max_centers, alpha, selection, max_candidates
         As in `OLSRBF`.
-    cv, random_state, verbose
+    categorical_features, cv, random_state, verbose
         Likewise.
     goal : float, optional
         Stop once the training MSE of the scores against one-hot targets is this low.

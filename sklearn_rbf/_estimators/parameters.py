@@ -1,5 +1,6 @@
 """What each parameter accepts."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from numbers import Integral, Real
 from typing import Any, Protocol, runtime_checkable
@@ -91,6 +92,9 @@ SHARED_RULES = {
     "degree": Rule(("auto",), at_least=-1, integer=True),
     "n_centers": AUTO_COUNT,
     "max_centers": AUTO_COUNT,
+    "categorical_features": Rule(("from_dtype", None), types=(Collection,)),
+    "loss": Rule(("squared_error", "huber")),
+    "link": Rule(("identity", "log")),
     "cv": Rule(("auto", "time"), at_least=2, integer=True, types=(Splitter, list)),
     "fit_intercept": FLAG,
     "normalize": FLAG,

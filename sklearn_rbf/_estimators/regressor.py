@@ -1,5 +1,6 @@
 """What all regressors share."""
 
+from dataclasses import replace
 from typing import Any, Self
 
 from numpy.typing import ArrayLike
@@ -8,7 +9,7 @@ from sklearn.utils import check_consistent_length
 from sklearn.utils.validation import validate_data
 
 from sklearn_rbf._data import Array, Rows
-from sklearn_rbf._data.as_numbers import as_numbers, check_features, check_values
+from sklearn_rbf._data.as_numbers import as_numbers, check_values
 from sklearn_rbf._estimators.base import check_magnitude, check_weights
 from sklearn_rbf._estimators.intervals import IntervalPredictor
 from sklearn_rbf._network.network import RBFNetwork, is_clean
@@ -19,13 +20,17 @@ from sklearn_rbf._tuning.request import Request
 
 class RBFRegressor(MultiOutputMixin, RegressorMixin, IntervalPredictor):
     def _fit(self, X: Any, y: Any, sample_weight: Any, groups: Any) -> None:
-        X, y, weight = self._check_training_data(X, y, sample_weight)
+        X, y, weight = self._check_training_data(
+            X, y, sample_weight, like=vars(self).get("network_")
+        )
         job = self._job(SquaredLoss())
         fit = self._trained(self._prepare(X, y, y.reshape(len(y), -1), weight, groups, job)[0], job)
         self._store(fit.network, fit.chosen, flat_output=y.ndim == 1)
 
-    def predict_gradient(self, X: Any) -> Array:
+    def predict_gradient(self, X: ArrayLike) -> Array:
         """The derivative of each prediction with respect to each feature, in X's own units.
+
+        It is zero for a category and at a gap.
 
         Returns
         -------
@@ -33,20 +38,20 @@ class RBFRegressor(MultiOutputMixin, RegressorMixin, IntervalPredictor):
         """
         return self._fitted_network().gradient(X)
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+    def score(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
         """The coefficient of determination, R squared. Times in y count as seconds, as in `fit`."""
         return super().score(X, as_numbers(y, "y"), as_numbers(sample_weight, "sample_weight"))
 
     def _check_training_data(
-        self, X: Any, y: Any, sample_weight: Any, *, reset: bool = True
+        self, X: Any, y: Any, sample_weight: Any, *, like: RBFNetwork | None = None
     ) -> tuple[Array, Array, Array]:
-        if y is None or (is_clean(X) and is_clean(y) and X.ndim == 2 and y.ndim in (1, 2)):
-            validate_data(self, X, y, reset, skip_check_array=True)  # refuses a y of None
-        else:
-            X, y = check_features(self, X, reset=reset), check_values(y, "y")
+        if y is None:
+            validate_data(self, X, y, skip_check_array=True)  # to refuse it in the usual words
+        X = self._read(X, like)
+        y = y if is_clean(y) and y.ndim in (1, 2) else check_values(y, "y")
         if len(X) != len(y):
             check_consistent_length(X, y)
-        check_magnitude(X=X, y=y)
+        check_magnitude(y=y)
         return X, y, check_weights(sample_weight, len(X))
 
     def _store(self, network: RBFNetwork, chosen: Chosen, flat_output: bool) -> None:
@@ -77,7 +82,9 @@ class StreamingRegressor(RBFRegressor):
         """
         state = vars(self).get("_state")
         with self._fitting(fresh=state is None):
-            X, y, weight = self._check_training_data(X, y, sample_weight, reset=state is None)
+            X, y, weight = self._check_training_data(
+                X, y, sample_weight, like=vars(self).get("network_")
+            )
             Y, is_flat = (
                 y.reshape(len(y), -1),
                 y.ndim == 1 if state is None else self.network_.flat_output,
@@ -87,7 +94,11 @@ class StreamingRegressor(RBFRegressor):
                     f"y has {Y.shape[1]} outputs, but the earlier rows had "
                     f"{self.network_.n_outputs}. Give the same outputs, or start again with fit."
                 )
-            batch, request = Rows.of(X, Y, weight).take(weight > 0), self._request()
+            X, ties = self._encoded(X, None, weight, None, 0)
+            batch = replace(Rows.of(X, Y, weight), ties=ties).take(weight > 0)
+            request = self._request()
+            if state is None:
+                self._note(batch)
             self._state = self._continue(state, batch, request, self._job(SquaredLoss()))
             # Fewer rows than units may well miss most of them, however wide they are.
             if state is None and len(batch) >= (request.n_centers or request.max_centers or 1):

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.special import softmax
 
 from sklearn_rbf._data import Array
@@ -53,15 +54,15 @@ class ClassifierNetwork(WrappingNetwork):
         slopes = self.head.slopes(self.inner.outputs(X))
         return self._contrast(self.inner.jacobians(X) * slopes[:, :, None])
 
-    def decision_function(self, X: Any) -> Array:
+    def decision_function(self, X: ArrayLike) -> Array:
         """Logits, as (n_samples,) for two classes and (n_samples, n_classes) for more."""
         return super().predict(X)
 
-    def predict_proba(self, X: Any) -> Array:
+    def predict_proba(self, X: ArrayLike) -> Array:
         """Calibrated probabilities, as (n_samples, n_classes)."""
         return softmax(self._class_logits(X), axis=1)
 
-    def predict(self, X: Any) -> Array:
+    def predict(self, X: ArrayLike) -> Array:
         """The most probable label of each row."""
         return self.classes[self._class_logits(X).argmax(axis=1)]
 

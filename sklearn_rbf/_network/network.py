@@ -1,6 +1,7 @@
 """What every network offers its user."""
 
 import math
+import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -9,11 +10,15 @@ from numbers import Real
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 
 from sklearn_rbf._compute.threads import row_blocks
 from sklearn_rbf._data import Array
-from sklearn_rbf._data.as_numbers import as_numbers, check_features
+from sklearn_rbf._data.as_numbers import as_numbers
+from sklearn_rbf._data.table import read_table
+from sklearn_rbf._network.encoding import Encoding
+from sklearn_rbf._network.frozen import FrozenModel
 from sklearn_rbf._network.layer import HiddenLayer
 from sklearn_rbf._network.limits import Limits
 from sklearn_rbf._network.uncertainty import DeferredUncertainty, Forecast, Uncertainty
@@ -25,7 +30,7 @@ _KEPT_TYPES = [np.dtype(code) for code in "dfeqihbQIHB?"]
 
 
 @dataclass(frozen=True, eq=False, kw_only=True, repr=False)
-class RBFNetwork(ABC):
+class RBFNetwork(FrozenModel, ABC):
     """An immutable fitted network, ``f(x) = sum_j w_j phi(||T(x) - c_j|| / s_j) + p(x)``.
 
     Every fitted estimator has one as ``network_``, and `load_network` returns one. It may be a
@@ -33,7 +38,10 @@ class RBFNetwork(ABC):
 
     Attributes
     ----------
-    n_features, n_outputs : int
+    n_features_in, n_features, n_outputs : int
+        The user's columns, the numbers that they are encoded as, and the outputs.
+    encoding : record or None
+        How categories, gaps and dates become numbers. Its ``origins`` give each number's column.
     feature_names : tuple of str or None
         The columns that it was fitted on, which data frames are checked against.
     flat_output : bool
@@ -49,6 +57,7 @@ class RBFNetwork(ABC):
     feature_names: tuple[str, ...] | None = None
     flat_output: bool = False
     owner: str = "RBFNetwork"
+    encoding: Encoding | None = None  # only that of the outermost network is applied
     knows_times: bool = True  # False for files from before times were counted in seconds
     input_limits: Limits | None = None
     output_limits: Limits | None = None
@@ -57,6 +66,10 @@ class RBFNetwork(ABC):
     @property
     def n_features(self) -> int:
         return self.main_layer.centers.shape[1]
+
+    @property
+    def n_features_in(self) -> int:
+        return len(self.encoding.fills) if self.encoding else self.n_features
 
     @property
     @abstractmethod
@@ -88,7 +101,7 @@ class RBFNetwork(ABC):
             slopes *= self.output_limits.slopes(self._outputs(inside))[:, :, None]
         return slopes
 
-    def predict(self, X: Any, return_std: bool = False) -> Any:
+    def predict(self, X: ArrayLike, return_std: bool = False) -> Any:
         """The value at each row of X, as (n_samples,) or (n_samples, n_outputs).
 
         With `return_std`, also the deviation of a new observation about each value.
@@ -98,7 +111,7 @@ class RBFNetwork(ABC):
         values = self.answer(self.evaluate, X)
         return values[:, 0] if self.flat_output else values
 
-    def predict_interval(self, X: Any, coverage: float = 0.95) -> Array:
+    def predict_interval(self, X: ArrayLike, coverage: float = 0.95) -> Array:
         """Bounds for this share of new observations, as (n_samples, [n_outputs,] 2)."""
         if not (isinstance(coverage, Real) and 0 < coverage < 1):
             raise ValueError(
@@ -131,11 +144,18 @@ class RBFNetwork(ABC):
             )
         return self.uncertainty.resolved().forecast(X, self.evaluate(X), include_noise)
 
-    def gradient(self, X: Any) -> Array:
-        """The gradient in X's units, as (n_samples, [n_outputs,] n_features)."""
+    def gradient(self, X: ArrayLike) -> Array:
+        """The gradient in X's units, as (n_samples, [n_outputs,] n_features_in).
+
+        It is zero for a category and at a gap.
+        """
         width = self._row_width * self.n_outputs
-        values = self.answer(partial(_in_blocks, self.jacobians, width=width), X)
+        values = self.answer(partial(_in_blocks, self._slopes_by_column, width=width), X)
         return values[:, 0] if self.flat_output else values
+
+    def _slopes_by_column(self, X: Array) -> Array:
+        slopes, encoding = self.jacobians(X), self.encoding
+        return encoding.pull_back(X, slopes) if encoding and not encoding.is_plain else slopes
 
     def answer(self, function: Callable[[Array], Array], X: Any) -> Array:
         """The function at the user's rows, once they are checked; never NaN or infinite."""
@@ -156,8 +176,10 @@ class RBFNetwork(ABC):
         return _in_blocks(self.outputs, X, self._row_width + self.n_outputs)
 
     def check_rows(self, X: Any) -> Array:
-        """X as finite numbers of its own type, after scikit-learn's checks of its columns."""
-        if self.feature_names is None and is_clean(X) and X.shape[1:] == (self.n_features,):
+        """X encoded as finite numbers, after scikit-learn's checks of its columns."""
+        encoding = self.encoding
+        is_plain = self.feature_names is None and (encoding is None or encoding.is_plain)
+        if is_plain and is_clean(X) and X.shape[1:] == (self.n_features_in,):
             return X
         if (self._has_scaler or not self.knows_times) and as_numbers(X, "X") is not X:
             raise ValueError(
@@ -166,10 +188,20 @@ class RBFNetwork(ABC):
                 "Give them as numbers in that unit, or fit again without the scaler."
             )
         columns = _stand_in(self.owner)()
-        columns.n_features_in_ = self.n_features
+        columns.n_features_in_ = self.n_features_in
         if self.feature_names is not None:
             columns.feature_names_in_ = np.array(self.feature_names, dtype=object)
-        return check_features(columns, X, reset=False, dtype=_KEPT_TYPES)
+        categorical = encoding.categorical if encoding else None
+        table = read_table(columns, X, categorical, reset=False, dtype=_KEPT_TYPES)
+        if encoding is None or not encoding.takes_gaps:
+            table.refuse_gaps()
+        elif new := sorted(set(table.gappy) - set(encoding.gappy)):
+            warnings.warn(
+                f"X has gaps in {table.describe(new)}, where the training rows had none. They are "
+                "filled with a typical value.",
+                stacklevel=5,
+            )
+        return encoding(table) if encoding else table.values
 
     @property
     def _row_width(self) -> int:
@@ -181,7 +213,7 @@ class RBFNetwork(ABC):
         return False
 
     def __repr__(self) -> str:
-        return f"<{type(self).__name__}: {self.n_features} features, {self.n_outputs} outputs>"
+        return f"<{type(self).__name__}: {self.n_features_in} features, {self.n_outputs} outputs>"
 
 
 class WrappingNetwork(RBFNetwork):

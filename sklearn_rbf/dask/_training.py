@@ -6,6 +6,7 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.utils.validation import validate_data
 
+from sklearn_rbf._data.table import Table
 from sklearn_rbf._estimators.regularized import RegularizedRBF
 from sklearn_rbf._estimators.two_stage import KMeansRBFRegressor
 from sklearn_rbf._hidden.centers import center_sample_size
@@ -57,6 +58,8 @@ def fit(estimator: Any, X: Any, y: Any, sample_weight: Any = None) -> Any:
             budget.SAMPLED_ROWS, center_sample_size(request.max_centers or request.n_centers or 0)
         )
         rows = blocks.sample(size, job.seed, as_local=_makes_choices(request))
+        model._table = Table(rows.X)
+        model._note(rows)
         trained = model._trained(rows, job)
         if rows.population:
             rows.population.source = None  # the model must not hold the data's graph
@@ -72,6 +75,11 @@ def _trainable_copy(estimator: Any) -> Any:
         )
     if not is_auto(estimator.cv):
         raise ValueError("sklearn_rbf.dask.fit leaves out sites. Use cv='auto', or fit a sample.")
+    if getattr(estimator, "loss", None) == "huber" or getattr(estimator, "link", None) == "log":
+        raise ValueError(
+            "sklearn_rbf.dask.fit takes neither loss='huber' nor link='log'. Fit a sample, or give "
+            "it log y."
+        )
     if estimator.solver in ("lms", "patches"):
         raise ValueError(
             f"solver={estimator.solver!r} cannot be split over blocks of rows. Use solver='auto'."

@@ -28,7 +28,8 @@ def fixed_map(rows: Rows, metric: Metric) -> InputMap | None:
     if len(given.linear) != len(mean):
         raise ValueError(
             f"metric is for {len(given.linear)} features, but X has {len(mean)}. Give one "
-            "multiplier, or one row of the matrix, for each feature."
+            "multiplier, or one row of the matrix, for each feature; a category counts as the "
+            "numbers that it is encoded as."
         )
     return given
 
@@ -40,7 +41,7 @@ def centred(input_map: InputMap, rows: Rows) -> InputMap:
 
 def standardized_map(rows: Rows) -> InputMap:
     """Unit variance for each feature; constant features are ignored."""
-    return _dividing_by(*rows.x_moments)
+    return _dividing_by(rows, rows.x_moments[1])
 
 
 def robust_map(rows: Rows) -> InputMap:
@@ -54,8 +55,14 @@ def robust_map(rows: Rows) -> InputMap:
     size = np.where(bulk > 0, np.minimum(bulk, deviation), deviation)
     # A rare flag's small deviation would put its rows out of reach of all others.
     is_flag = (rank[-1] <= 1) & (deviation > 0)
-    return _dividing_by(mean, np.where(is_flag, np.maximum(size, np.ptp(rows.X, axis=0) / 2), size))
+    return _dividing_by(rows, size, np.where(is_flag, np.ptp(rows.X, axis=0) / 2, 0))
 
 
-def _dividing_by(mean: Array, size: Array) -> InputMap:
+def _dividing_by(rows: Rows, size: Array, least: Array | float = 0.0) -> InputMap:
+    """Tied features are one feature together, so that all levels stay equally far apart."""
+    mean, deviation = rows.x_moments
+    if rows.ties is not None:
+        together = np.sqrt(np.bincount(rows.ties, deviation**2))[rows.ties]
+        size = np.where(np.bincount(rows.ties)[rows.ties] > 1, together * (deviation > 0), size)
+    size = np.maximum(size, least)
     return InputMap(mean, np.divide(1, size, out=np.zeros(len(mean)), where=size > 0))

@@ -86,6 +86,7 @@ class LearnedMap:
     base: Array  # fixed log multipliers, towards which the learned scales are pulled
     groups: dict[str, Array] = field(default_factory=lambda: {"size": np.zeros(1)})
     basis: WarpBasis | None = None
+    ties: Array | None = None  # `Rows.ties`: there is then one scale for each tie
 
     def updated(self, **groups: Array) -> LearnedMap:
         return replace(self, groups=self.groups | groups)
@@ -101,7 +102,10 @@ class LearnedMap:
         basis = self.basis
         if name in ("ranking", "slopes") and basis is None:
             basis = WarpBasis.at_quantiles(points, n_pieces)
-        shape = {"ranking": (1,), "scales": (n,), "mixing": (n, n), "slopes": (n, n_pieces)}[name]
+        n_scales = n if self.ties is None else self.ties.max() + 1
+        shape = {"ranking": (1,), "scales": (n_scales,), "mixing": (n, n), "slopes": (n, n_pieces)}[
+            name
+        ]
         return replace(self, basis=basis).updated(**{name: np.zeros(shape)})
 
     def with_flat(self, names: list[str], values: Array) -> LearnedMap:
@@ -132,7 +136,9 @@ class LearnedMap:
         slopes = (to_points.T[:, None] @ curves.transpose(1, 0, 2))[:, 0] * factors
         if self.basis is not None:
             gradients |= {"slopes": slopes, "ranking": np.vdot(slopes, self.basis.to_ranks)[None]}
-        return gradients | {"scales": slopes.sum(axis=1), "size": slopes.sum()[None]}
+        scales = slopes.sum(axis=1)
+        scales = scales if self.ties is None else np.bincount(self.ties, scales)
+        return gradients | {"scales": scales, "size": slopes.sum()[None]}
 
     def as_input_map(self) -> InputMap:
         return self.after(InputMap(np.zeros(len(self.base)), np.ones(len(self.base))), 1.0)
@@ -156,7 +162,10 @@ class LearnedMap:
 
     @property
     def multipliers(self) -> Array:
-        return np.exp(self.groups["size"] + self.base + self.groups.get("scales", 0.0))
+        scales = self.groups.get("scales", 0.0)
+        if self.ties is not None and "scales" in self.groups:
+            scales = self.groups["scales"][self.ties]
+        return np.exp(self.groups["size"] + self.base + scales)
 
     @cached_property
     def _factors(self) -> Array:

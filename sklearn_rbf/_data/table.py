@@ -1,0 +1,160 @@
+"""The user's X as one matrix: a gap is NaN, a time is seconds, and a category its level's code."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from numbers import Real
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.utils import check_array
+from sklearn.utils.validation import validate_data
+
+from sklearn_rbf._data import Array
+from sklearn_rbf._data.as_numbers import as_numbers, columns_of
+
+
+class Levels(NamedTuple):
+    names: tuple[str, ...]  # sorted, with numbers written out
+    is_text: bool
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    values: Array  # (n_rows, n_columns)
+    levels: dict[int, Levels] = field(default_factory=dict)  # of the columns that are categories
+    times: tuple[int, ...] = ()  # a data frame's columns of dates or time spans
+    names: Sequence[str] | None = None
+
+    @cached_property
+    def gappy(self) -> Array:
+        """The columns that have a gap."""
+        return _columns_where(np.isnan, self.values)
+
+    def describe(self, columns: Any) -> str:
+        """These columns, for a message."""
+        labels = [str(j) if self.names is None else repr(self.names[j]) for j in columns]
+        more = f" and {len(labels) - 5:,} more" if len(labels) > 5 else ""
+        return f"column{'s' * (len(labels) > 1)} {', '.join(labels[:5])}{more}"
+
+    def refuse_gaps(self) -> None:
+        if len(self.gappy):
+            raise ValueError(
+                f"Input X contains NaN or another gap, in {self.describe(self.gappy)}. A model "
+                "that interpolates, or has lengths or centres in X's own units, takes none. Fill "
+                "the gaps, drop those rows, or use one that tunes itself, such as RegularizedRBF()."
+            )
+
+
+def read_table(
+    estimator: Any, X: Any, categorical: Any = None, *, reset: bool = True, dtype: Any = float
+) -> Table:
+    """X's columns are noted on the estimator, or else checked against it.
+
+    `categorical` is a value of `categorical_features`. Plain numbers may keep a type in `dtype`.
+    """
+    loosely = {"ensure_all_finite": False, "estimator": estimator, "input_name": "X"}
+    if not (is_frame := hasattr(X, "columns")):
+        X = as_numbers(X, "X")
+        X = check_array(
+            np.array(X, object) if isinstance(X, list | tuple) else X, dtype=None, **loosely
+        )
+    validate_data(estimator, X, reset=reset, skip_check_array=True)
+    table = Table(X, names=getattr(estimator, "feature_names_in_", None))
+    chosen = _chosen(categorical, table)
+    dtypes = getattr(X, "dtypes", [None]) if is_frame else [X.dtype]
+    if not chosen and all(getattr(own, "kind", "O") in "biuf" for own in dtypes):
+        table = Table(check_array(X, dtype=dtype, **loosely), names=table.names)
+    else:
+        table = _by_column(table, chosen)
+        check_array(table.values, **loosely)  # for one with no rows
+    if len(infinite := _columns_where(np.isinf, table.values)):
+        raise ValueError(
+            f"Input X contains infinity, in {table.describe(infinite)}. Give a finite number, or "
+            "NaN for a gap."
+        )
+    return table
+
+
+def _chosen(categorical: Any, table: Table) -> set[int] | None:
+    """The columns that are categories; None if their types are to say."""
+    if isinstance(categorical, str):
+        return None
+    given, places = (
+        np.asarray([] if categorical is None else categorical),
+        range(table.values.shape[1]),
+    )
+    if given.dtype == bool and given.shape == (len(places),):
+        return set(np.flatnonzero(given).tolist())
+    known: Any = dict(zip(places, places)) if given.size else {}
+    if given.size and table.names is not None:
+        known |= dict(zip(table.names, places))
+    if given.dtype == bool or given.ndim != 1 or not known.keys() >= set(given.tolist()):
+        raise ValueError(
+            f"categorical_features must be names of X's columns, positions from 0 to "
+            f"{places[-1]}, or a mask of length {len(places)}; got {categorical!r}."
+        )
+    return {known[key] for key in given.tolist()}
+
+
+def _by_column(given: Table, chosen: set[int] | None) -> Table:
+    is_frame = hasattr(given.values, "columns")
+    values, levels, times = np.empty(given.values.shape), {}, []
+    for j, column in enumerate(columns_of(given.values) if is_frame else given.values.T):
+        kind = str(getattr(column, "dtype", getattr(column, "type", ""))).lower()
+        is_declared = kind.startswith(("categor", "enum", "dictionary"))
+        cells = as_numbers(column, "X")
+        # In an array, text that spells numbers stands for them, as in scikit-learn.
+        if j in chosen if chosen is not None else is_declared or (is_frame and _has_text(cells)):
+            values[:, j], levels[j] = _coded(cells)
+            continue
+        try:
+            values[:, j] = _floats(cells)
+        except (TypeError, ValueError) as error:
+            if chosen is not None:
+                raise ValueError(
+                    f"X's {given.describe([j])} is taken for numbers, but: {error}. Give numbers, "
+                    "or fit with it among the categorical_features."
+                ) from None
+            values[:, j], levels[j] = _coded(cells)
+        if is_frame and cells is not column and j not in levels:
+            times.append(j)
+    return Table(values, levels, tuple(times), given.names)
+
+
+def _has_text(cells: Any) -> bool:
+    cells = np.asarray(cells)
+    return cells.dtype.kind in "OU" and any(isinstance(cell, str) for cell in cells)
+
+
+def _floats(cells: Any) -> Array:
+    cells = np.asarray(cells)
+    try:
+        return cells.astype(float)
+    except (TypeError, ValueError):
+        return np.array([cell if _level_name(cell) else np.nan for cell in cells], dtype=float)
+
+
+def _coded(cells: Any) -> tuple[Array, Levels]:
+    cells = np.asarray(cells).tolist()
+    names = [cell if type(cell) is str else _level_name(cell) for cell in cells]
+    distinct = sorted(set(names) - {""})
+    codes = {name: float(code) for code, name in enumerate(distinct)} | {"": np.nan}
+    is_text = any(name and not isinstance(cell, Real) for cell, name in zip(cells, names))
+    return np.array([codes[name] for name in names]), Levels(tuple(distinct), is_text)
+
+
+def _level_name(cell: Any) -> str:
+    """One name for 1, 1.0 and True, since a gap changes a column's type; "" for a gap."""
+    if cell is None or str(cell == cell) != "True":  # neither NaN nor pandas' NA equals itself
+        return ""
+    return str(int(cell) if isinstance(cell, Real | np.bool_) and cell % 1 == 0 else cell)
+
+
+def _columns_where(test: Any, values: Array) -> Array:
+    """For a test of values that are not finite. A sum is the quickest way to rule them out."""
+    with np.errstate(all="ignore"):
+        if values.dtype.kind != "f" or math.isfinite(values.sum()):
+            return np.empty(0, np.int64)
+    return np.flatnonzero(test(values).any(axis=0))
