@@ -28,7 +28,7 @@ from sklearn_rbf._network.single import SingleNetwork
 from sklearn_rbf._network.wrappers import radial_part
 from sklearn_rbf._tuning.encoder import encode
 from sklearn_rbf._tuning.grouping import number_groups
-from sklearn_rbf._tuning.importance import importances, probe
+from sklearn_rbf._tuning.importance import importances, typical_values
 from sklearn_rbf._tuning.job import Chosen, Fit, Job
 from sklearn_rbf._tuning.losses import Loss
 from sklearn_rbf._tuning.progress import progress_bar
@@ -53,7 +53,6 @@ class RBFEstimator(BaseEstimator):
 
     __metadata_request__fit = {"groups": True}  # as the group splitters do
     _rules: ClassVar[dict[str, Rule]] = {}
-    _interpolates: ClassVar[bool] = False
     network_: RBFNetwork = field(init=False)
 
     def fit(
@@ -88,7 +87,7 @@ class RBFEstimator(BaseEstimator):
         The effect is the RMS change of the output when the column takes another of its values.
         """
         check_is_fitted(self)
-        return importances(self.network_, self._probe)
+        return importances(self.network_, self._typical)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -105,7 +104,12 @@ class RBFEstimator(BaseEstimator):
     def _read(self, X: Any, like: RBFNetwork | None = None) -> Array:
         """X as the values of a `Table`, for `_prepare` to encode; or as `like` encodes it."""
         if like is not None:
-            encoded = np.asarray(like.check_rows(X), dtype=float)
+            try:
+                encoded = np.asarray(like.check_rows(X), dtype=float)
+            except ValueError as error:
+                if getattr(self, "warm_start", False):
+                    error.add_note("warm_start keeps the columns. Set it to False to start afresh.")
+                raise
             validate_data(self, X, reset="network_" not in vars(self), skip_check_array=True)
             self._encoding = like.encoding
             check_magnitude(X=encoded)
@@ -124,8 +128,6 @@ class RBFEstimator(BaseEstimator):
 
         Those passed back from a model are not: they carry its safeguard, or are for more numbers.
         """
-        if self._interpolates:
-            return False
         names = "centers", "spread", "metric", "overlap", "kernel"
         centers, spread, metric, *_ = given = [getattr(self, name, "auto") for name in names]
         if any(hasattr(value, "safeguard") for value in given):
@@ -157,9 +159,11 @@ class RBFEstimator(BaseEstimator):
     def _note(self, rows: Rows) -> None:
         """Keep what importances need, and what fills a gap if the rows were plain numbers."""
         encoding = vars(self).get("_encoding")
-        self._probe = probe(rows, encoding.origins if encoding else np.arange(rows.X.shape[1]))
+        self._typical = typical_values(
+            rows, encoding.origins if encoding else np.arange(rows.X.shape[1])
+        )
         if "_table" in vars(self):
-            encoding = encoding or Encoding(np.sort(self._probe, axis=0)[len(self._probe) // 2])
+            encoding = encoding or Encoding(self._typical[len(self._typical) // 2].copy())
             self._encoding = replace(encoding, takes_gaps=self._takes_gaps(len(encoding.fills)))
 
     def _prepare(

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import softmax
+from sklearn.base import ClassifierMixin
 
 from sklearn_rbf._data import Array
 from sklearn_rbf._network.network import RBFNetwork, WrappingNetwork
@@ -33,7 +34,7 @@ class Head:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class ClassifierNetwork(WrappingNetwork):
+class ClassifierNetwork(WrappingNetwork, ClassifierMixin):
     """`predict` gives labels, and `gradient` is that of `decision_function`.
 
     Its outputs are logits. Two classes have one, that of the second against the first.

@@ -5,31 +5,36 @@ import numpy as np
 from sklearn_rbf._data import Array, Rows
 from sklearn_rbf._network.network import RBFNetwork
 
-# Rows that stand for the data: their effects are then known to about a tenth.
-PROBES = 256
-# Each is tried with this many other values of a column, or fewer if there are many columns.
-_SWAPS, _MOST_NUMBERS = 8, 2**22
+# A column is known by this many of its values, spread evenly over a sample a few times larger.
+_TYPICAL, _THINNING = 101, 5
+# Rows that are tried for each column: the most, unless all the trials would hold too many numbers.
+_TRIED, _MOST_NUMBERS = (32, 1024), 2**22
 
 
-def probe(rows: Rows, origins: Array) -> Array:
-    """Rows drawn by weight, with each user's column shuffled apart, so that none is a true row."""
-    totals, count = np.cumsum(rows.weight), min(PROBES, 2 * len(rows))
+def typical_values(rows: Rows, origins: Array) -> Array:
+    """Each user's column in its own order, so that no training row is kept. `origins` name them."""
+    totals, count = np.cumsum(rows.weight), _THINNING * min(_TYPICAL, 2 * len(rows) + 1)
     # The offset keeps off the totals themselves, where rounding would decide.
-    drawn = np.searchsorted(totals, (np.arange(count) + 0.382) / count * totals[-1])
-    index = np.random.default_rng(0).permuted(np.tile(drawn, (origins.max() + 1, 1)), axis=1)
-    return rows.X[index[origins].T, np.arange(len(origins))]
+    X = rows.X[np.searchsorted(totals, (np.arange(count) + 0.382) / count * totals[-1])]
+    kept, n_columns = slice(_THINNING // 2, None, _THINNING), origins.max() + 1
+    if n_columns == len(origins):
+        return np.sort(X, axis=0)[kept].copy()
+    order = np.argsort(X[:, :n_columns], axis=0, kind="stable")[kept]
+    return np.take_along_axis(X, order[:, origins], axis=0)
 
 
-def importances(network: RBFNetwork, X: Array) -> Array:
-    """The RMS change of the outputs when a column takes another row's value, as shares of one."""
-    origins = network.encoding.origins if network.encoding else np.arange(X.shape[1])
+def importances(network: RBFNetwork, typical: Array) -> Array:
+    """The RMS change of the outputs when one column takes another value, as shares of one."""
+    origins = network.encoding.origins if network.encoding else np.arange(typical.shape[1])
     n_columns = origins.max() + 1
-    n_tried = np.clip(_MOST_NUMBERS // (n_columns * len(origins)), PROBES // 8, _SWAPS * PROBES)
-    swap, own = np.divmod(np.arange(n_tried), len(X))
-    outputs, other = network.evaluate(X), (own + swap + 1) % len(X)
+    n_tried = np.clip(_MOST_NUMBERS // (n_columns * len(origins)), *_TRIED)
+    # A Latin hypercube: every column meets its values equally often.
+    evenly = np.linspace(0, len(typical), n_tried, endpoint=False).astype(int)
+    draws = np.random.default_rng(0).permuted(np.tile(evenly, (2, n_columns, 1)), axis=2)
+    X, other = (np.take_along_axis(typical, draw[origins].T, axis=0) for draw in draws)
+    outputs, effects = network.evaluate(X), np.empty(n_columns)
     scale = np.ptp(outputs, axis=0)
-    effects = np.empty(n_columns)
     for column in range(n_columns):
-        change = network.evaluate(np.where(origins == column, X[other], X[own])) - outputs[own]
+        change = network.evaluate(np.where(origins == column, other, X)) - outputs
         effects[column] = np.linalg.norm(change / np.where(scale > 0, scale, np.inf))
     return effects / (effects.sum() or 1.0)
