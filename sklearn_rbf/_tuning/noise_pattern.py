@@ -43,14 +43,14 @@ def fit_noise_pattern(
     values: Array,
     share: Array,
     count: float,
-) -> tuple[NoisePattern | None, Array | float]:
+) -> tuple[NoisePattern | None, Array]:
     """The pattern if one is clear, and its factor for each error as if that were left out.
 
     The errors' `sizes` are at these sites, with these predictions, and worth `count` rows.
     """
     n_outputs, X = sizes.shape[1], rows.X[site]
     if n_outputs > _MOST_OUTPUTS or count < 4 * len(_KNOTS):
-        return None, 1.0
+        return None, np.ones(sizes.shape)
     sizes = (sizes / (share @ sizes + 1e-300)).clip(_SMALLEST)
     weight, frame = share * count, robust_map(rows)
     probes, sums, crowd, local = _local_errors(network, X, site, sizes.clip(0, _LARGEST), weight)
@@ -69,7 +69,7 @@ def fit_noise_pattern(
         found.append(_log_linear(terms, priors, sizes[:, output], weight, site))
     weights, logs = (np.column_stack(part) for part in zip(*found))
     if not weights.any():
-        return None, 1.0
+        return None, np.ones(sizes.shape)
     curve, gains, slopes = np.split(weights, [len(knots), len(knots) + 2])
     slopes = slopes if len(slopes) else np.zeros((2 * X.shape[1], n_outputs))
     limits = np.quantile(logs, [0.01, 1], axis=0)

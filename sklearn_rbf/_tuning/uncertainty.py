@@ -18,6 +18,7 @@ from sklearn_rbf._network.network import RBFNetwork
 from sklearn_rbf._network.uncertainty import (
     SCORES,
     DeferredUncertainty,
+    NoisePattern,
     Outskirts,
     Uncertainty,
     soft_distances,
@@ -40,6 +41,8 @@ _MOST_READINGS = 64
 _LEAST_ERROR = 1e-14
 # The share of rows that count as being within the data.
 _WITHIN = 0.98
+# The most of a row's freedom that tuning is taken to have used.
+_MOST_SPENT = 0.5
 
 
 class _Errors(NamedTuple):
@@ -92,18 +95,25 @@ def calibrated(
         scale, noise, expected = _kriging_scales(kriging, rows, errors.site)
         errors = errors._replace(weight=errors.weight / rows.weight[errors.site])
     ratios, share = errors.residuals / expected, errors.weight / errors.weight.sum()
-    with serial_blas():
-        pattern, factors = (
-            (None, 1.0)
-            if is_even
-            else fit_noise_pattern(
-                network, rows, errors.site, np.abs(ratios), errors.values, share, count
-            )
+    n_chosen = _count_chosen(network) * is_tuned
+
+    def pattern_of(ratios: Array) -> tuple[NoisePattern | None, Array]:
+        if is_even:
+            return None, np.ones(ratios.shape)
+        return fit_noise_pattern(
+            network, rows, errors.site, np.abs(ratios), errors.values, share, count
         )
+
+    with serial_blas():
+        pattern, factors = pattern_of(ratios)
+        # Tuning fits the rows with the largest errors most, so it flatters those most.
+        spent = np.minimum(n_chosen / count * factors**2 / (share @ factors**2), _MOST_SPENT)
+        ratios = ratios * np.sqrt((1 + spent) / (1 - spent))
+        if pattern and n_chosen:
+            pattern, factors = pattern_of(ratios)
         outskirts = _outskirts(network, rows)
     quantiles, size = _quantiles(ratios / factors, share, count)
     size = np.maximum(size, _LEAST_ERROR) * rows.group_allowance
-    size *= _tuning_allowance(network, count) if is_tuned else 1.0
     signed_rows = rows.effective_count * (rows.Y.min(axis=0) >= 0)
     posterior = kriging.posterior if kriging else None
     return Uncertainty(
@@ -184,11 +194,11 @@ def _quantiles(errors: Array, share: Array, count: float) -> tuple[Array, Array]
     return table / sizes, sizes
 
 
-def _tuning_allowance(network: RBFNetwork, count: float) -> float:
-    """How much larger new errors run than those that chose the map, a width and a penalty."""
-    linear = network.main_layer.input_map.linear
-    n_chosen = min(1 + len(np.unique(linear)) ** (1 / linear.ndim), count / 2)
-    return float(np.sqrt((count + n_chosen) / (count - n_chosen)))
+def _count_chosen(network: RBFNetwork) -> float:
+    """About how many numbers tuning chose: a penalty, and the map's. Priors hold the rest back."""
+    input_map = network.main_layer.input_map
+    n_scales = len(np.unique(input_map.linear)) ** (1 / input_map.linear.ndim)
+    return 1 + n_scales * (2 if input_map.warp else 1)
 
 
 def _outskirts(network: RBFNetwork, rows: Rows) -> Outskirts | None:
