@@ -34,6 +34,8 @@ class AutoRBFRegressor(ChoiceOfLoss, _Auto):
         Trades time for error: 0.25 takes about half the time, and 4 about two and a half times.
     loss : {"squared_error", "huber"}, default="squared_error"
         "huber" keeps wrong values of y from pulling the fit. Its threshold comes from the data.
+    categorical_features : "from_dtype", list or None, default="from_dtype"
+        The columns that are categories, by name, position or mask; by default, text and categories.
     cv : "auto", "time", int, splitter or list of splits, default="auto"
         What tuning holds out: single rows, or the `groups` given to `fit`; blocks of consecutive
         rows; or a splitter's test sets.
@@ -68,7 +70,7 @@ class AutoRBFClassifier(RBFClassifier, _Auto):
     ----------
     effort
         As for `AutoRBFRegressor`.
-    cv, random_state, verbose
+    categorical_features, cv, random_state, verbose
         Likewise.
     class_weight : dict, "balanced" or None, default=None
         Multiplies the sample weights, in training and in calibration.

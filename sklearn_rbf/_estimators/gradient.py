@@ -42,11 +42,8 @@ class _GradientRBF(RBFEstimator):
         return fit
 
     def _check_continues(self, earlier: SingleNetwork, rows: Rows, request: Request) -> None:
-        names = tuple(getattr(self, "feature_names_in_", ())) or None
         count = request.n_centers or len(earlier.layer)
         changed = {
-            "the columns of X": rows.X.shape[1] != earlier.n_features
-            or names != self.network_.feature_names,
             "the number of outputs": rows.Y.shape[1] != earlier.n_outputs,
             "kernel": not request.chooses_kernel and request.kernel != earlier.layer.kernel,
             "n_centers": len(earlier.layer) not in (count, min(count, len(rows))),
@@ -87,6 +84,8 @@ class GradientRBFRegressor(ChoiceOfLoss, _GradientRBF):
         Train the fitted units further, behind the same input map.
     loss : {"squared_error", "huber"}, default="squared_error"
         "huber" keeps wrong values of y from pulling the fit. Its threshold comes from the data.
+    categorical_features : "from_dtype", list or None, default="from_dtype"
+        The columns that are categories, by name, position or mask; by default, text and categories.
     cv : "auto", "time", int, splitter or list of splits, default="auto"
         What tuning holds out: single rows, or the `groups` given to `fit`; blocks of consecutive
         rows; or a splitter's test sets.
@@ -128,7 +127,7 @@ class GradientRBFClassifier(RBFClassifier, _GradientRBF):
     ----------
     n_centers, kernel, metric, max_iter, warm_start
         As for `GradientRBFRegressor`.
-    cv, random_state, verbose
+    categorical_features, cv, random_state, verbose
         Likewise.
     early_stopping : bool, default=True
         Stop once the log loss of held-out rows stops falling. Either way some rows are held out for

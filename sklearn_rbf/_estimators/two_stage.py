@@ -73,6 +73,8 @@ class KMeansRBFRegressor(ChoiceOfLoss, StreamingRegressor, _TwoStage):
         LMS's epochs.
     loss : {"squared_error", "huber"}, default="squared_error"
         "huber" keeps wrong values of y from pulling the fit. Its threshold comes from the data.
+    categorical_features : "from_dtype", list or None, default="from_dtype"
+        The columns that are categories, by name, position or mask; by default, text and categories.
     cv : "auto", "time", int, splitter or list of splits, default="auto"
         What tuning holds out: single rows, or the `groups` given to `fit`; blocks of consecutive
         rows; or a splitter's test sets.
@@ -142,6 +144,8 @@ class KMeansRBFClassifier(RBFClassifier, _TwoStage):
     max_iter : int, default=100
         LMS's epochs, or the most steps of "logistic".
     class_weight : dict, "balanced" or None, default=None
+    categorical_features : "from_dtype", list or None, default="from_dtype"
+        The columns that are categories, by name, position or mask; by default, text and categories.
     cv : "auto", "time", int, splitter or list of splits, default="auto"
         What tuning holds out: single rows, or the `groups` given to `fit`; blocks of consecutive
         rows; or a splitter's test sets.
