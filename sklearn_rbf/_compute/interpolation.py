@@ -36,12 +36,13 @@ _FULL_LEVERAGE = 1 - 1e-9
 class InterpolationSystem:
     """Factor once, solve often. `ok` says whether the factorisation succeeded.
 
-    `pivoted` uses LDL', which also takes indefinite and numerically singular matrices.
+    `pivoted` uses LDL', which also takes indefinite and numerically singular matrices. The
+    units' matrix may stand for the units, where no new points are asked about.
     """
 
     def __init__(
         self,
-        units: Units,
+        units: Units | Array,
         tail_matrix: Array,
         noise: Array,
         *,
@@ -49,8 +50,9 @@ class InterpolationSystem:
         progress: Progress = iter,
     ):
         n = len(units)
-        self._units = units
-        self._factor = A = units.activations(units.centers, lower=True)
+        if isinstance(units, Units):
+            self._units, units = units, units.activations(units.centers, lower=True)
+        self._factor = A = units
         self._size = float(np.abs(A[-1]).max()) or 1.0
         A.flat[:: n + 1] += noise
         self._balance = np.ones((n, 1))
@@ -114,6 +116,13 @@ class InterpolationSystem:
         left, right = self._explained(Z, tail_matrix)
         explained = left @ right.T
         return replace(self._units, centers=Z).activations(Z) - (explained + explained.T) / 2
+
+    def smoother(self, Z: Array, tail_matrix: Array) -> Array:
+        """The map from y to the outputs at each point."""
+        start = tail_matrix @ self._to_tail
+        H = self._units.activations(Z) * self._balance.T - start @ self._image.T
+        rest = self._project(self._solve(self._project(H.T)))
+        return ((rest + self._basis @ start.T) * self._balance).T
 
     def _explained(self, Z: Array, tail_matrix: Array) -> tuple[Array, Array]:
         """Two factors, whose product is the part of the prior that the rows account for."""

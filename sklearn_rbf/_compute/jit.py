@@ -98,6 +98,9 @@ def _log(x: Any) -> Any:
     return implementation
 
 
+register_jitable(**_INLINED)(profiles.over_root)
+
+
 def _apply_profile(context: Any, address: Any, q: Any, scale: Any, count: Any, a: Any) -> Any:
     """In compiled code: `q[j] = function(q[j] * scale[j], a)` for j < count, on 1-D C arrays."""
 

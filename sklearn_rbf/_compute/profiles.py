@@ -3,6 +3,7 @@
 A profile is a function of `q`: the squared scaled distance `t**2` under the Euclidean norm, and
 `t` itself under the Manhattan norm. Its slope is the derivative with respect to `q`, and `a` is its
 exponent. Both are plain arithmetic, so NumPy runs them on blocks and numba compiles the same text.
+Its bend is the second derivative, which only a kernel that can be fitted to slopes has.
 """
 
 from collections.abc import Callable
@@ -28,6 +29,7 @@ def log(x: Any) -> Any:
 class Profile:
     value: Callable[[Any, float], Any]
     slope: Callable[[Any, float], Any]
+    bend: Callable[[Any, float], Any] | None = None
     norm: int = 2  # 2 is Euclidean, 1 is Manhattan
     min_degree: int = -1  # the least tail that makes the kernel matrix definite
     definite: bool = True  # whether any tail does
@@ -43,6 +45,11 @@ class Profile:
     def decays(self) -> bool:
         """Whether a unit fades with distance, rather than growing."""
         return self.min_degree < 0
+
+
+def over_root(q: Any) -> Any:
+    """`1 / t`, and zero at a centre."""
+    return (q > 0.0) / np.sqrt(q + TINY)
 
 
 def _decay(q: Any, a: float) -> Any:
@@ -78,11 +85,6 @@ def _matern52_slope(q: Any, a: float) -> Any:
     return (-5.0 / 6.0) * (1.0 + t) * exp(-t)
 
 
-def _matern12_slope(q: Any, a: float) -> Any:
-    t = np.sqrt(q + TINY)
-    return -0.5 * (q > 0.0) * exp(-t) / t
-
-
 def _wendland(q: Any, a: float) -> Any:
     t = np.sqrt(q)
     return (1.0 + a * t) * exp(a * log(np.maximum(1.0 - t, TINY)))
@@ -92,31 +94,46 @@ def _wendland_slope(q: Any, a: float) -> Any:
     return -0.5 * a * (a + 1.0) * exp((a - 1.0) * log(np.maximum(1.0 - np.sqrt(q), TINY)))
 
 
+def _wendland_bend(q: Any, a: float) -> Any:
+    return 0.25 * a * (a * a - 1.0) * np.maximum(1.0 - np.sqrt(q), 0.0) ** (a - 2.0) * over_root(q)
+
+
 PROFILES = {
-    "gaussian": Profile(_decay, _decay_slope, exponential=True),
+    "gaussian": Profile(_decay, _decay_slope, _decay, exponential=True),
     "laplacian": Profile(_decay, _decay_slope, norm=1, exponential=True),
     "reflected_sigmoid": Profile(_reflected_sigmoid, _reflected_sigmoid_slope, definite=False),
-    "matern12": Profile(lambda q, a: exp(-np.sqrt(q)), _matern12_slope),
-    "matern32": Profile(_matern32, lambda q, a: -1.5 * exp(-np.sqrt(3.0 * q))),
-    "matern52": Profile(_matern52, _matern52_slope),
+    "matern12": Profile(
+        lambda q, a: exp(-np.sqrt(q)), lambda q, a: -0.5 * exp(-np.sqrt(q)) * over_root(q)
+    ),
+    "matern32": Profile(
+        _matern32,
+        lambda q, a: -1.5 * exp(-np.sqrt(3.0 * q)),
+        lambda q, a: 0.75 * 3**0.5 * exp(-np.sqrt(3.0 * q)) * over_root(q),
+    ),
+    "matern52": Profile(_matern52, _matern52_slope, lambda q, a: 25 / 12 * exp(-np.sqrt(5.0 * q))),
     # This exponent is the least that is positive definite in the dimension.
-    "wendland": Profile(_wendland, _wendland_slope, exponent=lambda n: n // 2 + 3.0),
+    "wendland": Profile(
+        _wendland, _wendland_slope, _wendland_bend, exponent=lambda n: n // 2 + 3.0
+    ),
     "inverse_multiquadric": Profile(
         lambda q, a: 1.0 / np.sqrt(1.0 + q) if a == 0.5 else exp(-a * log(1.0 + q)),
         lambda q, a: -a * exp(-(a + 1.0) * log(1.0 + q)),
+        lambda q, a: a * (a + 1.0) * (1.0 + q) ** -(a + 2.0),
         exponent=lambda n: 0.5,
     ),
     "inverse_quadratic": Profile(
-        lambda q, a: 1.0 / (1.0 + q), lambda q, a: -1.0 / (1.0 + q) / (1.0 + q)
+        lambda q, a: 1.0 / (1.0 + q),
+        lambda q, a: -1.0 / (1.0 + q) / (1.0 + q),
+        lambda q, a: 2.0 * (1.0 + q) ** -3.0,
     ),
     "multiquadric": Profile(
-        lambda q, a: -np.sqrt(1.0 + q), lambda q, a: -0.5 / np.sqrt(1.0 + q), min_degree=0
+        lambda q, a: -np.sqrt(1.0 + q),
+        lambda q, a: -0.5 / np.sqrt(1.0 + q),
+        lambda q, a: 0.25 * (1.0 + q) ** -1.5,
+        min_degree=0,
     ),
     "linear": Profile(
-        lambda q, a: -np.sqrt(q),
-        lambda q, a: -0.5 * (q > 0.0) / np.sqrt(q + TINY),
-        min_degree=0,
-        power=1,
+        lambda q, a: -np.sqrt(q), lambda q, a: -0.5 * over_root(q), min_degree=0, power=1
     ),
     "thin_plate_spline": Profile(
         lambda q, a: 0.5 * q * log(q + TINY),
@@ -125,9 +142,17 @@ PROFILES = {
         power=2,
     ),
     "cubic": Profile(
-        lambda q, a: q * np.sqrt(q), lambda q, a: 1.5 * np.sqrt(q), min_degree=1, power=3
+        lambda q, a: q * np.sqrt(q),
+        lambda q, a: 1.5 * np.sqrt(q),
+        lambda q, a: 0.75 * over_root(q),
+        min_degree=1,
+        power=3,
     ),
     "quintic": Profile(
-        lambda q, a: -q * q * np.sqrt(q), lambda q, a: -2.5 * q * np.sqrt(q), min_degree=2, power=5
+        lambda q, a: -q * q * np.sqrt(q),
+        lambda q, a: -2.5 * q * np.sqrt(q),
+        lambda q, a: -3.75 * np.sqrt(q),
+        min_degree=2,
+        power=5,
     ),
 }

@@ -94,6 +94,24 @@ class Units:
             Z, 1, lambda b, slopes: self.geometry.chain(Z[b], slopes[:, None] * forces[b])
         )[:, 0]
 
+    def slope_sum(self, Z: Array, moments: Array, *, gradient: bool = False) -> Array:
+        """The sum of each unit's derivative as its centre moves by `moments[unit, output]`.
+
+        Or that sum's gradient. Units must share one spread.
+        """
+        Z, pulls = self.within_reach(Z), -2 * moments / self.spreads**2
+        result = np.zeros((len(Z), moments.shape[1], *Z.shape[1:] * gradient))
+        offsets = np.einsum("jof,jf->oj", pulls, self.centers)
+        for block in row_blocks(len(Z), _NUMPY_BLOCK // len(self)):
+            q = self.geometry.distances(Z[block])
+            along = np.tensordot(Z[block], pulls.T, axes=1) - offsets
+            if gradient:
+                result[block] = np.tensordot(self.slope_at(q), pulls, axes=1)
+                result[block] += self.geometry.chain(Z[block], along * self.bend_at(q)[:, None])
+            else:
+                result[block] = np.vecdot(along, self.slope_at(q)[:, None])
+        return result
+
     def within_reach(self, Z: Array) -> Array:
         """Points too far to measure, moved in if the units have faded there, and otherwise NaN."""
         if np.abs(Z).max(initial=0) <= self._reach:
@@ -111,6 +129,10 @@ class Units:
 
     def slope_at(self, q: Array) -> Array:
         return self.kernel.formula.slope(q, self._parameter)
+
+    def bend_at(self, q: Array) -> Array:
+        assert self.kernel.formula.bend is not None
+        return self.kernel.formula.bend(q, self._parameter)
 
     def compiled_layout(self, part: str) -> tuple[Any, ...]:
         """The arguments that describe these units to a compiled loop, for "value" or "slope"."""

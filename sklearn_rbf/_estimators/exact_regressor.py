@@ -1,19 +1,27 @@
 """What the regressors with a unit on every sample share."""
 
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
+from sklearn.utils import check_array
 
 from sklearn_rbf._compute.kernel import Kernel
 from sklearn_rbf._data import Array, Rows
-from sklearn_rbf._estimators.base import RBFEstimator
+from sklearn_rbf._data.as_numbers import as_numbers
+from sklearn_rbf._estimators.base import RBFEstimator, check_magnitude
 from sklearn_rbf._estimators.intervals import PosteriorPredictor
 from sklearn_rbf._estimators.regressor import RBFRegressor
+from sklearn_rbf._methods.exact.regularization import fit_exact
+from sklearn_rbf._methods.exact.slopes.hermite import fit_slopes
+from sklearn_rbf._methods.exact.slopes.observations import SlopedRows
+from sklearn_rbf._methods.exact.solver import GivenRows
+from sklearn_rbf._network.exponential import ExpNetwork
 from sklearn_rbf._network.input_map import InputMap
 from sklearn_rbf._network.network import RBFNetwork
-from sklearn_rbf._tuning.job import Chosen, Job
+from sklearn_rbf._tuning.job import Chosen, Fit, Job
+from sklearn_rbf._tuning.request import Request, is_auto
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -26,6 +34,42 @@ class ExactParameters(RBFEstimator):
 
 
 class ExactRegressor(RBFRegressor, PosteriorPredictor):
+    _gradients: ArrayLike | None = None  # only during a fit
+
+    def fit(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
+        gradients: ArrayLike | None = None,
+    ) -> Self:
+        """Fit the network. If this fails, the estimator is left as it was.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+        y : array-like of shape (n_samples,) or (n_samples, n_outputs)
+        sample_weight : array-like of shape (n_samples,), optional
+            A weight of two is the same as a repeated row, and zero leaves a row out.
+        groups : array-like of shape (n_samples,), optional
+            The batch, subject or hole of each row. Automatic choices and the error bars then aim
+            at groups that the model has not seen; with `gradients`, only the error bars do.
+        gradients : array-like of shape (n_samples, [n_outputs,] n_features), optional
+            Observed slopes of y, as `predict_gradient` returns them; NaN where there is none.
+        """
+        self._gradients = gradients
+        try:
+            return super().fit(X, y, sample_weight, groups)
+        finally:
+            del self._gradients
+
+    def _may_encode_y(self) -> bool:
+        return self._gradients is None and super()._may_encode_y()
+
+    def _with_slopes(self, rows: Rows, site: Array, slopes: Array, weight: Array) -> SlopedRows:
+        return SlopedRows.merged(rows, site, slopes, weight)
+
     def _merge(self, rows: Rows, site: Array) -> tuple[Rows, Array]:
         return rows, site
 
@@ -37,21 +81,82 @@ class ExactRegressor(RBFRegressor, PosteriorPredictor):
         rows, site = self._merge(
             *super()._prepare(X, y, Y, weight, groups, job, merge_groups=is_exact)
         )
+        if self._gradients is not None:
+            slopes = self._check_gradients(X, Y, rows)
+            if not np.isnan(slopes[weight > 0]).all():
+                rows = self._with_slopes(rows, site, slopes, weight)
         offsets = np.where(site[:, None] < 0, np.nan, Y - rows.Y[site])
         # A place that groups share is still met without any one of them.
-        self._sites = site, rows.group[site, None] < len(X), offsets
+        is_held = rows.group[site, None] < len(X)
+        self._sites = GivenRows(site, weight / rows.weight[site], is_held, offsets)
         return rows, site
+
+    def _check_gradients(self, X: Array, Y: Array, rows: Rows) -> Array:
+        """The slopes of `Y` along each of the prepared columns; none at a gap or for a category."""
+        slopes = check_array(
+            as_numbers(self._gradients, "gradients"),
+            dtype=float,
+            ensure_2d=False,
+            allow_nd=True,
+            ensure_all_finite="allow-nan",
+            input_name="gradients",
+        )
+        shape = (*Y.shape, X.shape[1])
+        flat = tuple(size for size in shape[1:] if size > 1)  # axes of one may be left out
+        if slopes.shape not in (shape, (len(Y), *flat), X.shape * (Y.shape[1] == 1)):
+            expected = X.shape if Y.shape[1] == 1 else shape
+            raise ValueError(
+                f"gradients has shape {slopes.shape}, expected {expected}: a slope for each row, "
+                "output and feature. Use NaN where there is none."
+            )
+        check_magnitude(gradients=slopes)
+        known = np.full((*Y.shape, rows.X.shape[1]), np.nan)
+        known[:, :, : X.shape[1]] = np.where(np.isnan(X[:, None]), np.nan, slopes.reshape(shape))
+        known[:, :, list(self._encoding.categorical) if self._encoding else []] = np.nan
+        return known / np.exp(Y[:, :, None]) if vars(self).get("link") == "log" else known
+
+    def _train(self, rows: Rows, request: Request, job: Job) -> Fit:
+        if isinstance(rows, SlopedRows):
+            weight = vars(self).get("gradient_weight", "auto")
+            return fit_slopes(rows, request, job, None if is_auto(weight) else weight)
+        return fit_exact(rows, request, job, may_cap="max_centers" in vars(self))
+
+    def _trained(self, rows: Rows, job: Job) -> Fit:
+        fit = super()._trained(rows, job)
+        if isinstance(rows, SlopedRows):  # which may rightly lead far beyond the range of y
+            fit = replace(fit, network=replace(fit.network, output_limits=None))
+        return fit
 
     def _store(self, network: RBFNetwork, chosen: Chosen, flat_output: bool) -> None:
         self._state = replace(self._state, sites=self.__dict__.pop("_sites", None))
         super()._store(network, chosen, flat_output)
+
+    def interpolation_matrix(self, X: ArrayLike) -> Array:
+        """The matrix that takes training targets to predictions at X.
+
+        New values on the same sites then cost one product, with the kernel, metric, spread and
+        alpha as fitted. Unlike a self-tuned `predict`, it does not level off beyond the range of y.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_training_samples)
+            Its columns are in the order of the rows given to `fit`.
+        """
+        network = self._fitted_network()
+        if isinstance(network, ExpNetwork):
+            raise ValueError(
+                "Under link='log' predictions are not linear in y. Fit log y with link='identity'."
+            )
+        limits = network.input_limits
+        return network.answer(lambda X: self._state.matrix(limits(X) if limits else X), X)
 
     def loo_residuals(self) -> Array:
         """Each training row's y, minus the prediction made without any row at its place.
 
         If the fit had groups, or `cv`, it is made without the row's whole group or fold.
 
-        The kernel, metric, spread and alpha stay as fitted.
+        The kernel, metric, spread and alpha stay as fitted. Under the log link these are the
+        residuals of log y.
 
         Returns
         -------

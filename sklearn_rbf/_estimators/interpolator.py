@@ -1,6 +1,7 @@
 """The network that passes through every point."""
 
 import warnings
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -8,8 +9,9 @@ import numpy as np
 from sklearn_rbf._data import Array, Rows
 from sklearn_rbf._estimators.exact_regressor import ExactParameters, ExactRegressor
 from sklearn_rbf._estimators.parameters import Rule
+from sklearn_rbf._estimators.targets import ChoiceOfLink
 from sklearn_rbf._methods.exact.near_repeats import merge_near_repeats
-from sklearn_rbf._methods.exact.regularization import fit_exact
+from sklearn_rbf._methods.exact.slopes.observations import SlopedRows
 from sklearn_rbf._methods.exact.solver import EXACT, Unsolvable
 from sklearn_rbf._methods.exact.solver_choice import choose_solver
 from sklearn_rbf._tuning.job import Fit, Job
@@ -19,7 +21,8 @@ from sklearn_rbf._tuning.request import Request
 _RESOLUTIONS = (0.0, 1e-10, 1e-7)
 
 
-class RBFInterpolator(ExactRegressor, ExactParameters):
+@dataclass(eq=False, repr=False, kw_only=True)
+class RBFInterpolator(ChoiceOfLink, ExactRegressor, ExactParameters):
     """Exact interpolation of scattered data, with a unit on every sample.
 
     Repeated points, and points too close to tell apart, count once with their weighted mean of y.
@@ -41,6 +44,11 @@ class RBFInterpolator(ExactRegressor, ExactParameters):
     solver : {"auto", "direct", "patches"}, default="auto"
         One dense solve, or blended local ones. "auto" takes patches beyond 8,000 rows in up to
         three dimensions.
+    link : {"identity", "log"}, default="identity"
+        "log" fits the logarithm of a positive y. Predictions, gradients and intervals are in y's
+        units.
+    categorical_features : "from_dtype", list or None, default="from_dtype"
+        The columns that are categories, by name, position or mask; by default, text and categories.
     cv : "auto", "time", int, splitter or list of splits, default="auto"
         What tuning holds out: single rows, or the `groups` given to `fit`; blocks of consecutive
         rows; or a splitter's test sets.
@@ -68,6 +76,9 @@ class RBFInterpolator(ExactRegressor, ExactParameters):
 
     _rules = {"solver": Rule(("auto", "direct", "patches"))}
 
+    def _takes_gaps(self, n_columns: int | None = None) -> bool:
+        return False
+
     def _request(self) -> Request:
         return Request.parse(**vars(self), alpha=0.0)
 
@@ -86,15 +97,27 @@ class RBFInterpolator(ExactRegressor, ExactParameters):
         choose_solver(rows, self._request(), may_cap=False)
         rows, place = merge_near_repeats(rows, self._resolution)
         apart = np.sqrt(rows.scatter / rows.weight[:, None])
-        if disagreeing := np.count_nonzero((apart > EXACT * rows.y_moments[1]).any(axis=1)):
-            warnings.warn(
-                f"Repeated points disagree about y at {disagreeing:,} of {len(rows):,} places, so "
-                "the interpolant passes through their mean. If y is noisy, use RegularizedRBF.",
-                stacklevel=6,
-            )
+        _warn_of_means("y", np.flatnonzero((apart > EXACT * rows.y_moments[1]).any(axis=1)), rows)
         return rows, np.where(site < 0, -1, place[site])
 
+    def _with_slopes(self, rows: Rows, site: Array, slopes: Array, weight: Array) -> SlopedRows:
+        rows = super()._with_slopes(rows, site, slopes, weight)
+        apart = np.abs(slopes - rows.slopes[site]) * rows.lengths / rows.y_moments[1][:, None]
+        _warn_of_means("gradients", site[(apart > EXACT).any(axis=(1, 2)) & (weight > 0)], rows)
+        return rows
+
     def _train(self, rows: Rows, request: Request, job: Job) -> Fit:
-        fit = fit_exact(rows, request, job, may_cap=False)
+        fit = super()._train(rows, request, job)
         del fit.chosen["alpha"]
+        fit.chosen.pop("gradient_weight", None)
         return fit
+
+
+def _warn_of_means(what: str, sites: Array, rows: Rows) -> None:
+    if len(sites):
+        warnings.warn(
+            f"Repeated points disagree about {what} at {len(set(sites)):,} of {len(rows):,} "
+            "places, so the interpolant passes through their mean. If y is noisy, use "
+            "RegularizedRBF.",
+            stacklevel=8,
+        )

@@ -2,10 +2,13 @@
 
 from dataclasses import dataclass
 
+from numpy.typing import ArrayLike
+
 from sklearn_rbf._data import Rows
 from sklearn_rbf._estimators.classifier import RBFClassifier
 from sklearn_rbf._estimators.exact_regressor import ExactParameters, ExactRegressor
 from sklearn_rbf._estimators.parameters import Rule
+from sklearn_rbf._estimators.targets import ChoiceOfLink, ChoiceOfLoss
 from sklearn_rbf._methods.exact.regularization import fit_exact
 from sklearn_rbf._methods.exact.solver_choice import SOLVERS
 from sklearn_rbf._tuning.job import Fit, Job
@@ -17,13 +20,17 @@ class _Regularized(ExactParameters):
     alpha: float | str = "auto"
     max_centers: int | str = "auto"
 
-    _rules = {"solver": Rule(("auto", *SOLVERS))}
+    _rules = {
+        "solver": Rule(("auto", *SOLVERS)),
+        "gradient_weight": Rule(("auto",), above=0, array=True),
+    }
 
     def _train(self, rows: Rows, request: Request, job: Job) -> Fit:
         return fit_exact(rows, request, job)
 
 
-class RegularizedRBF(ExactRegressor, _Regularized):
+@dataclass(eq=False, repr=False, kw_only=True)
+class RegularizedRBF(ChoiceOfLoss, ChoiceOfLink, ExactRegressor, _Regularized):
     """A unit on every sample, smoothed: kernel ridge regression or kriging that tunes itself.
 
     It minimises the weighted sum of squared errors plus `alpha` times the kernel's smoothness norm.
@@ -49,6 +56,16 @@ class RegularizedRBF(ExactRegressor, _Regularized):
     solver : {"auto", "direct", "patches", "capped"}, default="auto"
         One dense solve, blended local ones, or least squares on `max_centers` units. "auto" takes
         patches beyond 8,000 rows in up to three dimensions.
+    gradient_weight : float, array of shape (n_features,) or "auto", default="auto"
+        Multiplies the squared errors of the `gradients` given to `fit`. "auto" finds the noise in
+        each feature's slopes, or is 1 if `alpha` is a number.
+    loss : {"squared_error", "huber"}, default="squared_error"
+        "huber" keeps wrong values of y from pulling the fit. Its threshold comes from the data.
+    link : {"identity", "log"}, default="identity"
+        "log" fits the logarithm of a positive y. Predictions, gradients and intervals are in y's
+        units.
+    categorical_features : "from_dtype", list or None, default="from_dtype"
+        The columns that are categories, by name, position or mask; by default, text and categories.
     cv : "auto", "time", int, splitter or list of splits, default="auto"
         What tuning holds out: single rows, or the `groups` given to `fit`; blocks of consecutive
         rows; or a splitter's test sets.
@@ -60,7 +77,7 @@ class RegularizedRBF(ExactRegressor, _Regularized):
     Attributes
     ----------
     network_ : RBFNetwork
-    kernel_, spread_, alpha_, degree_, metric_, solver_, n_centers_
+    kernel_, spread_, alpha_, degree_, metric_, solver_, n_centers_, gradient_weight_
         What was chosen. Passing them back (``n_centers_`` as `max_centers`) gives the same model.
     centers_, spreads_, weights_, intercept_
         The units, unless the solver is "patches".
@@ -76,6 +93,8 @@ class RegularizedRBF(ExactRegressor, _Regularized):
     >>> mean, std = model.predict(X[200:], return_std=True)
     """
 
+    gradient_weight: float | ArrayLike | str = "auto"
+
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class RegularizedRBFClassifier(RBFClassifier, _Regularized):
@@ -85,7 +104,7 @@ class RegularizedRBFClassifier(RBFClassifier, _Regularized):
     ----------
     kernel, spread, alpha, degree, metric, max_centers, solver
         As for `RegularizedRBF`.
-    cv, random_state, verbose
+    categorical_features, cv, random_state, verbose
         Likewise.
     class_weight : dict, "balanced" or None, default=None
         Multiplies the sample weights, in training and in calibration.

@@ -12,12 +12,16 @@ from sklearn_rbf._network.tail import Tail
 
 @dataclass(frozen=True, eq=False, repr=False)
 class SingleNetwork(RBFNetwork):
-    """A weighted hidden layer plus a tail, which is a polynomial in the mapped coordinates."""
+    """A weighted hidden layer plus a tail, which is a polynomial in the mapped coordinates.
+
+    A network that was fitted to slopes also weighs each unit's derivatives by its mapped centre.
+    """
 
     layer: HiddenLayer
     weights: Array  # (n_units, n_outputs)
     tail: Tail
     tail_weights: Array  # (n_terms, n_outputs)
+    slope_weights: Array | None = None  # (n_units, n_outputs, n_mapped)
 
     @property
     def main_layer(self) -> HiddenLayer:
@@ -34,6 +38,8 @@ class SingleNetwork(RBFNetwork):
     def _outputs(self, X: Array) -> Array:
         Z = self.layer.input_map(X)
         values = self.layer.weighted_sum(Z, self.weights)
+        if self.slope_weights is not None:
+            values += self.layer.units.slope_sum(Z, self.slope_weights)
         if self.tail.degree == 0:
             return values + self.tail_weights
         return values + self.tail.matrix(Z) @ self.tail_weights
@@ -41,12 +47,14 @@ class SingleNetwork(RBFNetwork):
     def _jacobians(self, X: Array) -> Array:
         Z = self.layer.input_map(X)
         gradient = self.layer.weighted_gradient(Z, self.weights)
+        if self.slope_weights is not None:
+            gradient += self.layer.units.slope_sum(Z, self.slope_weights, gradient=True)
         if self.tail.degree > 0:
             gradient += self.tail.gradient(Z, self.tail_weights)
         return self.layer.input_map.pull_back(X, gradient)
 
     def rescaled(self, shift: Array, scale: Array) -> SingleNetwork:
-        """The network for `shift + scale * f(x)`; it must have a bias."""
+        """The network for `shift + scale * f(x)`; it must have a bias, and no slope weights."""
         tail_weights = self.tail_weights * scale
         tail_weights[0] += shift
         return replace(self, weights=self.weights * scale, tail_weights=tail_weights)

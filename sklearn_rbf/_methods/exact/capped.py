@@ -11,6 +11,7 @@ from functools import cached_property
 import numpy as np
 
 from sklearn_rbf._compute.interpolation import unspent
+from sklearn_rbf._compute.threads import row_blocks
 from sklearn_rbf._data import Array, Rows
 from sklearn_rbf._hidden.centers import place_centers
 from sklearn_rbf._hidden.kmeans import kmeans
@@ -67,6 +68,11 @@ class CappedSolver(ExactSolver):
 
     def left_out(self, n_rows: int) -> LeftOut:
         return self._solution.left_out(self.rows.head(n_rows))
+
+    def smoother(self, X: Array) -> Array:
+        rows, root = self.rows, self._solution.root
+        at_queries, blocks = root(X), row_blocks(len(rows), budget.TRIAL_ROWS)
+        return np.hstack([at_queries @ root(rows.X[b]).T for b in blocks]) * rows.weight
 
     def left_out_variances(self, n_rows: int) -> Array:
         """What the centres cannot represent adds to what the weights leave in doubt."""

@@ -1,6 +1,5 @@
 """A unit on every sample, by one dense factorisation."""
 
-from contextlib import suppress
 from functools import cached_property, partial
 
 import numpy as np
@@ -8,7 +7,7 @@ import numpy as np
 from sklearn_rbf._compute.interpolation import InterpolationSystem
 from sklearn_rbf._compute.memory import require_memory
 from sklearn_rbf._data import Array, Rows
-from sklearn_rbf._methods.exact.solver import ExactSolver, Unsolvable, require_exact
+from sklearn_rbf._methods.exact.solver import ExactSolver, Unsolvable, require_exact, steadied
 from sklearn_rbf._network.posterior import Posterior
 from sklearn_rbf._network.single import SingleNetwork
 from sklearn_rbf._network.tail import Tail
@@ -18,8 +17,6 @@ from sklearn_rbf._tuning.request import Setting
 
 # With this much noise on every row, relative to the kernel, Cholesky cannot lose six digits.
 _WELL_CONDITIONED = 1e-7
-# Noise for each row there is, at the level of a flat kernel's rounding. Smooth data are still met.
-_JITTERS = np.array([2e-16, 1e-14])
 
 
 class DirectSolver(ExactSolver):
@@ -38,6 +35,11 @@ class DirectSolver(ExactSolver):
 
     def left_out(self, n_rows: int) -> LeftOut:
         return self._left_out[0]
+
+    def smoother(self, X: Array) -> Array:
+        network, system = self._solved
+        Z = network.layer.input_map(X)
+        return system.smoother(Z, network.tail.matrix(Z))
 
     def left_out_variances(self, n_rows: int) -> Array:
         return np.abs(1 / self._left_out[1])
@@ -58,14 +60,9 @@ class DirectSolver(ExactSolver):
 
     @cached_property
     def _solved(self) -> tuple[SingleNetwork, InterpolationSystem]:
-        """Cholesky where it is accurate, and otherwise LDL'."""
         self.require_room(self.rows, self.n_centers)
-        formula = self.setting.kernel.formula
-        if formula.definite and self.setting.degree >= formula.min_degree:
-            for jitter in (0.0, *_JITTERS * len(self.rows))[: 1 + 2 * formula.has_width]:
-                with suppress(Unsolvable):
-                    return _solve(self.rows, self.job, self.setting, jitter)
-        return _solve(self.rows, self.job, self.setting, None)
+        attempt = partial(_solve, self.rows, self.job, self.setting)
+        return steadied(attempt, self.setting, len(self.rows))
 
 
 def _solve(

@@ -1,14 +1,17 @@
 """What the solvers of a unit on every sample have in common."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
+from contextlib import suppress
 from copy import copy
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple, TypeVar
 
 import numpy as np
 
 from sklearn_rbf._compute.interpolation import unspent
+from sklearn_rbf._compute.memory import require_memory
 from sklearn_rbf._data import Array, Rows, WithoutCaches
 from sklearn_rbf._network.network import RBFNetwork
 from sklearn_rbf._network.posterior import Posterior
@@ -22,6 +25,10 @@ from sklearn_rbf._tuning.validation import HeldOut
 EXACT = 1e-6
 # A smoother promises no exactness, but rounding must stay below what a plot would show.
 _ROUGHLY = 1e-3
+# Noise for each equation, at the level of a flat kernel's rounding. Smooth data are still met.
+_JITTERS = np.array([2e-16, 1e-14])
+
+Result = TypeVar("Result")
 
 
 @dataclass(eq=False)
@@ -52,6 +59,10 @@ class ExactSolver(WithoutCaches, ABC):
     @abstractmethod
     def left_out(self, n_rows: int) -> LeftOut:
         """For at least this many of the first rows."""
+
+    @abstractmethod
+    def smoother(self, X: Array) -> Array:
+        """The (n_queries, n_rows) map from the rows' y to the network's outputs at X."""
 
     def left_out_variances(self, n_rows: int) -> Array:
         """Of the residuals of `left_out`, with their own noise, on the scale of `posterior`."""
@@ -91,12 +102,31 @@ class Unsolvable(ValueError):
     """Rounding defeats the system: the kernel is too flat for these rows."""
 
 
+def steadied(attempt: Callable[[float | None], Result], setting: Setting, count: int) -> Result:
+    """With the least jitter that lets Cholesky solve `count` equations; or with None, for LDL'."""
+    formula = setting.kernel.formula
+    if formula.definite and setting.degree >= formula.min_degree:
+        for jitter in (0.0, *_JITTERS * count)[: 1 + 2 * formula.has_width]:
+            with suppress(Unsolvable):
+                return attempt(jitter)
+    return attempt(None)
+
+
 def require_exact(rows: Rows, misses: Array, *, smoothed: bool = False) -> None:
     """Raise `Unsolvable` unless the (n, n_outputs) `misses` of the equations are negligible."""
     mean, scale = rows.y_moments
     worst = (np.abs(misses).max(axis=0) / (scale + 1e-8 * np.abs(mean))).max()
     if not worst <= (_ROUGHLY if smoothed else EXACT):
         raise Unsolvable(f"misses its own data by {worst:.2g} of y's standard deviation")
+
+
+class GivenRows(NamedTuple):
+    """How each of the caller's rows stands to the prepared ones."""
+
+    site: Array
+    share: Array  # of its site's weight
+    is_held: Array  # whether the site is left out with it
+    offsets: Array  # of its y from the site's
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,8 +137,7 @@ class Solved(WithoutCaches):
     """
 
     solver: ExactSolver
-    # For each given row: its prepared row, whether that goes out with it, and its y's offset.
-    sites: tuple[Array, Array, Array] | None = None
+    sites: GivenRows | None = None
 
     def __getstate__(self) -> dict[str, Any]:
         if "solver" in vars(self) and self.solver.keeps_rows:
@@ -120,8 +149,22 @@ class Solved(WithoutCaches):
         """For the rows as they were given, if those are known."""
         if self.sites is None:
             return None
-        site, is_held, offsets = self.sites
+        site, _, is_held, offsets = self.sites
         return self.solver.left_out(len(self.solver.rows)).residuals[site] * is_held + offsets
+
+    def matrix(self, X: Array) -> Array:
+        """The map from the given rows' y to the outputs at checked rows."""
+        if "solver" not in vars(self) or self.sites is None:
+            raise ValueError(
+                "interpolation_matrix needs the training rows, which neither a fit on Dask nor a "
+                "pickle with capped centres keeps. Fit again, locally."
+            )
+        require_memory(
+            32.0 * len(X) * len(self.sites.site),
+            f"An interpolation matrix for {len(X):,} rows",
+            "Ask for fewer rows at a time.",
+        )
+        return self.solver.smoother(np.asarray(X, float))[:, self.sites.site] * self.sites.share
 
     def kriging(self) -> tuple[HeldOut, Kriging]:
         """What the uncertainty is calibrated on. A copy of the solver frees its matrix again."""

@@ -136,6 +136,10 @@ class RidgeSolution:
             variances[block] = np.vecdot(terms, terms) + np.vecdot(H, H)
         return outputs, variances
 
+    def root(self, X: Array) -> Array:
+        """`F`, where `F F'` is the outputs' covariance on the scale of their variances."""
+        return np.vstack([np.hstack(parts) for _, _, *parts in self._factors(X)])
+
     def _factors(self, X: Array) -> Iterator[tuple[slice, Array, Array, Array]]:
         """For blocks of rows: the outputs, and the root of their covariance in two parts."""
         for block, base, terms, H in self.problem.features(X):

@@ -79,6 +79,22 @@ class PatchSolver(ExactSolver):
     def left_out(self, n_rows: int) -> LeftOut:
         return self._left_out[0]
 
+    def smoother(self, X: Array) -> Array:
+        sites, units, cells = self._sites, self.network.units, self.network.cells
+        layer, noise = self.network.coarse.layer, self.setting.alpha / sites.rows.weight
+        Z, matrix = layer.input_map(X), np.zeros((len(X), len(noise)))
+        (point, patch), share = cells.pairs(Z), cells.share(Z)
+        bump = cells.bumps(Z[point], patch)
+        bump *= share[point] / np.bincount(point, bump[:, 0])[point, None].clip(1e-300)
+        for own in np.unique(patch)[:, None]:
+            systems, pairs = PatchSystems(layer, units, noise, own), np.flatnonzero(patch == own)
+            at, members = Z[None, point[pairs]], systems.members[0]
+            terms = units.monomials(at, own) @ systems.to_tail
+            local = systems.solve(np.dstack([units.profile(layer, at, own), terms]).mT)
+            matrix[point[pairs, None], members] += bump[pairs] * local[0, : len(members)].T
+        matrix[:, sites.tree.spread_out(COARSE_UNITS)] += (1 - share) * self._coarse.smoother(X)
+        return matrix[:, sites.place] * (self.rows.weight / sites.rows.weight[sites.place])
+
     def left_out_variances(self, n_rows: int) -> Array:
         return self._left_out[1]
 

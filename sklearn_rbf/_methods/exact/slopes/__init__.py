@@ -1,0 +1,1 @@
+"""A unit on every sample, fitted to observed slopes as well as values."""
