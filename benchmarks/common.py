@@ -43,7 +43,8 @@ def load_sets(folder, kind, only=None):
 
 def recorded_peers(folder):
     """Other tools' errors on the usual split, if the folder has them."""
-    return json.loads(Path(folder, "peers.json").read_text()) if folder else {}
+    path = Path(folder or "", "peers.json")
+    return json.loads(path.read_text()) if folder and path.exists() else {}
 
 
 def split(X, y, seed=0, max_rows=8000):

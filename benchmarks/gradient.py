@@ -2,21 +2,23 @@
 
 import numpy as np
 from sklearn.datasets import make_friedman1
-from sklearn.svm import SVR
 
 from benchmarks.common import error_rate, geometric_mean, load_sets, print_table, rmse, split, timed
-from benchmarks.peers import peer_error
+from benchmarks.peers import peer_error, tuned_svm
 from sklearn_rbf import GradientRBFClassifier, GradientRBFRegressor
 
 
 def _large_set(options):
     if options.data is None:
-        return split(*make_friedman1(40_000, noise=0.1, random_state=0), options.seed, 40_000)
-    return split(*load_sets(options.data, "regression", ["kin40k"])["kin40k"], options.seed, 40_000)
+        return split(*make_friedman1(12_000, noise=0.1, random_state=0), options.seed, 12_000)
+    return split(*load_sets(options.data, "regression", ["kin40k"])["kin40k"], options.seed, 12_000)
 
 
 def svr(options):
-    """30,000 rows: a third of the error in a fifth of the time."""
+    """Defaults against a scaled and tuned SVR, on 9,000 rows of kin40k (or of Friedman 1).
+
+    The SVR's time leaves out its search.
+    """
     X, y, X_test, y_test = _large_set(options)
     GradientRBFRegressor().fit(X[:1000], y[:1000])  # compile first
 
@@ -24,7 +26,7 @@ def svr(options):
         seconds = timed(lambda: model.fit(X, y))[0]
         return name, seconds, rmse(model.predict(X_test), y_test)
 
-    models = {"GradientRBFRegressor": GradientRBFRegressor(), "SVR": SVR()}
+    models = {"GradientRBFRegressor": GradientRBFRegressor(), "SVR": tuned_svm(X, y)}
     ours, theirs = print_table(["model", "fit s", "RMSE"], (row(*m) for m in models.items()))
     print(f"time ratio {ours[1] / theirs[1]:.3f}, error ratio {ours[2] / theirs[2]:.3f}\n")
 
@@ -44,16 +46,17 @@ def _ratios(options, kind, model, error):
 
 
 def regression(options):
-    """The median ratio is at most 1."""
+    """`GradientRBFRegressor()`: test RMSE on the usual split, over early-stopped LightGBM's."""
     _ratios(options, "regression", GradientRBFRegressor(), rmse)
 
 
 def classification(options):
+    """`GradientRBFClassifier()`: wrong labels on the usual split, over LightGBM's."""
     _ratios(options, "classification", GradientRBFClassifier(), error_rate)
 
 
 def scaling(options):
-    """Time is at most linear in the rows."""
+    """`GradientRBFRegressor()` on more and more rows of Friedman 1, with 10 features."""
     X, y = make_friedman1(210_000, noise=1, random_state=0)
     GradientRBFRegressor().fit(X[:1000], y[:1000])
 

@@ -57,12 +57,13 @@ def classification(options, models):
 
 
 def estimators(options):
-    """Errors are RMSE, or the share of wrong labels."""
+    """Every estimator with its defaults, on the usual split: RMSE, or the share of wrong labels."""
     regression(options, defaults(is_regressor))
     classification(options, defaults(is_classifier))
 
 
 def rules(options):
+    """The two-stage estimators under each rule and solver, on the usual split."""
     regression(options, [sklearn_rbf.KMeansRBFRegressor(**rule) for rule in [{}, *RULES]])
     with_logistic = [{}, *RULES, {"solver": "logistic"}]
     classification(options, [sklearn_rbf.KMeansRBFClassifier(**rule) for rule in with_logistic])

@@ -10,6 +10,7 @@ N_ROWS, N_FEATURES, WORKER_BYTES = 4_000_000, 40, 600e6
 
 
 def larger_than_memory(options):
+    """100 centres on 4,000,000 rows of 40 features, on two small workers, against a local fit."""
     import dask.array as da
     from distributed import Client, LocalCluster
 

@@ -2,6 +2,7 @@
 
 import multiprocessing
 import pickle
+import re
 import subprocess
 import sys
 import tracemalloc
@@ -59,9 +60,12 @@ def test_fitting_after_a_fork(model):
 
 
 @pytest.mark.parametrize("model", REGRESSORS, ids=label)
-def test_progress_is_shown_and_an_interrupt_loses_nothing(model, monkeypatch, capsys):
+def test_one_bar_shows_the_progress_and_an_interrupt_loses_nothing(model, monkeypatch, capsys):
     fitted = clone(model).set_params(verbose=True).fit(U, surface(U))
-    assert "%|" in capsys.readouterr().err
+    shown = capsys.readouterr().err
+    assert shown.count("\n") == 1
+    assert len(set(re.findall(r"\r([\w ]+): +\d+%\|", shown)) - {"Fitting", "Fitted"}) >= 1
+    assert re.search(r"Fitted: 100%.*loss=\d", shown)
     before = pickle.dumps(fitted)
 
     def interrupt(*arguments):
@@ -87,7 +91,7 @@ def test_prediction_takes_bounded_memory(rng):
 def test_small_jobs_load_neither_numba_nor_cvxpy():
     script = """
 import sys, numpy as np, sklearn_rbf as rbf
-assert not {"numba", "cvxpy", "matplotlib", "dask", "tqdm"} & set(sys.modules)
+assert not {"numba", "cvxpy", "matplotlib", "dask", "onnx", "tqdm"} & set(sys.modules)
 X = np.random.default_rng(0).random((200, 3))
 for kind in (rbf.RBFInterpolator, rbf.RegularizedRBF, rbf.KMeansRBFRegressor, rbf.OLSRBF):
     kind().fit(X, X.prod(axis=1)).predict(X)

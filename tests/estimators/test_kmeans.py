@@ -130,14 +130,17 @@ def test_bad_parameters_are_named(rng, options, n_features, message):
     n_rows=st.integers(1, 30),
     scale=st.sampled_from([1e-100, 1.0, 1e100]),
 )
-def test_degenerate_rows_give_finite_predictions(options, centers, seed, n_rows, scale):
+def test_degenerate_rows_of_noise_are_fitted_about_as_well_as_by_their_level(
+    options, centers, seed, n_rows, scale
+):
     rng = np.random.default_rng(seed)
     X = rng.integers(3, size=(n_rows, 3)) * [scale, scale, 0] + scale * 1e6
     X[:, 0] += scale * rng.choice([0, 1e-9, 1e4], n_rows, p=[0.8, 0.1, 0.1])
-    y, weight = rng.normal(size=n_rows) * scale, 10.0 ** rng.integers(-6, 6, n_rows)
+    noise, weight = rng.normal(size=n_rows), 10.0 ** rng.integers(-6, 6, n_rows)
+    y = (50 + noise) * scale  # so that neither zero nor a stray level passes
     model = KMeansRBFRegressor(**{"centers": centers, "metric": "euclidean"} | options)
     residuals = (model.fit(X, y, weight).predict(X) - y) / scale
-    assert weight @ residuals**2 <= 1.5 * weight @ (y / scale) ** 2
+    assert weight @ residuals**2 <= 1.5 * weight @ noise**2
 
 
 def test_lms_learns_and_records_its_curve(rng):
@@ -183,9 +186,9 @@ def test_a_stream_of_single_rows_ends_well_with_defaults_and_stops_growing(rng):
     model = KMeansRBFRegressor(metric="standardized")
     for i in range(100):
         model.partial_fit(X[i : i + 1], y[i : i + 1])
-    centers, size = model.centers_, len(pickle.dumps(model))
-    early = rmse(model.predict(QUERIES), surface(QUERIES))
-    model.partial_fit(X[100:], y[100:])
+    centers, early = model.centers_, rmse(model.predict(QUERIES), surface(QUERIES))
+    size = len(pickle.dumps(model.partial_fit(X[100:300], y[100:300])))  # its sample is now full
+    model.partial_fit(X[300:], y[300:])
     assert_array_equal(model.centers_, centers)
     assert len(pickle.dumps(model)) < 1.05 * size
     assert rmse(model.predict(QUERIES), surface(QUERIES)) < min(0.02, early)
