@@ -34,6 +34,7 @@ def main():
     parser.add_argument("--data", help="folder of real data sets; scikit-learn's by default")
     parser.add_argument("--only", nargs="+", metavar="SET", help="use these data sets alone")
     parser.add_argument("--seed", type=int, default=0, help="seed of the split")
+    parser.add_argument("--rows", type=int, help="use at most this many rows of each table")
     parser.add_argument("--record", action="store_true", help="write to docs/figures.md too")
     options = parser.parse_args()
     for name in options.names or suites:

@@ -20,8 +20,9 @@ _TOP = """# Figures
 
 
 def record(name, case, options, output, page=PAGE):
-    """Replace the case's section. A run on some sets or another seed has a section of its own."""
+    """Replace the case's section. A run with other options has a section of its own."""
     variant = f" --seed {options.seed}" if options.seed else ""
+    variant += f" --rows {options.rows}" if options.rows else ""
     variant += f" --only {' '.join(options.only)}" if options.only else ""
     title = name + variant
     command = f"python -m benchmarks {'--data DATA ' if options.data else ''}{title}"

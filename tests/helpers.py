@@ -1,6 +1,7 @@
 """Inputs and oracles that many tests share."""
 
 import numpy as np
+import pandas as pd
 from sklearn.base import BaseEstimator
 
 import sklearn_rbf
@@ -11,6 +12,25 @@ QUERIES = 0.1 + 0.8 * np.random.default_rng(1).random((200, 2))
 
 def surface(Z):
     return np.sin(3 * Z[:, 0]) + np.cos(3 * Z[:, 1])
+
+
+def mixed_table(n_rows, seed=0):
+    """A frame with every kind of column and gap, and its y. Each seed has a level of its own."""
+    rng = np.random.default_rng(seed)
+    size, hours = rng.random(n_rows), rng.integers(10**4, size=n_rows)
+    city, shop = rng.integers(4, size=n_rows), rng.integers(30, size=n_rows)
+    frame = pd.DataFrame(
+        {
+            "size": np.where(rng.random(n_rows) < 0.1, np.nan, size),
+            "city": np.array(["Oslo", "Łódź", None, f"new {seed}"])[city],
+            "label": [f"shop {number + seed}" for number in shop],
+            "floor": pd.Categorical(rng.choice([1, 2.5, 7 + seed, np.nan], n_rows)),
+            "is_new": rng.random(n_rows) < 0.5,
+            "sold": pd.Timestamp("2021-01-01") + pd.to_timedelta(hours, "h"),
+        }
+    )
+    y = 3 * size + city % 2 + np.sin(shop) + frame.is_new + np.sin(2 * np.pi * hours / 24)
+    return frame, y.to_numpy() + (frame.floor == 1).to_numpy() + rng.normal(0, 0.1, n_rows)
 
 
 def rmse(a, b):

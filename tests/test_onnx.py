@@ -17,7 +17,7 @@ from sklearn.preprocessing import MinMaxScaler, StandardScaler
 import sklearn_rbf as rbf
 from sklearn_rbf._compute.profiles import PROFILES
 from sklearn_rbf.onnx import to_onnx
-from tests.helpers import QUERIES, U, label, public_estimators, surface
+from tests.helpers import QUERIES, U, label, mixed_table, public_estimators, surface
 
 Y = surface(U)
 LABELS = np.array(["low", "mid", "hïgh"])[np.digitize(Y, [0.3, 1.1])]
@@ -87,6 +87,38 @@ def test_any_units_agree(scale):
 )
 def test_every_part_agrees_far_from_the_data(model):
     assert_agrees(model.fit(U, np.exp(Y) + U[:, 0]), np.vstack([WIDE, [[300.0, -700.0]]]))
+
+
+def feed_of(frame):
+    frame = frame.assign(sold=(frame.sold - pd.Timestamp(0)).dt.total_seconds())
+    return {
+        name: frame[[name]].to_numpy(object if name in ("city", "label") else float)
+        for name in frame
+    }
+
+
+@pytest.mark.parametrize("kind", [rbf.KMeansRBFRegressor, rbf.KMeansRBFClassifier])
+def test_text_dates_gaps_and_new_levels_agree(kind):
+    (frame, y), new = mixed_table(300), mixed_table(100, seed=1)[0]
+    model = kind(metric="standardized").fit(frame, y > 3 if is_classifier(kind()) else y)
+    assert is_classifier(model) or len(model.network_.encoding.dated)
+    assert_agrees(model, new, feed_of(new))
+
+
+@pytest.mark.filterwarnings("ignore:X has gaps")
+def test_an_array_with_gaps_and_coded_categories_stays_one_input(rng):
+    X = np.c_[U, rng.integers(4, size=60), np.full(60, np.nan)]
+    X[:5, 0] = np.nan
+    model = two_stage(categorical_features=[2, 3]).fit(X, Y + X[:, 2])
+    assert_agrees(model, np.vstack([X, [0.5, np.nan, 9, 1], [0.5, 0.5, np.nan, 1]]))
+
+
+def test_skl2onnx_takes_a_frame_with_text():
+    frame, y = mixed_table(100)
+    frame = frame[["size", "city"]].astype({"city": object}).fillna({"city": ""})
+    model = make_pipeline(two_stage()).fit(frame, y)
+    feed = {name: frame[[name]].to_numpy() for name in frame}
+    assert_allclose(run(skl2onnx.to_onnx(model, frame[:1]), feed)[0][:, 0], model.predict(frame))
 
 
 @pytest.mark.parametrize("labels", [[3, 7], [False, True], [1.0, 4.0], np.array([2, 5], object)])

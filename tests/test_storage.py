@@ -1,6 +1,9 @@
 import io
 import json
+import os
 import re
+import subprocess
+import sys
 import tracemalloc
 import zipfile
 from dataclasses import fields, replace
@@ -12,9 +15,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
-from sklearn.base import clone
+from sklearn import config_context
+from sklearn.base import clone, is_classifier, is_regressor
 from sklearn.decomposition import PCA
 from sklearn.exceptions import NotFittedError
+from sklearn.frozen import FrozenEstimator
+from sklearn.inspection import partial_dependence, permutation_importance
+from sklearn.model_selection import cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
@@ -22,7 +29,7 @@ import sklearn_rbf as rbf
 from sklearn_rbf import load_network, save_network
 from sklearn_rbf._network.patches import PatchNetwork
 from sklearn_rbf._storage.records import ATTRIBUTES, RECORDS
-from tests.helpers import QUERIES, U, surface
+from tests.helpers import QUERIES, U, mixed_table, surface
 
 FIXTURES = Path(__file__).parent / "fixtures"
 Y = surface(U)
@@ -74,8 +81,62 @@ def test_regressors_predict_the_same_bits(model, tmp_path):
     network = reloaded(model, tmp_path)
     assert_array_equal(network.predict(WIDE), model.predict(WIDE), strict=True)
     assert_array_equal(network.gradient(WIDE), model.predict_gradient(WIDE))
-    if hasattr(model, "predict_interval") and model.network_.uncertainty:
+    if model.network_.uncertainty:
         assert_array_equal(network.predict_interval(WIDE, 0.8), model.predict_interval(WIDE, 0.8))
+
+
+def test_a_mixed_table_gives_the_same_bits_in_another_process(tmp_path):
+    frame, y = mixed_table(300)
+    model, new = rbf.RegularizedRBF().fit(frame, y), mixed_table(40, seed=1)[0]
+    save_network(model, tmp_path / "model.npz")
+    new.to_pickle(tmp_path / "new.pkl")
+    script = """
+import numpy as np, pandas as pd, sklearn_rbf as rbf
+network, new = rbf.load_network("model.npz"), pd.read_pickle("new.pkl")
+np.save("answers.npy", np.c_[network.predict(new), network.predict_interval(new)])
+"""
+    path = {"PYTHONPATH": str(Path(rbf.__file__).parent.parent), "OPENBLAS_NUM_THREADS": "1"}
+    subprocess.run([sys.executable, "-c", script], check=True, cwd=tmp_path, env=os.environ | path)
+    expected = np.c_[model.predict(new), model.predict_interval(new)]
+    assert_array_equal(np.load(tmp_path / "answers.npy"), expected)
+
+
+@pytest.mark.parametrize("routing", [False, True])
+@pytest.mark.parametrize("kind", [rbf.KMeansRBFRegressor, rbf.KMeansRBFClassifier])
+def test_a_loaded_network_serves_as_its_estimator(kind, routing, tmp_path):
+    frame, weight = pd.DataFrame(U, columns=["a", "b"]), U[:, 0]
+    y = np.where(Y > 0.7, "high", "low") if is_classifier(kind()) else Y + U[::-1, 0]
+    scaler = StandardScaler().set_output(transform="pandas").fit(frame)
+    scaled = scaler.transform(frame)
+    model = kind(n_centers=6, metric="euclidean").fit(scaled, y)
+    network = reloaded(model, tmp_path)
+    assert isinstance(network, rbf.RBFNetwork)
+    assert (is_classifier(network), is_regressor(network)) == (
+        is_classifier(model),
+        is_regressor(model),
+    )
+    for name in ("classes_", "n_features_in_", "feature_names_in_"):
+        assert_array_equal(getattr(network, name, None), getattr(model, name, None))
+    with config_context(enable_metadata_routing=routing):
+        pipeline = clone(make_pipeline(scaler, network)).fit(frame, y[::-1])
+        assert pipeline.score(frame, y) == model.score(scaled, y)
+        assert make_pipeline(network).score(scaled, y, sample_weight=weight) == model.score(
+            scaled, y, weight
+        )
+        assert "Network" in pipeline._repr_html_()
+        ours, theirs = (
+            np.r_[
+                permutation_importance(
+                    own, scaled, y, n_repeats=2, random_state=0
+                ).importances_mean,
+                partial_dependence(own, scaled, ["a"], grid_resolution=4).average[0],
+                cross_val_score(own if own is network else FrozenEstimator(own), scaled, y, cv=2),
+            ]
+            for own in (network, model)
+        )
+    assert_array_equal(ours, theirs)
+    with pytest.raises(ValueError, match="no parameter 'alpha'"):
+        network.set_params(alpha=1)
 
 
 def test_without_intervals_a_file_holds_no_training_row(tmp_path):

@@ -42,7 +42,7 @@ class FrozenModel:
 
     @property
     def n_features_in_(self: Any) -> int:
-        return self.n_features
+        return self.n_features_in
 
     @property
     def feature_names_in_(self: Any) -> Array:

@@ -24,7 +24,7 @@ FORMAT = "sklearn_rbf network"
 VERSION = 2
 # The fields that version 1 lacks, and what it meant by that.
 _ADDED_IN_2 = {"knows_times": False} | dict.fromkeys(
-    ["input_limits", "output_limits", "uncertainty"]
+    ["input_limits", "output_limits", "uncertainty", "encoding"]
 )
 
 
@@ -173,10 +173,11 @@ def _refuse_code(value: Any) -> None:
 def _decode(node: Any, place: str, entry: Callable[[str], Array]) -> Part:
     if isinstance(node, list):
         items = [_decode(item, f"{place}.{index}", entry) for index, item in enumerate(node)]
-        if len(forms := {(item.shape, item.kind) for item in items}) != 1:
+        forms = {(item.shape, item.kind) for item in items} or {((), "nothing")}
+        if len(forms) != 1:
             raise ValueError(f"the items of {place} do not agree")
         ((shape, kind),) = forms
-        return Part(tuple(item.value for item in items), (len(items), *shape), f"{kind}s")
+        return Part(tuple(item.value for item in items), (len(items), *shape), kind)
     if not isinstance(node, dict):
         return Part(node)
     if node["kind"] == "objects":

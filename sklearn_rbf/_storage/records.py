@@ -26,13 +26,15 @@ from sklearn_rbf._network import (
     Tail,
     Warp,
 )
+from sklearn_rbf._network.encoding import Category, Encoding
 from sklearn_rbf._network.exponential import ExpNetwork
 from sklearn_rbf._network.posterior import Posterior
 from sklearn_rbf._network.uncertainty import SCORES, NoisePattern, Outskirts, Uncertainty
 
 ATTRIBUTES = {"made_by": "owner", "scores": "inner"}
 _OF_EVERY_NETWORK = {
-    "feature_names": "none | names features",
+    "feature_names": "none | names columns",
+    "encoding": "none | encoding columns features",
     "flat_output": "flag",
     "made_by": "text",
     "knows_times": "flag",
@@ -55,7 +57,10 @@ def _network(cls: type, holds: Callable[[Any], Any] = lambda n: True, **fields: 
         fields | _OF_EVERY_NETWORK,
         lambda n: (n.n_features, n.n_outputs),
         lambda n: (
-            n.n_features and (n.n_outputs == 1 if n.flat_output else n.n_outputs) and holds(n)
+            n.n_features
+            and (n.n_outputs == 1 if n.flat_output else n.n_outputs)
+            and (n.feature_names is None or len(n.feature_names) == n.n_features_in)
+            and holds(n)
         ),
     )
 
@@ -96,6 +101,21 @@ def _measures(uncertainty: Uncertainty) -> tuple[int | None, int]:
     return next(widths, None), len(uncertainty.noise)
 
 
+def _names_columns(encoding: Encoding) -> bool:
+    """Its columns exist, and only the cycles may name one twice."""
+    lists = encoding.gappy.tolist(), encoding.categorical, {*encoding.dated}
+    columns = {*range(len(encoding.fills))}
+    return all(len(columns.intersection(own)) == len(own) for own in lists)
+
+
+def _has_a_row_a_level(category: Category) -> bool:
+    levels = category.levels if category.is_text else np.array(category.levels, float)
+    return (
+        category.table.size > 0
+        and len(set(category.levels)) == len(levels) == len(category.table) - 2
+    )
+
+
 RECORDS: dict[str, Record] = {
     "single": _network(
         SingleNetwork,
@@ -106,7 +126,7 @@ RECORDS: dict[str, Record] = {
     ),
     "sum": _network(
         SumNetwork,
-        members="networks members features outputs",
+        members="network members features outputs",
         shares="finite members outputs",
     ),
     "scaled": _network(
@@ -199,6 +219,29 @@ RECORDS: dict[str, Record] = {
         Head,
         {"sharpness": "positive", "bias": "finite classes", "floor": "none | positive"},
         lambda head: (len(head.bias),),
+    ),
+    "encoding": Record(
+        Encoding,
+        {
+            "fills": "finite columns",
+            "takes_gaps": "flag",
+            "gappy": "indices gappy",
+            "dated": "indices cycles",
+            "periods": "positive cycles",
+            "categories": "nothing 0 | category categories",
+        },
+        lambda encoding: (len(encoding.fills), len(encoding.origins)),
+        _names_columns,
+    ),
+    "category": Record(
+        Category,
+        {
+            "column": "index",
+            "levels": "names levels",
+            "table": "finite rows width",
+            "is_text": "flag",
+        },
+        holds=_has_a_row_a_level,
     ),
     "uncertainty": Record(
         Uncertainty,

@@ -20,7 +20,7 @@ class Part(NamedTuple):
 
     value: Any
     shape: tuple[int | None, ...] = ()
-    kind: str = ""  # of a record, or in the plural of a list of them
+    kind: str = ""  # of a record, or of those in a list
 
 
 def _finite(value: Any) -> bool:
@@ -41,6 +41,7 @@ _KINDS: dict[str, Callable[[Any], Any]] = {
     "names": lambda value: type(value) is tuple and all(type(name) is str for name in value),
     "degree": lambda value: type(value) is int and -1 <= value <= _HIGHEST_DEGREE,
     "labels": lambda value: isinstance(value, np.ndarray) and _labels(value),
+    "index": lambda value: type(value) is int,
     "indices": lambda value: isinstance(value, np.ndarray) and value.dtype in (np.int32, np.int64),
     "finite": _finite,
     "positive": lambda value: _finite(value) and np.all(value > 0),

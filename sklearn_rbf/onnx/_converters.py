@@ -10,7 +10,8 @@ from sklearn.base import ClassifierMixin
 
 from sklearn_rbf._estimators.base import RBFEstimator
 from sklearn_rbf._network import RBFNetwork
-from sklearn_rbf.onnx._export import OPSETS, answers
+from sklearn_rbf.onnx._columns import text_columns
+from sklearn_rbf.onnx._export import OPSETS, answers, labels_of
 from sklearn_rbf.onnx._graph import Graph, Tensor
 
 # skl2onnx itself puts a classifier's outputs into these forms.
@@ -24,7 +25,7 @@ def _set_shapes(operator: Any) -> None:
     *labels, values = operator.outputs
     values.type.shape = [rows, len(network.classes) if labels else network.n_outputs]
     if labels:
-        is_text = isinstance(network.classes[0], str)
+        is_text = labels_of(network).dtype == object
         labels[0].type = (StringTensorType if is_text else Int64TensorType)([rows])
 
 
@@ -32,12 +33,13 @@ def _convert(scope: Any, operator: Any, container: Any) -> None:
     if container.target_opset < OPSETS[""]:
         raise ValueError(f"sklearn_rbf's models need a target_opset of at least {OPSETS['']}.")
     graph = Graph(scope.get_unique_variable_name("rbf"))
-    first, *others = (Tensor(graph, given.full_name).as_float() for given in operator.inputs)
-    X = first.op("Concat", *others, axis=1)
-    results = zip(answers(operator.raw_operator.network_, X), operator.outputs)
-    for result, wanted in list(results):
-        result.op("Cast", to=guess_proto_type(wanted.type))
-        graph.nodes[-1].output[0] = wanted.full_name
+    network = operator.raw_operator.network_
+    inputs = [Tensor(graph, given.full_name) for given in operator.inputs]
+    if text_columns(network):
+        widths = (range(given.type.shape[1]) for given in operator.inputs)
+        inputs = [given.take([j]) for given, width in zip(inputs, widths) for j in width]
+    for result, wanted in zip(answers(network, inputs), operator.outputs):
+        result.op("Cast", to=guess_proto_type(wanted.type)).rename(wanted.full_name)
     container.initializers.extend(graph.constants)
     for node in graph.nodes:
         attributes = {own.name: helper.get_attribute_value(own) for own in node.attribute}

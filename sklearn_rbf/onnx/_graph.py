@@ -24,6 +24,7 @@ _OPERATORS = {
     "multiply": "Mul",
     "negative": "Neg",
     "power": "Pow",
+    "sin": "Sin",
     "sqrt": "Sqrt",
     "subtract": "Sub",
     "tanh": "Tanh",
@@ -73,6 +74,10 @@ class Tensor(NDArrayOperatorsMixin):
                 if operator == "Add" and value.size == 1 and abs(value.item()) < 1e-30:
                     operator = "Sum"
         return self._node(operator, operands)
+
+    def rename(self, name: str) -> None:
+        """For a result, which no node reads."""
+        next(node for node in self.graph.nodes if node.name == self.name).output[0] = name
 
     def clip(self, low: Any, high: Any) -> Any:
         return np.minimum(np.maximum(self, low), high)  # type: ignore[call-overload]
