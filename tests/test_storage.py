@@ -86,7 +86,7 @@ def test_regressors_predict_the_same_bits(model, tmp_path):
 
 
 def test_a_mixed_table_gives_the_same_bits_in_another_process(tmp_path):
-    frame, y = mixed_table(300)
+    frame, y = mixed_table(120)
     model, new = rbf.RegularizedRBF().fit(frame, y), mixed_table(40, seed=1)[0]
     save_network(model, tmp_path / "model.npz")
     new.to_pickle(tmp_path / "new.pkl")
@@ -137,6 +137,8 @@ def test_a_loaded_network_serves_as_its_estimator(kind, routing, tmp_path):
     assert_array_equal(ours, theirs)
     with pytest.raises(ValueError, match="no parameter 'alpha'"):
         network.set_params(alpha=1)
+    with pytest.raises(AttributeError, match="cannot assign"):
+        setattr(network, fields(network)[-1].name, None)
 
 
 def test_without_intervals_a_file_holds_no_training_row(tmp_path):
@@ -239,7 +241,8 @@ def assert_refused_or_unharmed(path, original):
         network = load_network(path)
     except ValueError:
         return
-    assert_array_equal(network.evaluate(WIDE), original.evaluate(WIDE))
+    X = np.resize(WIDE, (20, original.n_features))
+    assert_array_equal(network.evaluate(X), original.evaluate(X))
 
 
 @every_fixture

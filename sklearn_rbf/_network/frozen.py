@@ -1,5 +1,8 @@
 """What lets a network stand wherever a fitted scikit-learn estimator does."""
 
+from contextlib import suppress
+from copy import copy
+from dataclasses import FrozenInstanceError
 from typing import Any, Self
 
 import numpy as np
@@ -13,6 +16,18 @@ from sklearn_rbf._data.as_numbers import as_numbers
 
 class FrozenModel:
     """As in scikit-learn's `FrozenEstimator`, fitting and cloning leave the model as it is."""
+
+    def __new__(cls, *args: object, **kwargs: object) -> Self:
+        # A frozen dataclass refuses any attribute, but a pipeline notes private ones on its steps.
+        if "__delattr__" in vars(cls):
+            with suppress(AttributeError):  # another thread was first
+                del cls.__setattr__, cls.__delattr__
+        return super().__new__(cls)
+
+    def __setattr__(self, name: str, value: object) -> None:
+        if not name.startswith("_"):
+            raise FrozenInstanceError(f"cannot assign to field {name!r}")
+        super().__setattr__(name, value)
 
     def fit(self, X: ArrayLike, y: ArrayLike | None = None, **metadata: object) -> Self:
         """Do nothing, since a network never changes."""
@@ -67,7 +82,7 @@ class FrozenModel:
         return request
 
     def __sklearn_clone__(self) -> Self:
-        return self
+        return copy(self)
 
     def __sklearn_is_fitted__(self) -> bool:
         return True

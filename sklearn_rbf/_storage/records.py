@@ -138,7 +138,9 @@ RECORDS: dict[str, Record] = {
     "bounded": _network(
         BoundedNetwork, _is_ordered, inner="network features outputs", **_limits("outputs")
     ),
-    "exp": _network(ExpNetwork, inner="network features outputs", gain="positive outputs"),
+    "exp": _network(
+        ExpNetwork, inner="network features outputs", gain="positive outputs", shift="finite"
+    ),
     "limits": Record(
         Limits,
         _limits("columns") | {"retreat": "none | nonnegative columns"},

@@ -43,8 +43,8 @@ def outputs(network: RBFNetwork, X: Any) -> Any:
             values = outputs(inner, (X - network.offset) * network.factor)
         case BoundedNetwork(inner=inner):
             values = Limits(network.low, network.high, network.margin)(outputs(inner, X))
-        case ExpNetwork(inner=inner, gain=gain):
-            values = gain * np.exp(outputs(inner, X))
+        case ExpNetwork(inner=inner):
+            values = network.gain * np.exp(outputs(inner, X)) - network.shift
         case ClassifierNetwork(inner=inner, head=head):
             values = head.logits(outputs(inner, X))
         case PipelineNetwork():

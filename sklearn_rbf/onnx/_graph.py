@@ -29,6 +29,7 @@ _OPERATORS = {
     "subtract": "Sub",
     "tanh": "Tanh",
 }
+_SIGNS = {"Add": 1, "Sub": -1}
 
 
 class Graph:
@@ -69,10 +70,10 @@ class Tensor(NDArrayOperatorsMixin):
         for place, value in enumerate(inputs):
             if not isinstance(value, Tensor):
                 # ONNX Runtime's optimiser reads a lone number in single precision. It folds one
-                # into a product unless it has two axes, and drops a tiny one from an `Add`.
+                # into a product unless it has two axes, and drops a tiny one that is added.
                 value = operands[place] = np.atleast_2d(np.asarray(value, dtype=float))
-                if operator == "Add" and value.size == 1 and abs(value.item()) < 1e-30:
-                    operator = "Sum"
+                if place and operator in _SIGNS and value.size == 1 and 0 < abs(value) < 1e-30:
+                    operator, operands[place] = "Sum", _SIGNS[operator] * value
         return self._node(operator, operands)
 
     def rename(self, name: str) -> None:
