@@ -77,6 +77,7 @@ def fit_and_predict(model, X, y, weight):
     assert np.isfinite(between).all()
     if hasattr(model, "predict_gradient"):
         assert np.isfinite(model.predict_gradient(X)).all()
+        assert (np.diff(model.predict_interval(X)) >= 0).all()
     return at_rows
 
 

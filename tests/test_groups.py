@@ -8,7 +8,7 @@ import pytest
 import sklearn
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone, is_classifier, is_regressor
-from sklearn.linear_model import Ridge
+from sklearn.linear_model import Ridge, RidgeCV
 from sklearn.model_selection import GridSearchCV, GroupKFold, TimeSeriesSplit, cross_validate
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -25,7 +25,7 @@ from sklearn_rbf._output.ridge.path import RidgePath
 from sklearn_rbf._output.ridge.problem import RidgeProblem
 from sklearn_rbf._tuning.job import Job
 from sklearn_rbf._tuning.losses import SquaredLoss
-from tests.helpers import U, estimators_and_solvers, label, rmse, surface
+from tests.helpers import U, estimators_and_solvers, finite_differences, label, rmse, surface
 
 PREDICTORS = [model for model in estimators_and_solvers() if hasattr(model, "predict")]
 SMOOTHERS = [
@@ -164,3 +164,36 @@ def test_groups_are_routed_to_the_estimator_and_the_splitter():
     train, test = next(GroupKFold(3).split(X, y, batch))
     by_hand = clone(pipeline).fit(X[train], y[train], regularizedrbf__groups=batch[train])
     assert scores["test_score"][0] == pytest.approx(by_hand.score(X[test], y[test]))
+
+
+def unlabelled_batches(rng, n_batches=40):
+    """Each batch is a short track with an offset of its own, which no column explains."""
+    batch = np.repeat(np.arange(n_batches), 20)
+    X = rng.random((n_batches, 5))[batch] + rng.normal(0, 0.003, (len(batch), 5))
+    X[:, 0] += 0.05 * rng.random(len(batch))
+    y = 3 * X[:, 1] - 2 * X[:, 2] + rng.normal(0, 0.5, n_batches)[batch]
+    return X, y + rng.normal(0, 0.02, len(batch)), batch
+
+
+def test_without_groups_far_queries_get_caution_and_near_ones_detail(rng):
+    X, y, batch = unlabelled_batches(rng, 70)
+    is_known, is_spare = batch < 30, np.arange(len(y)) % 5 == 0
+    train, among = is_known & ~is_spare, is_known & is_spare
+    model, line = RegularizedRBF().fit(X[train], y[train]), RidgeCV().fit(X[train], y[train])
+    assert rmse(model.predict(X[among]), y[among]) < 0.04
+    far, deviation = model.predict(X[~is_known], return_std=True)
+    assert rmse(far, y[~is_known]) < 1.15 * rmse(line.predict(X[~is_known]), y[~is_known])
+    assert np.mean(np.abs(far - y[~is_known]) < 1.96 * deviation) > 0.87
+    assert np.median(model.predict(X[among], return_std=True)[1]) < 0.05
+
+    chosen = {name: getattr(model, f"{name}_") for name in ("kernel", "metric", "spread", "alpha")}
+    assert_allclose(RegularizedRBF(**chosen).fit(X[train], y[train]).predict(X[~is_known]), far)
+
+    path = X[0] + np.linspace(0, 0.3, 40)[:, None] * (X[-1] - X[0])  # out through the gate
+    assert np.ptp(model.network_.outskirts(path)) > 0.5
+    assert_allclose(
+        model.predict_gradient(path),
+        finite_differences(model.predict, path, 1e-6),
+        rtol=1e-3,
+        atol=1e-3,
+    )

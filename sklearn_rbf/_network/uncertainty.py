@@ -17,12 +17,11 @@ from sklearn_rbf._compute.threads import row_blocks
 from sklearn_rbf._data import Array
 from sklearn_rbf._network.input_map import InputMap
 from sklearn_rbf._network.layer import HiddenLayer
+from sklearn_rbf._network.outskirts import Outskirts
 from sklearn_rbf._network.posterior import Posterior
 
 # The normal scores at which quantiles are kept, out to where a float tells no coverage from one.
 SCORES = np.sinh(np.linspace(-2.82, 2.82, 65))
-# This many spreads of the landmarks beyond the data, half of what the network knew is lost.
-_HALF_LOST = 2.0
 # Standardised columns count up to here.
 _WIDEST = 3.0
 # The weight of the usual error in a local mean, in rows.
@@ -60,25 +59,6 @@ def column_terms(Z: Array) -> Array:
 def local_terms(sums: Array) -> tuple[Array, Array]:
     logs = np.log(np.maximum(sums, 0) + _USUAL_ROWS)
     return logs[:, :1], logs[:, 1:] - logs[:, :1]
-
-
-@dataclass(frozen=True, eq=False)
-class Outskirts:
-    """Where the data end: Gaussian units on some rows, and how far from them others lie."""
-
-    landmarks: HiddenLayer
-    edge: float
-
-    def __call__(self, X: Array) -> Array:
-        """The share of its knowledge that a network has lost at each row, as a column."""
-        beyond = np.maximum(soft_distances(self.landmarks, X) - self.edge, 0) ** 2
-        return beyond / (beyond + _HALF_LOST**2)
-
-
-def soft_distances(landmarks: HiddenLayer, X: Array) -> Array:
-    """About the distance to the nearest landmark, in spreads, as a column."""
-    total = landmarks.weighted_sum(landmarks.input_map(X), np.ones((len(landmarks), 1)))
-    return np.sqrt(np.log1p(1 / (total + 1e-300)))
 
 
 @dataclass(frozen=True, eq=False)

@@ -13,16 +13,11 @@ from sklearn_rbf._compute.threads import serial_blas
 from sklearn_rbf._data import Array, Rows, merge_rows
 from sklearn_rbf._hidden.lengths import extent
 from sklearn_rbf._hidden.nearest import distances_between
+from sklearn_rbf._network.gated import GatedNetwork
 from sklearn_rbf._network.layer import HiddenLayer
 from sklearn_rbf._network.network import RBFNetwork
-from sklearn_rbf._network.uncertainty import (
-    SCORES,
-    DeferredUncertainty,
-    NoisePattern,
-    Outskirts,
-    Uncertainty,
-    soft_distances,
-)
+from sklearn_rbf._network.outskirts import Outskirts, soft_distances
+from sklearn_rbf._network.uncertainty import SCORES, DeferredUncertainty, NoisePattern, Uncertainty
 from sklearn_rbf._tuning import budget
 from sklearn_rbf._tuning.job import Fit, Kriging
 from sklearn_rbf._tuning.noise_pattern import fit_noise_pattern, unit_allowance
@@ -32,7 +27,7 @@ from sklearn_rbf._tuning.validation import HeldOut
 # Real residuals have heavy tails, so a deviation is matched where bands are usually drawn.
 _BAND = 0.95
 # Residuals show their own shape from about this many; fewer lean on Student's t.
-_SHAPED_ROWS = 60
+_SHAPED_ROWS = 40
 # Beyond the residuals that were seen, tails are as heavy as those of t with this freedom.
 _TAIL_FREEDOM = 4
 # The readings of a site that are imagined from their scatter.
@@ -90,6 +85,8 @@ def calibrated(
     """From held-out outputs. Unless the noise `is_even`, its pattern is looked for."""
     errors, sites = _errors_of(held, rows), rows.take(np.unique(held.index))
     (level, deviation), count = rows.y_moments, sites.effective_count
+    if count < 2:  # nothing shows an error's size, so it may be that of y itself
+        errors = errors._replace(residuals=errors.residuals + np.hypot(level, deviation))
     scale, noise, expected = 0 * deviation, deviation, deviation
     if kriging:  # which has allowed for the weights, so that each site counts alike
         scale, noise, expected = _kriging_scales(kriging, rows, errors.site)
@@ -131,7 +128,10 @@ def calibrated(
 
 def _errors_of(held: HeldOut, rows: Rows) -> _Errors:
     """Only the scatter of a site's readings is known, so they are taken to be normal."""
-    sites, place = np.unique(held.index, return_inverse=True)
+    sites, first, place = np.unique(held.index, return_index=True, return_inverse=True)
+    # Copies that a fit counted as readings show no error.
+    is_whole = np.arange(len(place)) == first[place]
+    place = np.where(is_whole | (rows.readings[held.index] > 1), place, -1)
     missed = Rows.of(held.rows.X, held.rows.Y - held.filled(), held.rows.weight)
     own = merge_rows(replace(missed, scatter=held.rows.scatter), place)
     counts = rows.readings[sites].round().clip(2, _MOST_READINGS).astype(int)
@@ -145,7 +145,7 @@ def _errors_of(held: HeldOut, rows: Rows) -> _Errors:
         sites[place],
         own.Y[place] + scores[:, None] * deviations[place],
         (rows.Y[sites] - own.Y)[place],
-        (own.weight / counts)[place],
+        (rows.weight[sites] / counts)[place],
     )
 
 
@@ -170,12 +170,13 @@ def _kriging_scales(kriging: Kriging, rows: Rows, site: Array) -> tuple[Array, A
 def _quantiles(errors: Array, share: Array, count: float) -> tuple[Array, Array]:
     """The table of a new error's quantiles in deviations, and each output's deviation."""
     tails = ndtr(-np.abs(SCORES))
-    student = -np.sign(SCORES) * stdtrit(count, tails)
+    freedom = max(count - 1, 1)
+    student = -np.sign(SCORES) * stdtrit(freedom, tails)
     # A new error is one more draw, so the largest of these is exceeded once in `count + 1`.
     least = 1 / (count + 1)
-    freedom = min(count, _TAIL_FREEDOM)
-    beyond = stdtrit(freedom, np.minimum(tails, least)) / min(stdtrit(freedom, least), -1e-3)
-    own = count / (count + _SHAPED_ROWS)
+    heavy = min(freedom, _TAIL_FREEDOM)
+    beyond = stdtrit(heavy, np.minimum(tails, least)) / min(stdtrit(heavy, least), -0.5)
+    own = count**2 / (count**2 + _SHAPED_ROWS**2)
 
     def quantile(values: Array, levels: Array) -> Array:
         order = values.argsort()
@@ -189,7 +190,7 @@ def _quantiles(errors: Array, share: Array, count: float) -> tuple[Array, Array]
         seen += np.sign(SCORES) * np.maximum(beyond - 1, 0) * np.maximum(np.abs(seen), rms)
         table[:, output] = own * seen + (1 - own) * rms * student
         band = own * quantile(np.abs(column), np.array(_BAND))
-        band += (1 - own) * rms * stdtrit(count, (1 + _BAND) / 2)
+        band += (1 - own) * rms * stdtrit(freedom, (1 + _BAND) / 2)
         sizes[output] = band / ndtri((1 + _BAND) / 2)
     return table / sizes, sizes
 
@@ -203,6 +204,8 @@ def _count_chosen(network: RBFNetwork) -> float:
 
 def _outskirts(network: RBFNetwork, rows: Rows) -> Outskirts | None:
     """The edge is as far from some of the rows as the others lie, whole groups kept together."""
+    if isinstance(network, GatedNetwork):
+        return network.outskirts
     number = rows.group if rows.is_grouped else np.arange(len(rows))
     rows, size = rows.head(budget.SCORED_ROWS), unit_allowance(network)
     is_odd = np.unique(number[: len(rows)], return_inverse=True)[1] % 2 == 1
@@ -213,5 +216,7 @@ def _outskirts(network: RBFNetwork, rows: Rows) -> Outskirts | None:
     gaps = distances_between(others, Z, 2).min(axis=1)
     width = float(np.quantile(gaps, _WITHIN)) or extent(Z)
     landmarks = HiddenLayer(input_map, Kernel("gaussian"), halves[0][:size], width)
-    edge = np.quantile(soft_distances(landmarks, halves[1][: budget.TRIAL_ROWS]), _WITHIN)
+    edge = np.quantile(
+        soft_distances(Outskirts(landmarks, 0).totals(halves[1][: budget.TRIAL_ROWS])), _WITHIN
+    )
     return Outskirts(replace(landmarks, centers=rows.X[:size].copy()), float(edge))

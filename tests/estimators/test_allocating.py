@@ -96,7 +96,7 @@ def test_a_bad_batch_changes_nothing_and_batches_are_copied():
     for bad_X, bad_y, message in [
         (U, U, "outputs"),
         (U[:, :1], y, "features"),
-        (U * np.nan, y, "NaN"),
+        (U * np.inf, y, "infinity"),
     ]:
         with pytest.raises(ValueError, match=message):
             model.partial_fit(bad_X, bad_y)
