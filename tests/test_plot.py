@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -20,7 +22,7 @@ from sklearn_rbf.plot import (
     RelevanceDisplay,
     SurfaceDisplay,
 )
-from tests.helpers import U, surface
+from tests.helpers import QUERIES, U, surface
 
 Y = surface(U)
 LINE = U[:, :1]
@@ -44,11 +46,10 @@ def test_fit_shows_the_prediction_and_its_band(ax):
     model = make_pipeline(StandardScaler(), rbf.RegularizedRBF(spread=1.0, alpha=0.1)).fit(frame, U)
     display = FitDisplay.from_estimator(model, frame, U, output=1, ax=ax, lw=3, c="k")
     x, curve = display.line_.get_data()
-    mean, std = model.predict(pd.DataFrame({NOT_MATHEMATICS: x}), return_std=True)
-    assert_allclose(curve, mean[:, 1], atol=1e-9)
-    assert display.band_.get_paths()[0].vertices[:, 1].max() == pytest.approx(
-        (mean + 1.96 * std)[:, 1].max()
-    )
+    scaled = model[0].transform(pd.DataFrame({NOT_MATHEMATICS: x}))
+    assert_allclose(curve, model[1].predict(scaled)[:, 1], atol=1e-9)
+    band, bounds = display.band_.get_paths()[0].vertices[:, 1], model[1].predict_interval(scaled)
+    assert_allclose([band.min(), band.max()], [bounds[:, 1].min(), bounds[:, 1].max()])
     assert_array_equal(display.scatter_.get_offsets(), U)
     assert (ax.get_xlabel(), display.line_.get_linewidth()) == (NOT_MATHEMATICS, 3)
 
@@ -58,7 +59,42 @@ def test_fit_shows_each_unit_at_its_centre(ax):
     display = FitDisplay.from_estimator(model, LINE, ax=ax)
     peaks = [unit.get_xdata()[unit.get_ydata().argmax()] for unit in display.units_]
     assert_allclose(peaks, model.centers_[:, 0], atol=0.002)
-    assert display.band_ is None
+    assert_allclose(display.interval, model.predict_interval(display.grid[:, None]))
+    bare = replace(model.network_, uncertainty=None)
+    assert FitDisplay.from_estimator(bare, LINE, ax=ax).band_ is None
+
+
+def test_a_category_is_drawn_by_its_levels_and_gaps_are_left_out(ax):
+    levels = np.array([NOT_MATHEMATICS, "dry", "wet"])
+    codes = (3 * U[:, 1]).astype(int)
+    frame = pd.DataFrame({"depth": np.where(Y > 1.8, np.nan, U[:, 0]), "soil": levels[codes]})
+    model = two_stage().fit(frame, U[:, 0] + codes)
+    display = SurfaceDisplay.from_estimator(model, frame, Y, grid_resolution=3, ax=ax)
+    along = pd.DataFrame({"depth": display.x0[1], "soil": levels})
+    assert_allclose(display.response[:, 1], model.predict(along))
+    assert [text.get_text() for text in ax.get_yticklabels()] == list(levels)
+    model.fit(frame[["soil"]], codes)
+    display = FitDisplay.from_estimator(model, frame[["soil"]], codes, grid_resolution=3, ax=ax)
+    assert_allclose(display.prediction, model.predict(along[["soil"]]))
+
+
+def test_a_surface_fades_and_lends_no_colour_away_from_the_data(ax):
+    X = 1e3 * QUERIES[QUERIES.sum(axis=1) < 0.9] + [5e5, 6e6]
+    y = (X - [5e5, 6e6]).sum(axis=1)
+    model = rbf.RBFInterpolator(kernel="cubic", metric="euclidean").fit(X, y)
+    display = SurfaceDisplay.from_estimator(model, X, y, grid_resolution=30, ax=ax)
+    opacity = display.veil_.get_array()[:, :, 3]
+    assert (opacity[8, 8], opacity[-1, -1]) == (0, 0.85)
+    assert y.max() <= display.surface_.levels[-1] < 0.8 * display.response.max()
+    assert ax.get_aspect() == 1
+    assert display.centers_.get_zorder() < display.scatter_.get_zorder()
+
+
+def test_a_surface_may_show_the_deviation(ax):
+    model = two_stage().fit(U, Y)
+    display = SurfaceDisplay.from_estimator(model, U, Y, std=True, grid_resolution=9, ax=ax)
+    std = model.predict([[display.x0[7], display.x1[2]]], return_std=True)[1]
+    assert display.response[2, 7] == pytest.approx(std)
 
 
 @pytest.mark.parametrize(

@@ -1,13 +1,21 @@
 """What the displays share."""
 
-from typing import Any, Self
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator
 
 from sklearn_rbf._data import Array
 from sklearn_rbf._data.as_numbers import as_numbers
+from sklearn_rbf._data.table import Table, read_table
 from sklearn_rbf._estimators.source import network_of
 from sklearn_rbf._network import PipelineNetwork, RBFNetwork
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 # Column names and labels are drawn as they are, not read as mathematics or TeX.
 PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}
@@ -15,12 +23,13 @@ PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}
 MOST_UNITS = 60
 # The share of the data's extent that is shown beyond it on each side.
 _MARGIN = 0.05
+_MOST_TICKS = 20
 
 
 class Display:
     """Holds what a picture shows, so that it can be drawn again without the model."""
 
-    def plot(self, ax: Any = None, **kwargs: Any) -> Self:
+    def plot(self, ax: Axes | None = None, **kwargs: Any) -> Self:
         """Draw the picture.
 
         Parameters
@@ -67,10 +76,10 @@ def drawable_network(estimator: Any, n_features: int | None = None) -> RBFNetwor
     network = network_of(estimator, "estimator")
     if isinstance(network, PipelineNetwork):
         raise network.refusal("cannot be drawn")
-    if n_features not in (None, network.n_features):
+    if n_features not in (None, network.n_features_in):
         raise ValueError(
             f"This display draws models of {n_features} feature(s), and this one has "
-            f"{network.n_features}. Use FitDisplay for one, SurfaceDisplay for two, and "
+            f"{network.n_features_in}. Use FitDisplay for one, SurfaceDisplay for two, and "
             "scikit-learn's PartialDependenceDisplay for more."
         )
     return network
@@ -89,11 +98,37 @@ def target_column(y: Any, n_rows: int, output: int) -> Array:
 
 
 def feature_names(network: RBFNetwork) -> list[str]:
-    return list(network.feature_names or (f"x{index}" for index in range(network.n_features)))
+    return list(network.feature_names or (f"x{index}" for index in range(network.n_features_in)))
 
 
-def span(values: Array, resolution: int) -> Array:
-    """Evenly spaced points over the values and a little beyond."""
-    low, high = float(values.min()), float(values.max())
+class Grid:
+    """Even steps along each of the user's columns and a little beyond. A level is a unit wide."""
+
+    def __init__(self, network: RBFNetwork, X: ArrayLike, resolution: int) -> None:
+        network.check_rows(X)
+        encoding = network.encoding
+        table = read_table(BaseEstimator(), X, encoding.categorical if encoding else None)
+        self.samples = table.values
+        self.levels = tuple(table.levels.get(j, [()])[0] for j in range(network.n_features_in))
+        self.axes = [_span(*column, resolution) for column in zip(self.samples.T, self.levels)]
+        points = np.column_stack([along.ravel() for along in np.meshgrid(*self.axes)])
+        points[:, list(table.levels)] = points[:, list(table.levels)].round()
+        self.points = points
+        self.rows = encoding(Table(points, table.levels)) if encoding else points
+
+
+def _span(values: Array, levels: tuple[str, ...], resolution: int) -> Array:
+    if np.isnan(values).all():
+        raise ValueError("A column of X is all gaps, so it has no range to draw. Give more rows.")
+    if levels:
+        return np.linspace(-0.49, len(levels) - 0.51, resolution)
+    low, high = np.nanmin(values), np.nanmax(values)
     margin = _MARGIN * ((high - low) or abs(low) or 1.0)
     return np.linspace(low - margin, high + margin, resolution)
+
+
+def label_axis(axis: Any, name: str, levels: tuple[str, ...]) -> None:
+    axis.set_label_text(name, **PLAIN)
+    if levels:
+        step = 1 + len(levels) // _MOST_TICKS
+        axis.set_ticks(range(0, len(levels), step), levels[::step], **PLAIN)

@@ -1,24 +1,27 @@
 """A regressor of one feature: its curve, its units and its error band."""
 
-import warnings
 from dataclasses import dataclass
-from inspect import signature
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
+
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator
 
 from sklearn_rbf._data import Array
-from sklearn_rbf._estimators.source import flattened
-from sklearn_rbf._network import ClassifierNetwork
+from sklearn_rbf._network import ClassifierNetwork, RBFNetwork
 from sklearn_rbf.plot._common import (
     MOST_UNITS,
-    PLAIN,
     Display,
+    Grid,
     check_output,
     drawable_network,
     feature_names,
+    label_axis,
     line_style,
-    span,
     target_column,
 )
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 _BAND = 1.96  # standard deviations that hold 95% of a normal distribution
 # Units stand in a strip of this share of the axes' height, below the data.
@@ -33,13 +36,16 @@ class FitDisplay(Display):
     ----------
     grid, prediction : ndarray of shape (n_points,)
     std : ndarray of shape (n_points,), optional
-        The prediction's standard deviation, drawn as a 95% band.
+    interval : ndarray of shape (n_points, 2), optional
+        The 95% band; by default 1.96 times `std` either way.
     centers : ndarray of shape (n_units,), optional
     activations : ndarray of shape (n_points, n_units), optional
         Drawn along the foot of the axes.
     samples : pair of ndarray, optional
         The data's x and y.
     feature_name : str, default="x0"
+    levels : tuple of str, optional
+        A category's names, which stand at 0, 1, ...
 
     Attributes
     ----------
@@ -61,23 +67,25 @@ class FitDisplay(Display):
     grid: Array
     prediction: Array
     std: Array | None = None
+    interval: Array | None = None
     centers: Array | None = None
     activations: Array | None = None
     samples: tuple[Array, Array] | None = None
     feature_name: str = "x0"
+    levels: tuple[str, ...] = ()
 
     @classmethod
     def from_estimator(
         cls,
-        estimator: Any,
-        X: Any,
-        y: Any = None,
+        estimator: BaseEstimator | RBFNetwork,
+        X: ArrayLike,
+        y: ArrayLike | None = None,
         *,
         output: int = 0,
         units: bool = True,
         band: bool = True,
         grid_resolution: int = 400,
-        ax: Any = None,
+        ax: "Axes | None" = None,
         **kwargs: Any,
     ) -> Self:
         """Draw a fitted regressor over the range of X.
@@ -93,7 +101,7 @@ class FitDisplay(Display):
         units : bool, default=True
             Mark the centres, and draw the units' shapes if they are few and fade with distance.
         band : bool, default=True
-            Draw the 95% band, if the estimator has ``predict(X, return_std=True)``.
+            Draw the 95% interval for a new observation.
         grid_resolution : int, default=400
         ax : matplotlib Axes, optional
         **kwargs
@@ -103,18 +111,21 @@ class FitDisplay(Display):
         if isinstance(network, ClassifierNetwork):
             raise ValueError("FitDisplay draws regressors. For a classifier, use SurfaceDisplay.")
         check_output(network, output)
-        x = network.check_rows(X)[:, 0]
-        grid = span(x, grid_resolution)[:, None]
-        layer = network.main_layer
+        grid, layer = Grid(network, X, grid_resolution), network.main_layer
+        x, (levels,) = grid.samples[:, 0], grid.levels
+        units = units and not levels
         has_shapes = units and len(layer) <= MOST_UNITS and layer.kernel.formula.decays
+        forecast = network.forecast(grid.rows) if band and _has_intervals(network) else None
         return cls(
-            grid=grid[:, 0],
-            prediction=network.evaluate(grid)[:, output],
-            std=_standard_deviation(estimator, grid, output) if band else None,
+            grid=grid.axes[0],
+            prediction=network.evaluate(grid.rows)[:, output],
+            std=forecast.deviations()[:, output] if forecast else None,
+            interval=forecast.bounds(0.95)[:, output] if forecast else None,
             centers=layer.centers[:, 0] if units else None,
-            activations=layer.activations(layer.input_map(grid)) if has_shapes else None,
+            activations=layer.activations(layer.input_map(grid.rows)) if has_shapes else None,
             samples=None if y is None else (x, target_column(y, len(x), output)),
             feature_name=feature_names(network)[0],
+            levels=levels,
         ).plot(ax, **kwargs)
 
     def _draw(self, ax: Any, style: dict[str, Any]) -> None:
@@ -122,18 +133,20 @@ class FitDisplay(Display):
         (self.line_,) = ax.plot(self.grid, self.prediction, **style)
         self.band_ = self.scatter_ = self.centers_ = None
         self.units_: list[Any] = []
-        if self.std is not None:
-            low, high = self.prediction - _BAND * self.std, self.prediction + _BAND * self.std
+        interval = self.interval
+        if interval is None and self.std is not None:
+            interval = self.prediction[:, None] + self.std[:, None] * [-_BAND, _BAND]
+        if interval is not None:
             color = self.line_.get_color()
             self.band_ = ax.fill_between(
-                self.grid, low, high, color=color, alpha=0.2, linewidth=0, label="95% band"
+                self.grid, *interval.T, color=color, alpha=0.2, linewidth=0, label="95% band"
             )
         if self.samples is not None:
             self.scatter_ = ax.scatter(*self.samples, s=12, color="0.15", zorder=3, label="data")
         ax.set_xlim(self.grid[0], self.grid[-1])
         if self.centers is not None:
             self._draw_units(ax, self.centers)
-        ax.set_xlabel(self.feature_name, **PLAIN)
+        label_axis(ax.xaxis, self.feature_name, self.levels)
         ax.legend(fontsize="small")
 
     def _draw_units(self, ax: Any, centers: Array) -> None:
@@ -145,12 +158,7 @@ class FitDisplay(Display):
             ax.set_ylim(high - (high - low) / (1 - _STRIP), high, auto=None)
 
 
-def _standard_deviation(estimator: Any, grid: Array, output: int) -> Array | None:
-    *scalers, last = flattened(estimator)
-    if "return_std" not in signature(last.predict).parameters:
-        return None
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "X does not have valid feature names")  # our own grid
-        for scaler in scalers:  # under metadata routing a pipeline does not pass `return_std` on
-            grid = scaler.transform(grid)
-        return last.predict(grid, return_std=True)[1].reshape(len(grid), -1)[:, output]
+def _has_intervals(network: Any) -> bool:
+    return bool(
+        network.uncertainty or (hasattr(network, "inner") and _has_intervals(network.inner))
+    )

@@ -2,13 +2,17 @@
 
 from dataclasses import dataclass
 from numbers import Real
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
+from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from sklearn_rbf._data import Array
 from sklearn_rbf.plot._common import PLAIN, Display
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 # Beyond this many cells the numbers no longer fit in them.
 _MOST_NUMBERED = 100
@@ -55,12 +59,12 @@ class GridSearchDisplay(Display):
     @classmethod
     def from_estimator(
         cls,
-        estimator: Any,
+        estimator: BaseEstimator,
         *,
         rows: str = "spread",
         columns: str = "overlap",
         score: str | None = None,
-        ax: Any = None,
+        ax: "Axes | None" = None,
         **kwargs: Any,
     ) -> Self:
         """Draw a fitted search. Each cell has its best score over any other parameters.

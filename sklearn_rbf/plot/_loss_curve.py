@@ -1,14 +1,18 @@
 """A model's error as its training went on."""
 
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
+from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from sklearn_rbf._data import Array
 from sklearn_rbf._estimators.source import flattened
 from sklearn_rbf.plot._common import Display, line_style
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 # Beyond this many steps, markers run together.
 _MOST_MARKERS = 40
@@ -45,7 +49,9 @@ class LossCurveDisplay(Display):
     step_name: str = "epochs"
 
     @classmethod
-    def from_estimator(cls, estimator: Any, *, ax: Any = None, **kwargs: Any) -> Self:
+    def from_estimator(
+        cls, estimator: BaseEstimator, *, ax: "Axes | None" = None, **kwargs: Any
+    ) -> Self:
         """Draw a fitted estimator's ``loss_curve_``.
 
         Parameters
