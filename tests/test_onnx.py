@@ -17,7 +17,15 @@ from sklearn.preprocessing import MinMaxScaler, StandardScaler
 import sklearn_rbf as rbf
 from sklearn_rbf._compute.profiles import PROFILES
 from sklearn_rbf.onnx import to_onnx
-from tests.helpers import QUERIES, U, label, mixed_table, public_estimators, surface
+from tests.helpers import (
+    QUERIES,
+    U,
+    finite_differences,
+    label,
+    mixed_table,
+    public_estimators,
+    surface,
+)
 
 Y = surface(U)
 LABELS = np.array(["low", "mid", "hïgh"])[np.digitize(Y, [0.3, 1.1])]
@@ -60,6 +68,13 @@ def test_every_kernel_agrees_at_and_between_its_centres(kernel, n_features, rng)
     assert_agrees(model.fit(X[:250], np.sin(X[:250, :2])), X)
 
 
+@pytest.mark.parametrize("kernel", ["matern32", "cubic"])
+def test_a_fit_to_slopes_agrees(kernel):
+    slopes = finite_differences(lambda X: np.c_[surface(X), X.prod(axis=1)], U[:20])
+    model = rbf.RBFInterpolator(kernel=kernel)
+    assert_agrees(model.fit(U[:20], np.c_[Y, U.prod(axis=1)][:20], gradients=slopes), WIDE)
+
+
 def test_narrow_units_keep_their_digits(rng):
     X = rng.normal(size=(80, 9)) + 1e6 * rng.integers(2, size=(80, 1))
     assert_agrees(rbf.RegularizedRBF(spread=3.0, alpha=0.1).fit(X[:60], Y), X)
@@ -78,7 +93,7 @@ def test_any_units_agree(scale):
         two_stage(normalize=True, kernel="matern32", spread=0.5),
         two_stage(metric=[[1.0, 0.5], [0.0, 2.0]], fit_intercept=False),
         rbf.GRNNRegressor(spread=0.1),
-        rbf.RegularizedRBF(metric="warped"),
+        rbf.RegularizedRBF(metric="warped", link="log"),
         rbf.GradientRBFRegressor(n_centers=4, max_iter=3, kernel="laplacian"),
         make_pipeline(MinMaxScaler(), two_stage()),
         rbf.TransferRBFRegressor(make_pipeline(StandardScaler(), two_stage()).fit(U, np.exp(Y))),

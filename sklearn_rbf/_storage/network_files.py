@@ -24,7 +24,7 @@ FORMAT = "sklearn_rbf network"
 VERSION = 2
 # The fields that version 1 lacks, and what it meant by that.
 _ADDED_IN_2 = {"knows_times": False} | dict.fromkeys(
-    ["input_limits", "output_limits", "uncertainty", "encoding"]
+    ["input_limits", "output_limits", "uncertainty", "encoding", "slope_weights"]
 )
 
 

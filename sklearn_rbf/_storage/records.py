@@ -81,6 +81,10 @@ def _shares_its_layer(network: PatchNetwork) -> bool:
     )
 
 
+def _takes_slopes(layer: HiddenLayer) -> bool:
+    return np.ndim(layer.spreads) == 0 and layer.mass is None and bool(layer.kernel.formula.bend)
+
+
 def _terms(n_directions: int, degree: int) -> int:
     """Without `PatchUnits.tail`, which takes the square of the dimension in memory."""
     return len(Tail(degree, np.empty(0), np.empty((0, n_directions))))
@@ -119,6 +123,8 @@ def _has_a_row_a_level(category: Category) -> bool:
 RECORDS: dict[str, Record] = {
     "single": _network(
         SingleNetwork,
+        lambda n: n.slope_weights is None or _takes_slopes(n.layer),
+        slope_weights="none | finite units outputs mapped",
         layer="layer units features mapped",
         weights="finite units outputs",
         tail="tail mapped terms",

@@ -105,6 +105,12 @@ def _polynomial(tail: Tail, weights: Array, Z: Any) -> Any:
 def _weighted_sum(network: SingleNetwork, Z: Any) -> Any:
     layer, weights, units = network.layer, network.weights, network.layer.units
     q = _distances(units, Z)
+    if network.slope_weights is not None:
+        pulls, slopes = -2 * network.slope_weights / layer.spreads**2, units.slope_at(q)
+        sums = (slopes @ pulls.reshape(len(units), -1)).reshape(0, *pulls.shape[1:])
+        offsets = slopes @ np.vecdot(pulls, units.centers[:, None])
+        along = (sums @ Z.reshape(0, -1, 1)).op("Flatten") - offsets
+        return _product(units.value_at(q), weights) + along
     if layer.mass is None:
         return _product(units.value_at(q), weights)
     nearest = q.op("GatherElements", q.op("ArgMin", axis=1), axis=1)
