@@ -1,5 +1,8 @@
 """ONNX Runtime against our own predictions."""
 
+from dataclasses import replace
+from pathlib import Path
+
 import numpy as np
 import onnx
 import onnxruntime
@@ -27,6 +30,9 @@ from tests.helpers import (
     surface,
 )
 
+FILES = sorted(
+    path for path in Path(__file__).parent.glob("fixtures/*/*.npz") if path.stem != "patches"
+)
 Y = surface(U)
 LABELS = np.array(["low", "mid", "hïgh"])[np.digitize(Y, [0.3, 1.1])]
 WIDE = np.vstack([U, QUERIES, 5 * QUERIES[:9] - 2])
@@ -73,6 +79,12 @@ def test_a_fit_to_slopes_agrees(kernel):
     slopes = finite_differences(lambda X: np.c_[surface(X), X.prod(axis=1)], U[:20])
     model = rbf.RBFInterpolator(kernel=kernel)
     assert_agrees(model.fit(U[:20], np.c_[Y, U.prod(axis=1)][:20], gradients=slopes), WIDE)
+
+
+@pytest.mark.parametrize("path", FILES, ids=lambda path: path.stem)
+def test_every_kind_that_a_file_can_hold_agrees(path, rng):
+    network = replace(rbf.load_network(path), feature_names=None, encoding=None)
+    assert_agrees(network, rng.normal(0.5, 0.5, (200, network.n_features)))
 
 
 def test_narrow_units_keep_their_digits(rng):

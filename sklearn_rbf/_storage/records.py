@@ -28,8 +28,10 @@ from sklearn_rbf._network import (
 )
 from sklearn_rbf._network.encoding import Category, Encoding
 from sklearn_rbf._network.exponential import ExpNetwork
+from sklearn_rbf._network.gated import GatedNetwork
+from sklearn_rbf._network.outskirts import Outskirts
 from sklearn_rbf._network.posterior import Posterior
-from sklearn_rbf._network.uncertainty import SCORES, NoisePattern, Outskirts, Uncertainty
+from sklearn_rbf._network.uncertainty import SCORES, NoisePattern, Uncertainty
 
 ATTRIBUTES = {"made_by": "owner", "scores": "inner"}
 _OF_EVERY_NETWORK = {
@@ -134,6 +136,14 @@ RECORDS: dict[str, Record] = {
         SumNetwork,
         members="network members features outputs",
         shares="finite members outputs",
+    ),
+    "gated": _network(
+        GatedNetwork,
+        lambda n: n.far_share <= 1,
+        members="network members features outputs",
+        shares="finite members outputs",
+        outskirts="outskirts features",
+        far_share="nonnegative",
     ),
     "scaled": _network(
         ScaledNetwork,

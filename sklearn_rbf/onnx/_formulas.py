@@ -23,7 +23,9 @@ from sklearn_rbf._network import (
     Warp,
 )
 from sklearn_rbf._network.exponential import ExpNetwork
+from sklearn_rbf._network.gated import GatedNetwork
 from sklearn_rbf._network.layer import _VANISHED
+from sklearn_rbf._network.outskirts import Outskirts, soft_distances
 
 # From this many distances or differences a row, a loop over the rows costs little.
 _WIDE = 2048
@@ -35,10 +37,11 @@ def outputs(network: RBFNetwork, X: Any) -> Any:
     match network:
         case SingleNetwork():
             values = _single(network, X)
-        case SumNetwork(members=members, shares=shares):
-            values = reduce(
-                np.add, (outputs(own, X) * share for own, share in zip(members, shares))
-            )
+        case SumNetwork():
+            parts = [outputs(member, X) for member in network.members]
+            values = reduce(np.add, map(np.multiply, parts, network.shares))
+            if isinstance(network, GatedNetwork):
+                values += network.far_share * _lost(network.outskirts, X) * (parts[-1] - values)
         case ScaledNetwork(inner=inner):
             values = outputs(inner, (X - network.offset) * network.factor)
         case BoundedNetwork(inner=inner):
@@ -57,6 +60,12 @@ def outputs(network: RBFNetwork, X: Any) -> Any:
         case _:
             raise ValueError(f"A {type(network).__name__} cannot be exported. Use save_network.")
     return network.output_limits(values) if network.output_limits else values
+
+
+def _lost(outskirts: Outskirts, X: Any) -> Any:
+    ones, none = np.ones((len(outskirts.landmarks), 1)), np.empty((0, 1))
+    totals = _single(SingleNetwork(outskirts.landmarks, ones, Tail.constant(False), none), X)
+    return outskirts.lost(soft_distances(totals))
 
 
 def _single(network: SingleNetwork, X: Any) -> Any:

@@ -66,6 +66,8 @@ class Tensor(NDArrayOperatorsMixin):
         return Tensor(self.graph, result)
 
     def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, out: Any = None) -> Tensor:
+        if ufunc is np.log1p:
+            return np.log(1 + self)
         operator, operands = _OPERATORS[ufunc.__name__], list(inputs)
         for place, value in enumerate(inputs):
             if not isinstance(value, Tensor):
