@@ -37,7 +37,9 @@ _LEAST_ERROR = 1e-14
 # The share of rows that count as being within the data.
 _WITHIN = 0.98
 # The most of a row's freedom that tuning is taken to have used.
-_MOST_SPENT = 0.5
+_MOST_SPENT = 0.6
+# How many others an interpolant's held-out error is shared with.
+_SHARED_ERRORS = 2.5
 
 
 class _Errors(NamedTuple):
@@ -92,7 +94,7 @@ def calibrated(
         scale, noise, expected = _kriging_scales(kriging, rows, errors.site)
         errors = errors._replace(weight=errors.weight / rows.weight[errors.site])
     ratios, share = errors.residuals / expected, errors.weight / errors.weight.sum()
-    n_chosen = _count_chosen(network) * is_tuned
+    freedom = _freedom_spent(network, rows, held) if is_tuned else 0.0
 
     def pattern_of(ratios: Array) -> tuple[NoisePattern | None, Array]:
         if is_even:
@@ -104,9 +106,9 @@ def calibrated(
     with serial_blas():
         pattern, factors = pattern_of(ratios)
         # Tuning fits the rows with the largest errors most, so it flatters those most.
-        spent = np.minimum(n_chosen / count * factors**2 / (share @ factors**2), _MOST_SPENT)
+        spent = np.minimum(freedom / count * factors**2 / (share @ factors**2), _MOST_SPENT)
         ratios = ratios * np.sqrt((1 + spent) / (1 - spent))
-        if pattern and n_chosen:
+        if pattern and freedom:
             pattern, factors = pattern_of(ratios)
         outskirts = _outskirts(network, rows)
     quantiles, size = _quantiles(ratios / factors, share, count)
@@ -195,11 +197,19 @@ def _quantiles(errors: Array, share: Array, count: float) -> tuple[Array, Array]
     return table / sizes, sizes
 
 
-def _count_chosen(network: RBFNetwork) -> float:
-    """About how many numbers tuning chose: a penalty, and the map's. Priors hold the rest back."""
+def _freedom_spent(network: RBFNetwork, rows: Rows, held: HeldOut) -> float:
+    """About how many rows' worth tuning took: one for the penalty and for each number of the map.
+
+    Where the network all but meets its rows, their held-out errors are made of each other's, and
+    a choice that mends one mends several.
+    """
     input_map = network.main_layer.input_map
-    n_scales = len(np.unique(input_map.linear)) ** (1 / input_map.linear.ndim)
-    return 1 + n_scales * (2 if input_map.warp else 1)
+    n_numbers = len(np.unique(input_map.linear))
+    n_numbers *= 2 if input_map.warp else 1 / input_map.linear.ndim
+    sample = rows.head(budget.TRIAL_ROWS // 4)
+    met = HeldOut(sample, network.evaluate(sample.X), np.arange(len(sample))).misfit().mean()
+    leverage = max(1 - met / (held.misfit().mean() + _LEAST_ERROR), 0)
+    return (1 + n_numbers) * (1 + _SHARED_ERRORS * leverage**2)
 
 
 def _outskirts(network: RBFNetwork, rows: Rows) -> Outskirts | None:
