@@ -4,47 +4,122 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from sklearn.linear_model import RidgeCV
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
 from benchmarks.common import print_table, recorded_peers, rmse, timed
-from sklearn_rbf import AutoRBFRegressor, RegularizedRBF
+from benchmarks.peers import fit_lightgbm
+from sklearn_rbf import (
+    AutoRBFClassifier,
+    AutoRBFRegressor,
+    RegularizedRBF,
+    RegularizedRBFClassifier,
+)
 
 
-def _splits(options):
-    """From `grouped/*.csv.gz`, which have a `group` and a `target` column."""
-    for path in sorted(Path(options.data, "grouped").glob("*.csv.gz")):
-        if (name := path.name.split(".")[0]) in (options.only or [name]):
-            table = pd.read_csv(path)
-            y, groups = table.pop("target").to_numpy(), table.pop("group").to_numpy()
-            labels = pd.unique(groups)
-            is_past = np.isin(groups, labels[: len(labels) * 3 // 4])
-            train, columns = np.flatnonzero(is_past)[-6000:], pd.get_dummies(table, dtype=float)
-            X = columns.fillna(columns.iloc[train].median()).to_numpy(float)
-            yield name, X[train], y[train], groups[train], X[~is_past], y[~is_past]
+def _table(options, name):
+    """X, y and the groups, which are a column or else a file in `groups/`."""
+    table = pd.read_csv(next(Path(options.data).glob(f"*/{name}.csv.gz")))
+    if "group" not in table and (path := Path(options.data, "groups", f"{name}.txt")).exists():
+        table["group"] = pd.read_csv(path)["group"]
+    X = table.drop(columns=["target", "group", "domain"], errors="ignore")
+    return X, table["target"].to_numpy(), np.asarray(table.get("group"))
+
+
+def _split(options, name):
+    """A seed other than 0 shuffles the order of the groups."""
+    X, y, groups = _table(options, name)
+    labels = pd.unique(groups)
+    labels = np.random.default_rng(options.seed).permutation(labels) if options.seed else labels
+    is_past = np.isin(groups, labels[: len(labels) * 3 // 4])
+    train, X = np.flatnonzero(is_past)[-(options.rows or 6000) :], pd.get_dummies(X, dtype=float)
+    X = X.fillna(X.iloc[train].median()).to_numpy(float)
+    return X[train], y[train], groups[train], X[~is_past], y[~is_past]
+
+
+def _ridge():
+    return make_pipeline(StandardScaler(), RidgeCV(np.logspace(-3, 4, 15)))
 
 
 def unseen(options):
-    """RMSE over the better of the recorded LightGBM and ridge, with and without `groups`."""
+    """RMSE on unseen groups, over the better of LightGBM and ridge.
+
+    Training is on the last 6,000 rows of the first three quarters of the groups. Coverage is that
+    of 95% intervals, and time that of a fit with `groups` over one without. The method was
+    developed on these sets, in their own order of groups.
+    """
     if options.data is None:
         print("This needs --data.\n")
         return
 
-    def measure(name, X, y, groups, X_test, y_test):
-        peers = recorded_peers(options.data)[name]
-        best = min(peers["lightgbm"], peers["linear"])
-        plain_time, plain = timed(lambda: RegularizedRBF().fit(X, y))
-        grouped_time, grouped = timed(lambda: RegularizedRBF().fit(X, y, groups=groups))
-        blend = AutoRBFRegressor().fit(X, y, groups=groups)
-        mean, std = grouped.predict(X_test, return_std=True)
-        errors = [rmse(model.predict(X_test), y_test) / best for model in (blend, grouped, plain)]
-        return (
-            name,
-            *errors,
-            100 * np.mean(abs(mean - y_test) < 1.96 * std),
-            grouped_time / plain_time,
-        )
+    def measure(name):
+        X, y, groups, X_test, y_test = _split(options, name)
+        peers = recorded_peers(options.data).get(name, {})
+        if options.seed or options.rows or "linear" not in peers:
+            models = {"lightgbm": fit_lightgbm(X, y), "linear": _ridge().fit(X, y)}
+            peers = {key: rmse(model.predict(X_test), y_test) for key, model in models.items()}
+        row = [name]
+        for kind in (AutoRBFRegressor, RegularizedRBF):
+            plain_time, plain = timed(lambda: kind().fit(X, y))  # noqa: B023
+            grouped_time, grouped = timed(lambda: kind().fit(X, y, groups=groups))  # noqa: B023
+            for model in (grouped, plain):
+                row.append(
+                    rmse(model.predict(X_test), y_test) / min(peers["lightgbm"], peers["linear"])
+                )
+            low, high = grouped.predict_interval(X_test).T
+            row += [100 * np.mean((low <= y_test) & (y_test <= high)), grouped_time / plain_time]
+        return row
 
-    header = ["Set", "`AutoRBFRegressor`", "`RegularizedRBF`", "without `groups`", "Coverage, %"]
-    print_table([*header, "Time / without"], (measure(*split) for split in _splits(options)))
+    names = [path.name.split(".")[0] for path in sorted(Path(options.data).glob("grouped/*.gz"))]
+    others = ["no `groups`", "Coverage, %", "Time"]
+    rows = print_table(
+        ["Set", "`AutoRBFRegressor`", *others, "`RegularizedRBF`", *others],
+        map(measure, options.only or [*names, "oilsands_3d", "indpensim_fault"]),
+    )
+    medians = np.median([(row[1], row[5]) for row in rows], axis=0)
+    print("Medians with `groups`: {:.3f} and {:.3f}.\n".format(*medians))
 
 
-CASES = {"unseen": unseen}
+def speakers(options):
+    """Vowels of four unseen speakers: mean confidence against accuracy, in %."""
+    if options.data is None:
+        print("This needs --data.\n")
+        return
+    X, y, groups, X_test, y_test = _split(options, "vowel")
+
+    def measure(kind):
+        model = kind().fit(X, y, groups=groups)
+        confidence = model.predict_proba(X_test).max(axis=1).mean()
+        return f"`{kind.__name__}`", 100 * confidence, 100 * model.score(X_test, y_test)
+
+    kinds = AutoRBFClassifier, RegularizedRBFClassifier
+    print_table(["Estimator", "Confidence", "Accuracy"], map(measure, kinds))
+
+
+def forecast(options):
+    """The debutanizer's second half from its first, as RMSE over that of ridge.
+
+    The fifth input is lagged by 1 to 3 steps, and the target by 4 to 6.
+    """
+    if options.data is None:
+        print("This needs --data.\n")
+        return
+    X, y, _ = _table(options, "debutanizer_time")
+    lags = [np.roll(X.iloc[:, 4], lag) for lag in (1, 2, 3)] + [np.roll(y, k) for k in (4, 5, 6)]
+    X, y, half = np.column_stack([X, *lags])[6:], y[6:], len(y) // 2 - 6
+
+    def error(model):
+        return rmse(model.fit(X[:half], y[:half]).predict(X[half:]), y[half:])
+
+    ridge = error(_ridge())
+    print_table(
+        ["Estimator", '`cv="time"`', '`cv="auto"`'],
+        (
+            (f"`{kind.__name__}`", error(kind(cv="time")) / ridge, error(kind()) / ridge)
+            for kind in (AutoRBFRegressor, RegularizedRBF)
+        ),
+    )
+
+
+CASES = {"unseen": unseen, "speakers": speakers, "forecast": forecast}

@@ -27,12 +27,12 @@ _SMALLEST, _LARGEST = 1e-3, 10.0
 _STEPS = 12
 # Beyond these, a pattern is not worth its time.
 _MOST_OUTPUTS, _MOST_COLUMNS = 16, 200
-_LEAST_UNITS, _MOST_UNITS = 24, 3000
+_LEAST_UNITS, _MOST_UNITS = 12, 3000
 
 
 def unit_allowance(network: RBFNetwork) -> int:
-    """The units of a layer that costs about half as much as a prediction."""
-    return int(np.clip(len(network.main_layer) // 2, _LEAST_UNITS, _MOST_UNITS))
+    """The units of a layer that costs about a third as much as a prediction."""
+    return int(np.clip(len(network.main_layer) // 3, _LEAST_UNITS, _MOST_UNITS))
 
 
 def fit_noise_pattern(
