@@ -147,7 +147,7 @@ def _encode(value: Any, place: str, arrays: dict[str, Array], intervals: bool) -
     kind = KINDS.get(type(value))
     stored = {ATTRIBUTES.get(name, name): name for name in RECORDS[kind].fields} if kind else {}
     if not kind or any(
-        field.name not in stored and not np.array_equal(getattr(value, field.name), field.default)
+        field.name not in stored and repr(getattr(value, field.name)) != repr(field.default)
         for field in fields(value)
     ):
         raise ValueError(
@@ -203,8 +203,9 @@ def _decode_record(node: dict[str, Any], place: str, entry: Callable[[str], Arra
             )
         values[ATTRIBUTES.get(name, name)] = part.value
     value = record.cls(**values)
-    if not record.holds(value):
+    if record.holds and not record.holds(value):
         raise ValueError(f"the fields of {place} contradict each other")
-    return Part(
-        value, record.shape(value), "network" if isinstance(value, RBFNetwork) else node["kind"]
+    shape = (
+        record.shape(value) if callable(record.shape) else map(lengths.get, record.shape.split())
     )
+    return Part(value, tuple(shape), "network" if isinstance(value, RBFNetwork) else node["kind"])

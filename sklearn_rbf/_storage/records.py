@@ -4,8 +4,7 @@ The stored names are the format, and never change. If an attribute is renamed, s
 `ATTRIBUTES`; anything that older readers cannot follow raises the format's version.
 """
 
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -44,26 +43,28 @@ _OF_EVERY_NETWORK = {
     "output_limits": "none | limits outputs",
     "uncertainty": "none | uncertainty features outputs",
 }
+_OF_A_SUM = {"members": "network members features outputs", "shares": "finite members outputs"}
 
 
-class Record(NamedTuple):
-    cls: type
-    fields: dict[str, str]
-    shape: Callable[[Any], tuple[int | None, ...]] = lambda record: ()  # as its holder sees it
-    holds: Callable[[Any], Any] = lambda record: True  # what no signature can say
+class Record:
+    """Its holder sees it in this `shape`: some of its fields' axes, or a function of the record.
+
+    `holds` checks what no signature can say.
+    """
+
+    def __init__(self, cls: type, shape: Any = "", holds: Any = None, /, **fields: str) -> None:
+        self.cls, self.shape, self.holds, self.fields = cls, shape, holds, fields
 
 
-def _network(cls: type, holds: Callable[[Any], Any] = lambda n: True, **fields: str) -> Record:
+def _network(cls: type, holds: Any = None, /, **fields: str) -> Record:
+    def is_whole(network: Any) -> bool:
+        has_outputs = network.n_outputs == 1 if network.flat_output else network.n_outputs > 0
+        names = network.feature_names
+        is_named = names is None or len(names) == network.n_features_in
+        return network.n_features and has_outputs and is_named and (not holds or holds(network))
+
     return Record(
-        cls,
-        fields | _OF_EVERY_NETWORK,
-        lambda n: (n.n_features, n.n_outputs),
-        lambda n: (
-            n.n_features
-            and (n.n_outputs == 1 if n.flat_output else n.n_outputs)
-            and (n.feature_names is None or len(n.feature_names) == n.n_features_in)
-            and holds(n)
-        ),
+        cls, lambda n: (n.n_features, n.n_outputs), is_whole, **fields, **_OF_EVERY_NETWORK
     )
 
 
@@ -101,12 +102,6 @@ def _boxes_nest(cells: Cells) -> bool:
     return bool((low < high).all() and inside.all() and around.all())
 
 
-def _measures(uncertainty: Uncertainty) -> tuple[int | None, int]:
-    parts = uncertainty.posterior, uncertainty.pattern, uncertainty.outskirts
-    widths = (RECORDS[KINDS[type(part)]].shape(part)[0] for part in parts if part)
-    return next(widths, None), len(uncertainty.noise)
-
-
 def _names_columns(encoding: Encoding) -> bool:
     """Its columns exist, and only the cycles may name one twice."""
     lists = encoding.gappy.tolist(), encoding.categorical, {*encoding.dated}
@@ -132,16 +127,11 @@ RECORDS: dict[str, Record] = {
         tail="tail mapped terms",
         tail_weights="finite terms outputs",
     ),
-    "sum": _network(
-        SumNetwork,
-        members="network members features outputs",
-        shares="finite members outputs",
-    ),
+    "sum": _network(SumNetwork, **_OF_A_SUM),
     "gated": _network(
         GatedNetwork,
         lambda n: n.far_share <= 1,
-        members="network members features outputs",
-        shares="finite members outputs",
+        **_OF_A_SUM,
         outskirts="outskirts features",
         far_share="nonnegative",
     ),
@@ -156,12 +146,6 @@ RECORDS: dict[str, Record] = {
     ),
     "exp": _network(
         ExpNetwork, inner="network features outputs", gain="positive outputs", shift="finite"
-    ),
-    "limits": Record(
-        Limits,
-        _limits("columns") | {"retreat": "none | nonnegative columns"},
-        lambda limits: limits.low.shape,
-        _is_ordered,
     ),
     "classifier": _network(
         ClassifierNetwork,
@@ -178,138 +162,116 @@ RECORDS: dict[str, Record] = {
         weights="finite patches outputs size",
         tail_weights="finite patches outputs terms",
     ),
+    "limits": Record(
+        Limits, "columns", _is_ordered, **_limits("columns"), retreat="none | nonnegative columns"
+    ),
     # These two classes check their own indices.
     "cells": Record(
         Cells,
-        {
-            "boxes": "finite nodes 2 mapped",
-            "child": "indices nodes",
-            "core": "finite 2 mapped",
-            "margin": "positive",
-        },
         lambda cells: (len(cells.leaves), cells.core.shape[1]),
         _boxes_nest,
+        boxes="finite nodes 2 mapped",
+        child="indices nodes",
+        core="finite 2 mapped",
+        margin="positive",
     ),
     "patch_units": Record(
         PatchUnits,
-        {
-            "sites": "finite sites mapped",
-            "members": "indices patches size",
-            "shifts": "finite patches mapped",
-            "radii": "positive patches",
-            "degree": "degree",
-        },
         lambda units: (*units.members.shape, d := units.sites.shape[1], _terms(d, units.degree)),
+        sites="finite sites mapped",
+        members="indices patches size",
+        shifts="finite patches mapped",
+        radii="positive patches",
+        degree="degree",
     ),
     "layer": Record(
         HiddenLayer,
-        {
-            "input_map": "input_map features mapped",
-            "kernel": "kernel",
-            "centers": "finite units features",
-            "spreads": "positive | positive units | positive units mapped",
-            "mass": "none | positive units",
-        },
-        lambda layer: (*layer.centers.shape, layer.input_map.linear.shape[-1]),
+        "units features mapped",
+        input_map="input_map features mapped",
+        kernel="kernel",
+        centers="finite units features",
+        spreads="positive | positive units | positive units mapped",
+        mass="none | positive units",
     ),
     "input_map": Record(
         InputMap,
-        {
-            "offset": "finite features",
-            "linear": "finite features | finite features mapped",
-            "warp": "none | warp features",
-        },
         lambda input_map: (len(input_map.offset), input_map.linear.shape[-1]),
         lambda input_map: input_map.linear.size,
+        offset="finite features",
+        linear="finite features | finite features mapped",
+        warp="none | warp features",
     ),
     "warp": Record(
-        Warp,
-        {"nodes": "increasing features nodes", "slopes": "nonnegative features nodes"},
-        lambda warp: (len(warp.nodes),),
+        Warp, "features", nodes="increasing features nodes", slopes="nonnegative features nodes"
     ),
-    "kernel": Record(Kernel, {"name": "text", "exponent": "none | positive"}),
+    "kernel": Record(Kernel, name="text", exponent="none | positive"),
     "tail": Record(
         Tail,
-        {"degree": "degree", "shift": "finite mapped", "basis": "finite mapped directions"},
         lambda tail: (len(tail.shift) if tail.degree > 0 else None, len(tail)),
+        degree="degree",
+        shift="finite mapped",
+        basis="finite mapped directions",
     ),
     "head": Record(
-        Head,
-        {"sharpness": "positive", "bias": "finite classes", "floor": "none | positive"},
-        lambda head: (len(head.bias),),
+        Head, "classes", sharpness="positive", bias="finite classes", floor="none | positive"
     ),
     "encoding": Record(
         Encoding,
-        {
-            "fills": "finite columns",
-            "takes_gaps": "flag",
-            "gappy": "indices gappy",
-            "dated": "indices cycles",
-            "periods": "positive cycles",
-            "categories": "nothing 0 | category categories",
-        },
         lambda encoding: (len(encoding.fills), len(encoding.origins)),
         _names_columns,
+        fills="finite columns",
+        takes_gaps="flag",
+        gappy="indices gappy",
+        dated="indices cycles",
+        periods="positive cycles",
+        categories="nothing 0 | category categories",
     ),
     "category": Record(
         Category,
-        {
-            "column": "index",
-            "levels": "names levels",
-            "table": "finite rows width",
-            "is_text": "flag",
-        },
-        holds=_has_a_row_a_level,
+        "",
+        _has_a_row_a_level,
+        column="index",
+        levels="names levels",
+        table="finite rows width",
+        is_text="flag",
     ),
     "uncertainty": Record(
         Uncertainty,
-        {
-            "noise": "nonnegative outputs",
-            "quantiles": f"sorted {len(SCORES)} outputs",
-            "y_mean": "finite outputs",
-            "y_deviation": "positive outputs",
-            "signed_rows": "nonnegative outputs",
-            "scale": "nonnegative outputs",
-            "posterior": "none | posterior features",
-            "pattern": "none | noise_pattern features outputs",
-            "outskirts": "none | outskirts features",
-        },
-        _measures,
+        "features outputs",
+        noise="nonnegative outputs",
+        quantiles=f"sorted {len(SCORES)} outputs",
+        y_mean="finite outputs",
+        y_deviation="positive outputs",
+        signed_rows="nonnegative outputs",
+        scale="nonnegative outputs",
+        posterior="none | posterior features",
+        pattern="none | noise_pattern features outputs",
+        outskirts="none | outskirts features",
     ),
     "posterior": Record(
         Posterior,
-        {
-            "layer": "layer sites features mapped",
-            "degree": "degree",
-            "noise": "nonnegative sites",
-            "is_local": "flag",
-        },
-        lambda posterior: posterior.layer.centers.shape[1:],
+        "features",
         lambda posterior: len(posterior.noise),
+        layer="layer sites features mapped",
+        degree="degree",
+        noise="nonnegative sites",
+        is_local="flag",
     ),
     "noise_pattern": Record(
         NoisePattern,
-        {
-            "knots": "sorted knots outputs",
-            "curve": "finite knots outputs",
-            "frame": "input_map features features",
-            "slopes": "finite terms outputs",
-            "probes": "layer probes features mapped",
-            "sums": "finite probes totals",
-            "gains": "finite 2 outputs",
-            "limits": "sorted 2 outputs",
-        },
-        lambda pattern: (len(pattern.frame.offset), pattern.knots.shape[1]),
-        lambda pattern: (
-            len(pattern.knots)
-            and len(pattern.slopes) == 2 * len(pattern.frame.offset)
-            and pattern.sums.shape[1] == 1 + pattern.knots.shape[1]
-        ),
+        "features outputs",
+        lambda pattern: len(pattern.knots),
+        knots="sorted knots outputs",
+        curve="finite knots outputs",
+        frame="input_map features features",
+        slopes="finite features+features outputs",
+        probes="layer probes features mapped",
+        sums="finite probes 1+outputs",
+        gains="finite 2 outputs",
+        limits="sorted 2 outputs",
     ),
     "outskirts": Record(
-        Outskirts,
-        {"landmarks": "layer units features mapped", "edge": "nonnegative"},
-        lambda outskirts: outskirts.landmarks.centers.shape[1:],
+        Outskirts, "features", landmarks="layer units features mapped", edge="nonnegative"
     ),
 }
 KINDS = {record.cls: kind for kind, record in RECORDS.items()}

@@ -1,7 +1,8 @@
 """What a stored field may hold, as a line of text.
 
 A signature is a kind of value and then its axes, as in "positive units features". An axis is a
-length, or a name that has one length throughout a record. "|" separates alternatives.
+length, a name that has one length throughout a record, or a sum of those that are already known.
+"|" separates alternatives.
 """
 
 from collections.abc import Callable
@@ -51,12 +52,17 @@ _KINDS: dict[str, Callable[[Any], Any]] = {
 }
 
 
+def _length(axis: str, settled: dict[str, int], found: int) -> int:
+    terms = axis.split("+")
+    return sum(int(term) if term.isdigit() else settled.setdefault(term, found) for term in terms)
+
+
 def matches(part: Part, signature: str, lengths: dict[str, int]) -> bool:
     """Whether the part suits the signature. If so, `lengths` gains the axes that it settles."""
     for kind, *axes in map(str.split, signature.split("|")):
         settled = dict(lengths)
         fits = len(axes) == len(part.shape) and all(
-            length == (int(axis) if axis.isdigit() else settled.setdefault(axis, length))
+            length == _length(axis, settled, length)
             for axis, length in zip(axes, part.shape)
             if length is not None
         )

@@ -1,6 +1,5 @@
 """Every estimator and kind of network as a step that skl2onnx can convert."""
 
-from collections.abc import Iterator
 from typing import Any
 
 from onnx import helper
@@ -47,13 +46,9 @@ def _convert(scope: Any, operator: Any, container: Any) -> None:
         container.add_node(node.op_type, *names, node.domain, version, node.name, **attributes)
 
 
-def _descendants(base: type) -> Iterator[type]:
-    for kind in base.__subclasses__():
-        yield kind
-        yield from _descendants(kind)
-
-
-for _kind in {*_descendants(RBFEstimator), *_descendants(RBFNetwork)}:
+_kinds: list[Any] = [RBFEstimator, RBFNetwork]
+for _kind in _kinds:
+    _kinds += _kind.__subclasses__()
     _options = _CLASSIFIER_OPTIONS if issubclass(_kind, ClassifierMixin) else None
     update_registered_converter(
         _kind, f"SklearnRbf{_kind.__name__}", _set_shapes, _convert, options=_options
