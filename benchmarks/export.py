@@ -8,6 +8,7 @@ from sklearn.base import is_classifier
 
 from benchmarks.common import print_table
 from benchmarks.guide import defaults
+from sklearn_rbf import RBFInterpolator
 
 # Training rows and features.
 TASKS = {
@@ -74,6 +75,8 @@ def runtime(options):
         for task in options.only or TASKS:
             X, y = generate(task, options.seed)
             for model in defaults(lambda model: True):
+                if task == "frame" and isinstance(model, RBFInterpolator):  # it takes no gaps
+                    continue
                 target = np.digitize(y, [-0.1, 0.3]) if is_classifier(model) else y
                 model.fit(X[:-500], target[:-500])
                 yield task, f"`{model!r}`", *compare(model, X[-700:])
