@@ -50,11 +50,11 @@ for name, model in [("as it was", sensor), ("transferred", moved)]:
     print(f"Second plant, {name}: {rmse(y_plant, model.predict(X_plant)):.2f}")
 
 shown = np.arange(3 * N_STEPS)
-mean, std = sensor.predict(X_new[shown], return_std=True)
+mean, interval = sensor.predict(X_new[shown]), sensor.predict_interval(X_new[shown])
 _, (top, bottom) = plt.subplots(2, sharex=True, figsize=(8, 5), layout="constrained")
 top.plot(y_new[shown], "k.", label="assay")
 top.plot(mean, label="sensor")
-top.fill_between(shown, mean - 1.96 * std, mean + 1.96 * std, alpha=0.2, label="95% band")
+top.fill_between(shown, *interval.T, alpha=0.2, label="95% band")
 top.set(title="Three new batches", ylabel="assay")
 bottom.plot(y_plant[shown], "k.")
 bottom.plot(sensor.predict(X_plant[shown]))
