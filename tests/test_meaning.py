@@ -86,20 +86,19 @@ def test_times_in_parameters_batches_and_y():
 
 
 @pytest.mark.parametrize("model", MODELS, ids=label)
-def test_gaps_are_refused_by_name(model):
+def test_gaps_are_nan_in_x_and_refused_elsewhere(model):
     y = 1 * (surface(U) > 1)
     masked, missing = np.ma.masked_less(U, 0.1), DAYS.where(U[:, 0] > 0.1)
     fitted = clone(model).fit(np.ma.masked_less(U, 0), y)  # nothing is masked
-    for X, cause in [
-        (masked, "masked"),
-        (list(masked), "masked"),
-        (list(zip(missing, U[:, 0])), "NaT"),
-        (pd.DataFrame({0: missing, 1: U[:, 0]}), "NaT"),
+    dated = np.column_stack([np.where(missing.isna(), np.nan, SECONDS), U[:, 0]])
+    for plain, forms in [
+        (masked.filled(np.nan), [masked, list(masked)]),
+        (dated, [list(zip(missing, U[:, 0])), pd.DataFrame({0: missing, 1: U[:, 0]})]),
     ]:
-        with pytest.raises(ValueError, match=f"X contains {cause}"):
-            fitted.fit(X, y)
-        with pytest.raises(ValueError, match=f"X contains {cause}"):
-            outputs(fitted, X)
+        expected = outputs(fitted.fit(plain, y), plain)
+        for X in forms:
+            assert_array_equal(outputs(fitted, X), expected)
+        assert_allclose(outputs(clone(model).fit(forms[1], y), plain), expected, atol=1e-9)
     with pytest.raises(ValueError, match="sample_weight contains masked"):
         fitted.fit(U, y, masked[:, 0])
     if hasattr(model, "predict"):

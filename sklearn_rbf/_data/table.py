@@ -14,10 +14,14 @@ from sklearn.utils.validation import validate_data
 from sklearn_rbf._data import Array
 from sklearn_rbf._data.as_numbers import as_numbers, columns_of
 
+# How the names of categorical types start, in pandas, polars and Arrow.
+_DECLARED = "categor", "enum", "dictionary"
+
 
 class Levels(NamedTuple):
-    names: tuple[str, ...]  # sorted, with numbers written out
+    names: tuple[str, ...]  # in order, with numbers written out
     is_text: bool
+    is_ordered: bool = False  # by the user, and not just sorted
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,24 +106,28 @@ def _by_column(given: Table, chosen: set[int] | None) -> Table:
     is_frame = hasattr(given.values, "columns")
     values, levels, times = np.empty(given.values.shape), {}, []
     for j, column in enumerate(columns_of(given.values) if is_frame else given.values.T):
-        kind = str(getattr(column, "dtype", getattr(column, "type", ""))).lower()
-        is_declared = kind.startswith(("categor", "enum", "dictionary"))
-        cells = as_numbers(column, "X")
-        # In an array, text that spells numbers stands for them, as in scikit-learn.
-        if j in chosen if chosen is not None else is_declared or (is_frame and _has_text(cells)):
-            values[:, j], levels[j] = _coded(cells)
-            continue
-        try:
-            values[:, j] = _floats(cells)
-        except (TypeError, ValueError) as error:
-            if chosen is not None:
-                raise ValueError(
-                    f"X's {given.describe([j])} is taken for numbers, but: {error}. Give numbers, "
-                    "or fit with it among the categorical_features."
-                ) from None
-            values[:, j], levels[j] = _coded(cells)
-        if is_frame and cells is not column and j not in levels:
-            times.append(j)
+        cells, dtype = (
+            as_numbers(column, "X"),
+            getattr(column, "dtype", getattr(column, "type", "")),
+        )
+        if chosen is None:  # in an array, text that spells numbers stands for them
+            is_category = is_frame and (
+                str(dtype).lower().startswith(_DECLARED) or _has_text(cells)
+            )
+        else:
+            is_category = j in chosen
+        if not is_category:
+            try:
+                values[:, j] = _floats(cells)
+                times += [j] * (is_frame and cells is not column)
+                continue
+            except (TypeError, ValueError) as error:
+                if chosen is not None:
+                    raise ValueError(
+                        f"X's {given.describe([j])} is taken for numbers, but: {error}. Give "
+                        "numbers, or fit with it among the categorical_features."
+                    ) from None
+        values[:, j], levels[j] = _coded(cells, dtype)
     return Table(values, levels, tuple(times), given.names)
 
 
@@ -136,13 +144,19 @@ def _floats(cells: Any) -> Array:
         return np.array([cell if _level_name(cell) else np.nan for cell in cells], dtype=float)
 
 
-def _coded(cells: Any) -> tuple[Array, Levels]:
+def _coded(cells: Any, dtype: Any) -> tuple[Array, Levels]:
     cells = np.asarray(cells).tolist()
     names = [cell if type(cell) is str else _level_name(cell) for cell in cells]
-    distinct = sorted(set(names) - {""})
+    examples = dict(zip(names, cells))
+    examples.pop("", None)
+    is_text = not all(isinstance(cell, Real | np.bool_) for cell in examples.values())
+    distinct = sorted(examples, key=str if is_text else examples.__getitem__)
+    if is_ordered := bool(getattr(dtype, "ordered", False)) and hasattr(dtype, "categories"):
+        declared = map(_level_name, np.asarray(as_numbers(dtype.categories, "X")).tolist())
+        places = {name: place for place, name in enumerate(declared)}
+        distinct.sort(key=lambda name: places.get(name, 0))
     codes = {name: float(code) for code, name in enumerate(distinct)} | {"": np.nan}
-    is_text = any(name and not isinstance(cell, Real) for cell, name in zip(cells, names))
-    return np.array([codes[name] for name in names]), Levels(tuple(distinct), is_text)
+    return np.array([codes[name] for name in names]), Levels(tuple(distinct), is_text, is_ordered)
 
 
 def _level_name(cell: Any) -> str:

@@ -159,9 +159,7 @@ class RBFEstimator(BaseEstimator):
     def _note(self, rows: Rows) -> None:
         """Keep what importances need, and what fills a gap if the rows were plain numbers."""
         encoding = vars(self).get("_encoding")
-        self._typical = typical_values(
-            rows, encoding.origins if encoding else np.arange(rows.X.shape[1])
-        )
+        self._typical, self._total_weight = typical_values(rows, encoding), rows.weight.sum()
         if "_table" in vars(self):
             encoding = encoding or Encoding(self._typical[len(self._typical) // 2].copy())
             self._encoding = replace(encoding, takes_gaps=self._takes_gaps(len(encoding.fills)))

@@ -1,8 +1,10 @@
 """What all regressors share."""
 
+import warnings
 from dataclasses import replace
 from typing import Any, Self
 
+import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import MultiOutputMixin, RegressorMixin
 from sklearn.utils import check_consistent_length
@@ -10,8 +12,10 @@ from sklearn.utils.validation import validate_data
 
 from sklearn_rbf._data import Array, Rows
 from sklearn_rbf._data.as_numbers import as_numbers, check_values
+from sklearn_rbf._data.table import read_table
 from sklearn_rbf._estimators.base import check_magnitude, check_weights
 from sklearn_rbf._estimators.intervals import IntervalPredictor
+from sklearn_rbf._network.encoding import Encoding
 from sklearn_rbf._network.network import RBFNetwork, is_clean
 from sklearn_rbf._tuning.job import Chosen, Job
 from sklearn_rbf._tuning.losses import SquaredLoss
@@ -82,9 +86,10 @@ class StreamingRegressor(RBFRegressor):
         """
         state = vars(self).get("_state")
         with self._fitting(fresh=state is None):
-            X, y, weight = self._check_training_data(
-                X, y, sample_weight, like=vars(self).get("network_")
-            )
+            given, like = X, vars(self).get("network_")
+            X, y, weight = self._check_training_data(X, y, sample_weight, like=like)
+            if like and like.encoding and like.encoding.categories:
+                self._warn_about_new_levels(given, like.encoding)
             Y, is_flat = (
                 y.reshape(len(y), -1),
                 y.ndim == 1 if state is None else self.network_.flat_output,
@@ -97,11 +102,26 @@ class StreamingRegressor(RBFRegressor):
             X, ties = self._encoded(X, None, weight, None, 0)
             batch = replace(Rows.of(X, Y, weight), ties=ties).take(weight > 0)
             request = self._request()
-            if state is None:
-                self._note(batch)
+            self._note(batch if state is None else self._with_earlier_rows(batch))
             self._state = self._continue(state, batch, request, self._job(SquaredLoss()))
             # Fewer rows than units may well miss most of them, however wide they are.
             if state is None and len(batch) >= (request.n_centers or request.max_centers or 1):
                 self._warn_about_spread(self._state.network, batch)
             self._store(self._state.network, self._state.chosen, is_flat)
         return self
+
+    def _with_earlier_rows(self, batch: Rows) -> Rows:
+        """The batch, and typical values that weigh as much as all the rows before it."""
+        weight = np.full(len(self._typical), self._total_weight / len(self._typical))
+        X = np.vstack([self._typical, batch.X])
+        return Rows.of(X, X[:, :0], np.r_[weight, batch.weight])
+
+    def _warn_about_new_levels(self, X: Any, encoding: Encoding) -> None:
+        table = read_table(self, X, encoding.categorical, reset=False)
+        pairs = zip(encoding.categories, table.levels.values())
+        if new := [known.column for known, own in pairs if not set(own.names) <= set(known.levels)]:
+            warnings.warn(
+                f"X has values in {table.describe(new)} that the first batch lacked, and they "
+                "cannot be told apart. Start with a batch that has every level.",
+                stacklevel=3,
+            )

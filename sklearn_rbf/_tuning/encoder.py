@@ -1,7 +1,9 @@
 """Learning an `Encoding` from the training rows.
 
-A few levels become flags. Many become a short code, which tells them apart, and y's mean in each.
-A training row gets the means of other folds' rows, or its own y would flatter every held-out loss.
+A category becomes flags, or a short code if its levels are many. It then also gets y's mean in
+each level. A training row's mean is of the rows before it alone (Prokhorenkova et al. 2018), or its
+own y would flatter every held-out loss. Means of other folds are not enough: beside the code, their
+differences give a fold's y away.
 """
 
 from dataclasses import replace
@@ -15,12 +17,15 @@ from sklearn_rbf._data.table import Levels, Table
 from sklearn_rbf._network.encoding import GAP, Category, Encoding
 from sklearn_rbf._tuning import budget
 
-# Each flag is another dimension for every distance.
-_MOST_FLAGS = 12
-_CODE_WIDTH = 8
-_FOLDS = 5
+# The numbers that tell a column's levels apart: each is another dimension for every distance, so
+# columns of many levels share an allowance.
+_WIDTHS, _ALLOWANCE = (8, 24), 120
+# Flags alone serve up to this many levels.
+_FEW = 12
 # Many outputs or classes share this many means.
 _MOST_MEANS = 8
+# How many rows the overall mean may count as in each level.
+_PRIORS = 2.0 ** np.arange(7, -3, -1)
 # A day, a week and a year in seconds, each with the parts that y is compared across.
 _CYCLES = {86_400.0: 12, 604_800.0: 7, 31_556_952.0: 12}
 # The chance that noise passes for a cycle.
@@ -51,10 +56,10 @@ def encode(given: Table, Y: Array | None, weight: Array, group: Array | None, se
         fills[j] = _median(rows.X[~is_gap[:, j], j], rows.weight[~is_gap[:, j]])
     rows = replace(rows, X=np.where(is_gap, fills, rows.X))
     dated, periods = _cycles(rows, given.times if Y is not None else (), levels)
-    learned = [
-        _category(rows, j, levels[j], np.where(is_gap[:, j], GAP, rows.X[:, j]), Y is not None)
-        for j in sorted(levels)
-    ]
+    codes = {j: np.where(is_gap[:, j], GAP, rows.X[:, j]).astype(int) for j in sorted(levels)}
+    n_wide = sum(len(np.unique(own)) > _WIDTHS[0] for own in codes.values())
+    width = int(np.clip(_ALLOWANCE // max(n_wide, 1), *_WIDTHS))
+    learned = [_category(rows, j, levels[j], codes[j], width, Y is not None) for j in codes]
     categories, numbers, widths = zip(*learned) if learned else ((), (), ())
     encoding = Encoding(fills, True, np.flatnonzero(is_gap.any(axis=0)), dated, periods, categories)
     X = encoding.joined(np.where(is_gap, np.nan, rows.X), list(numbers))
@@ -79,56 +84,72 @@ def _ties(encoding: Encoding, widths: tuple[int, ...]) -> Array:
 
 
 def _category(
-    rows: Rows, column: int, levels: Levels, codes: Array, uses_y: bool
+    rows: Rows, column: int, levels: Levels, codes: Array, width: int, uses_y: bool
 ) -> tuple[Category, Array, int]:
     """Also returns the rows' numbers, and how many of those only tell the levels apart."""
-    present, level = np.unique(codes.astype(int), return_inverse=True)
-    share = np.bincount(level, rows.weight / rows.weight.sum())
-    if len(present) <= _MOST_FLAGS:
-        table = np.eye(len(present))[:, int(len(present) == 2) :]
-    else:
-        table = np.random.default_rng(column).normal(size=(len(present), _CODE_WIDTH))
-        table /= np.linalg.norm(table, axis=1, keepdims=True) * np.sqrt(2)
-        if uses_y:
-            table[np.bincount(level, rows.readings) < 2] = 0
-    numbers, width = table[level], table.shape[1]
-    if uses_y and len(present) > _MOST_FLAGS:
+    present, level = np.unique(codes, return_inverse=True)
+    has_gaps, has_means = int(present[0] == GAP), uses_y and len(present) > min(_FEW, width)
+    # A level of one row has nothing to teach about its like, unless the network must meet it.
+    table = _apart(np.bincount(level, rows.readings) > has_means, width, column)
+    width = table.shape[1]
+    if levels.is_ordered and len(present) > 2:
+        rank = np.linspace(0, 1, len(present) - has_gaps)
+        table = np.column_stack([table, np.r_[[0.5] * has_gaps, rank]])
+    numbers = table[level]
+    if has_means:
         means, own = _level_means(rows, level)
         table, numbers = np.hstack([table, means]), np.hstack([numbers, own])
-    unseen, has_gaps = share @ table, int(present[0] == GAP)
+    unseen = np.bincount(level, rows.weight / rows.weight.sum()) @ table
     table = np.vstack([table[has_gaps:], unseen, table[0] if has_gaps else unseen])
     names = tuple(levels.names[code] for code in present[has_gaps:])
     return Category(column, names, table, levels.is_text), numbers, width
 
 
+def _apart(is_placed: Array, width: int, seed: int) -> Array:
+    """A point for each level, all about equally far apart; those not placed stay at zero."""
+    count = np.count_nonzero(is_placed)
+    if count > width:
+        points = np.random.default_rng(seed).normal(size=(count, width))
+        points /= np.linalg.norm(points, axis=1, keepdims=True)
+    else:  # two levels need one flag
+        points = np.eye(count, max(count, 1))[:, int(count == len(is_placed) == 2) :]
+    table = np.zeros((len(is_placed), points.shape[1]))
+    table[is_placed] = points
+    return table
+
+
 def _level_means(rows: Rows, level: Array) -> tuple[Array, Array]:
-    """Each level's shrunken mean of y, and each row's by other folds, if they predict it."""
-    Y, weight = _targets(rows), rows.weight / rows.weight.mean()
-    number = np.unique(rows.group, return_inverse=True)[1] if rows.is_grouped else np.arange(len(Y))
-    n_levels, fold = level.max() + 1, number % _FOLDS
-    cell = level * _FOLDS + fold
-    sums = [np.bincount(cell, weight * own, n_levels * _FOLDS) for own in (1.0, *Y.T)]
-    sums = np.stack(sums, axis=1).reshape(n_levels, _FOLDS, -1)
-    total = sums.sum(axis=1)
-    others = total[level] - sums[level, fold]
+    """Each level's shrunken mean of y, and each row's by earlier ones, if those predict it."""
+    Y, turn = _targets(rows), np.arange(len(rows))
+    if rows.is_grouped:  # a group's rows all take the turn of its first
+        _, first, number = np.unique(rows.group, return_index=True, return_inverse=True)
+        turn = first[number]
+    weight = rows.weight * (rows.readings.sum() / rows.weight.sum())
+    order = np.argsort(key := level * len(rows) + turn)
+    terms = np.column_stack([weight, weight[:, None] * Y])[order]
+    running, key_order = np.vstack([0 * terms[0], terms.cumsum(axis=0)]), key[order]
+    starts = running[key_order.searchsorted(np.arange(level.max() + 2) * len(rows))]
+    earlier = running[key_order.searchsorted(key)] - starts[level]
 
     def shrunk(sums: Array, prior: float) -> Array:
         return sums[:, 1:] / (sums[:, :1] + prior)
 
-    priors = np.r_[np.inf, 2.0 ** np.arange(7, -2, -1)]
-    losses = [weight @ ((Y - shrunk(others, prior)) ** 2).sum(axis=1) for prior in priors]
-    prior = priors[np.argmin(np.float32(losses))]
-    kept = slice(None if prior < np.inf else 0)
-    return shrunk(total, prior)[:, kept], shrunk(others, prior)[:, kept]
+    def loss(prior: float) -> float:
+        return np.float32(weight @ ((Y - shrunk(earlier, prior)) ** 2).sum(axis=1))
+
+    prior = min(_PRIORS, key=loss)
+    gain = (loss(np.inf) - loss(prior)) / weight.sum() * rows.effective_count / 2
+    kept = slice(None if gain > budget.UNCLEAR else 0)
+    return shrunk(np.diff(starts, axis=0), prior)[:, kept], shrunk(earlier, prior)[:, kept]
 
 
 def _targets(rows: Rows) -> Array:
-    """The few directions in which the standardised outputs vary most."""
+    """The standardised outputs, along the few directions in which they vary most."""
     Y, share = rows.standardized_outputs().Y, rows.weight / rows.weight.sum()
     sample = (Y * np.sqrt(share)[:, None])[: budget.TRIAL_ROWS]
     _, sizes, directions = np.linalg.svd(sample, full_matrices=False)
     directions = directions[sizes > 1e-6 * sizes[0]][:_MOST_MEANS]
-    return Y @ directions.T
+    return Y @ directions.T / np.maximum(sizes[0] / np.sqrt(share[: len(sample)].sum()), 1)
 
 
 def _cycles(rows: Rows, times: tuple[int, ...], levels: dict[int, Levels]) -> tuple[Array, Array]:

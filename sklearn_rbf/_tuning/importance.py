@@ -3,6 +3,7 @@
 import numpy as np
 
 from sklearn_rbf._data import Array, Rows
+from sklearn_rbf._network.encoding import Encoding
 from sklearn_rbf._network.network import RBFNetwork
 
 # A column is known by this many of its values, spread evenly over a sample a few times larger.
@@ -11,16 +12,16 @@ _TYPICAL, _THINNING = 101, 5
 _TRIED, _MOST_NUMBERS = (32, 1024), 2**22
 
 
-def typical_values(rows: Rows, origins: Array) -> Array:
-    """Each user's column in its own order, so that no training row is kept. `origins` name them."""
+def typical_values(rows: Rows, encoding: Encoding | None) -> Array:
+    """Each user's column in its own order, so that no training row is kept."""
     totals, count = np.cumsum(rows.weight), _THINNING * min(_TYPICAL, 2 * len(rows) + 1)
     # The offset keeps off the totals themselves, where rounding would decide.
     X = rows.X[np.searchsorted(totals, (np.arange(count) + 0.382) / count * totals[-1])]
-    kept, n_columns = slice(_THINNING // 2, None, _THINNING), origins.max() + 1
-    if n_columns == len(origins):
+    kept = slice(_THINNING // 2, None, _THINNING)
+    if encoding is None or encoding.is_plain:
         return np.sort(X, axis=0)[kept].copy()
-    order = np.argsort(X[:, :n_columns], axis=0, kind="stable")[kept]
-    return np.take_along_axis(X, order[:, origins], axis=0)
+    order = np.argsort(X[:, : len(encoding.fills)], axis=0, kind="stable")[kept]
+    return np.take_along_axis(X, order[:, encoding.origins], axis=0)
 
 
 def importances(network: RBFNetwork, typical: Array) -> Array:

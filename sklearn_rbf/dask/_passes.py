@@ -21,6 +21,7 @@ from sklearn_rbf._data import (
     row_ranks,
 )
 from sklearn_rbf._data.as_numbers import as_numbers
+from sklearn_rbf._data.table import Table
 from sklearn_rbf._estimators.base import check_magnitude, check_weights
 from sklearn_rbf._network import HiddenLayer, Tail
 from sklearn_rbf._output.ridge.equations import Equations, gather_equations
@@ -116,7 +117,12 @@ def _thinned(mask: Array, limit: int, seed: int) -> Array:
 
 def _checked_rows(X: Any, y: Any, weight: Any) -> Rows:
     floats: dict[str, Any] = {"dtype": np.float64, "ensure_min_samples": 0}
-    X = check_array(as_numbers(X, "X"), input_name="X", **floats)
+    X = check_array(as_numbers(X, "X"), input_name="X", ensure_all_finite="allow-nan", **floats)
+    if len(gappy := Table(X).gappy):
+        raise ValueError(
+            f"X contains NaN or another gap, in {Table(X).describe(gappy)}, and "
+            "sklearn_rbf.dask.fit takes none. Fill the gaps, or fit a sample locally."
+        )
     y = check_array(as_numbers(y, "y"), input_name="y", ensure_2d=False, **floats)
     if len(X):
         check_magnitude(X=X, y=y)

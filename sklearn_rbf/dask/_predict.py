@@ -56,7 +56,7 @@ def _empty_result(model: Any, X: Any, parts: Any) -> Array:
     network = network_of(model, "estimator")
     if isinstance(network, PipelineNetwork):  # whose first steps may want more than numbers
         network = replace(network.inner, feature_names=None, flat_output=network.flat_output)
-        return network.predict(np.ones((1, network.n_features)))[:0]
+        return network.predict(np.ones((1, network.n_features_in)))[:0]
     row: Any = np.ones((1, X.shape[1]))
     return network.predict(type(X._meta)(row, columns=X.columns) if is_frame(X) else row)[:0]
 

@@ -49,6 +49,7 @@ def fit(estimator: Any, X: Any, y: Any, sample_weight: Any = None) -> Any:
     """
     model = _trainable_copy(estimator)
     with model._fitting():
+        _refuse_categories(model, X)
         blocks = Blocks(X, y, sample_weight)
         columns = X._meta if is_frame(X) else np.empty((0, blocks.n_features))
         validate_data(model, columns, skip_check_array=True)
@@ -85,6 +86,18 @@ def _trainable_copy(estimator: Any) -> Any:
             f"solver={estimator.solver!r} cannot be split over blocks of rows. Use solver='auto'."
         )
     return clone(estimator)
+
+
+def _refuse_categories(model: Any, X: Any) -> None:
+    """An encoding is learned from all the rows at once."""
+    dtypes = X.dtypes.items() if is_frame(X) else ()
+    found = [name for name, dtype in dtypes if str(dtype).startswith(("categor", "str"))]
+    if found or not isinstance(model.categorical_features, str | None):
+        raise ValueError(
+            f"sklearn_rbf.dask.fit takes numbers and dates, not the categories "
+            f"{found or model.categorical_features}. Encode them first, or fit a sample locally; "
+            "sklearn_rbf.dask.predict takes any table."
+        )
 
 
 def _makes_choices(request: Request) -> bool:
