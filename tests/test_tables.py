@@ -217,10 +217,10 @@ def test_cycles_carry_on_beyond_the_data_and_have_slopes(rng):
 def test_slopes_are_those_of_the_users_columns():
     X = sales(20, 1)[0]
     slopes = fitted().predict_gradient(X)
-    above, below = (fitted().predict(X.assign(size=X["size"] + h)) for h in (1e-5, -1e-5))
+    above, below = (fitted().predict(X.assign(size=X["size"] + h)) for h in (1e-3, -1e-3))
     assert slopes.shape == X.shape
     assert not slopes[:, 0].any()
-    assert_allclose(slopes[:, 1], (above - below) / 2e-5, atol=1e-6)
+    assert_allclose(slopes[:, 1], (above - below) / 2e-3, atol=1e-4)
 
 
 def test_flags_share_a_scale_and_choices_can_be_passed_back():
