@@ -51,7 +51,8 @@ def against_last(options):
     archive = subprocess.check_output(["git", "archive", RELEASE, "sklearn_rbf"], cwd=ROOT)
     spawn = multiprocessing.get_context("spawn")
     with tempfile.TemporaryDirectory() as old:
-        tarfile.open(fileobj=BytesIO(archive)).extractall(old, filter="data")
+        with tarfile.open(fileobj=BytesIO(archive)) as files:
+            files.extractall(old, filter="data")
         workers = [ProcessPoolExecutor(1, spawn, _use, (folder,)) for folder in (ROOT, old)]
 
         def ratios(name, X, y, seed):

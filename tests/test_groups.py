@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 import sklearn
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.signal import lfilter
 from sklearn.base import clone, is_classifier, is_regressor
 from sklearn.linear_model import Ridge, RidgeCV
 from sklearn.model_selection import GridSearchCV, GroupKFold, TimeSeriesSplit, cross_validate
@@ -197,3 +198,15 @@ def test_without_groups_far_queries_get_caution_and_near_ones_detail(rng):
         rtol=1e-3,
         atol=1e-3,
     )
+
+
+def test_a_forecast_unlike_every_block_turns_cautious(rng):
+    """Two inputs that went together come apart."""
+    X = lfilter([0.3], [1, -0.9], rng.normal(size=(700, 4)), axis=0)
+    X[:500, 1] = X[:500, 0] + 0.1 * X[:500, 1]
+    X[500:, 1] = -X[500:, 0]
+    y = X[:, 2] + 0.5 * np.sin(X[:, 0] + X[:, 1]) + lfilter([0.02], [1, -0.9], rng.normal(size=700))
+    model = RegularizedRBF(cv="time", metric="standardized").fit(X[:500], y[:500])
+    line, far = RidgeCV().fit(X[:500], y[:500]), X[500:][np.abs(X[500:, 0]) > 0.8]
+    assert rmse(model.predict(X[:500]), y[:500]) < 0.7 * rmse(line.predict(X[:500]), y[:500])
+    assert np.median(model.network_.outskirts(far)) > 0.5 > model.network_.outskirts(X[:500]).max()

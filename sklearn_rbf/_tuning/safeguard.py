@@ -15,7 +15,7 @@ from sklearn_rbf._network.limits import Limits
 from sklearn_rbf._network.network import RBFNetwork
 from sklearn_rbf._network.sum import SumNetwork
 from sklearn_rbf._tuning import budget
-from sklearn_rbf._tuning.crowds import cautious_between_crowds
+from sklearn_rbf._tuning.caution import cautious_when_far
 from sklearn_rbf._tuning.job import Fit, Job
 from sklearn_rbf._tuning.linear_part import LinearPart
 from sklearn_rbf._tuning.losses import SquaredLoss
@@ -62,8 +62,8 @@ def safeguarded(fit: Fit, rows: Rows, request: Request, job: Job) -> Fit:
         misfit = fit.misfit if is_regression else np.ones(1)
         misfit = fit.held_out().misfit() if misfit is None else misfit
         safeguard = Safeguard(misfit, fit.chosen.get("linear_share", 0.0))
-    if is_regression and request.alpha != 0 and not rows.is_grouped:
-        fit = cautious_between_crowds(fit, rows, job, safeguard.misfit.clip(_LEAST_MISFIT))
+    if is_regression and request.alpha != 0:
+        fit = cautious_when_far(fit, rows, job, safeguard.misfit.clip(_LEAST_MISFIT))
     network = within_limits(fit.network, rows, safeguard.misfit, is_regression, request.alpha == 0)
     if "members" in fit.chosen and isinstance(fit.network, SumNetwork):  # a blend stays a plain sum
         limits: dict[str, Any] = {

@@ -8,7 +8,7 @@ from typing import Generic, Self, TypeVar
 import numpy as np
 
 from sklearn_rbf._data import Array
-from sklearn_rbf._network import InputMap
+from sklearn_rbf._network.input_map import InputMap
 from sklearn_rbf._tuning import budget
 from sklearn_rbf._tuning.job import Job
 
@@ -120,9 +120,9 @@ def search_scale(
     return best if vertex in losses else best_trial([best, at(vertex, best)])
 
 
-def gains_beyond_chance(gains: Array) -> bool:
-    """Whether the rows' gains add up to more than their standard error, which one row cannot."""
-    return bool(gains.sum() > gains.std() * np.sqrt(len(gains)))
+def gains_beyond_chance(gains: Array, n_errors: float = 1.0) -> bool:
+    """Whether the gains add up to more than so many standard errors, which one alone cannot."""
+    return bool(gains.sum() > n_errors * gains.std() * np.sqrt(len(gains)))
 
 
 def luck(count: float) -> float:

@@ -214,7 +214,7 @@ def _freedom_spent(network: RBFNetwork, rows: Rows, held: HeldOut) -> float:
 
 def _outskirts(network: RBFNetwork, rows: Rows) -> Outskirts | None:
     """The edge is as far from some of the rows as the others lie, whole groups kept together."""
-    if isinstance(network, GatedNetwork):
+    if isinstance(network, GatedNetwork) and not rows.is_grouped:
         return network.outskirts
     number = rows.group if rows.is_grouped else np.arange(len(rows))
     rows, size = rows.head(budget.SCORED_ROWS), unit_allowance(network)
