@@ -130,7 +130,9 @@ def test_a_loaded_network_serves_as_its_estimator(kind, routing, tmp_path):
                     own, scaled, y, n_repeats=2, random_state=0
                 ).importances_mean,
                 partial_dependence(own, scaled, ["a"], grid_resolution=4).average[0],
-                cross_val_score(own if own is network else FrozenEstimator(own), scaled, y, cv=2),
+                cross_val_score(
+                    own if own is network else FrozenEstimator(own), scaled, y, cv=2, params={}
+                ),
             ]
             for own in (network, model)
         )
