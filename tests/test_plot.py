@@ -173,8 +173,9 @@ def test_relevance_is_free_of_units(ax, rng):
     display = RelevanceDisplay.from_estimator(model, ax=ax)
     assert [label.get_text() for label in ax.get_yticklabels()] == ["idle", "mild", NOT_MATHEMATICS]
     assert display.relevance[0] < 0.05
-    equal = RelevanceDisplay.from_estimator(two_stage().fit(frame, X[:, 0]), frame, ax=ax)
-    assert_allclose(equal.relevance, 1)
+    assert_allclose(display.relevance, model.feature_importances_)
+    bare = RelevanceDisplay.from_estimator(model.network_, frame, ax=ax)
+    assert_allclose(bare.relevance, display.relevance, atol=0.05)
 
 
 def test_clear_errors(ax):
