@@ -1,6 +1,6 @@
 """From whatever a user gives as `source` to a network of our own."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from copy import deepcopy
 from dataclasses import replace
 from typing import Any
@@ -10,16 +10,34 @@ from sklearn.exceptions import NotFittedError
 
 from sklearn_rbf._data import Array
 from sklearn_rbf._estimators.base import RBFEstimator
-from sklearn_rbf._network import ClassifierNetwork, PipelineNetwork, RBFNetwork, ScaledNetwork
+from sklearn_rbf._network.head import ClassifierNetwork
+from sklearn_rbf._network.network import RBFNetwork
+from sklearn_rbf._network.wrappers import ForeignNetwork, PipelineNetwork, ScaledNetwork
 
 
-def source_network(source: Any) -> RBFNetwork:
-    """A private copy of the regression network that `source` stands for."""
-    network = network_of(source, "source")
-    last = network.inner if isinstance(network, PipelineNetwork) else network
-    if isinstance(last, ClassifierNetwork):
-        raise ValueError("source is a classifier. Give a fitted regressor of sklearn_rbf.")
-    return deepcopy(network)
+def private_source(source: Any) -> RBFNetwork | Callable[[Any], Any] | None:
+    """A copy of the network that `source` stands for, or else the function for its outputs."""
+    *_, last = flattened(source)
+    if hasattr(last, "classes_"):
+        raise ValueError("source is a classifier. Give a fitted regressor, or a function of X.")
+    network = getattr(last, "network_", None)
+    if isinstance(last, RBFEstimator | RBFNetwork) and not isinstance(network, ForeignNetwork):
+        return deepcopy(_without_intervals(network_of(source, "source")))
+    if hasattr(source, "predict"):
+        return deepcopy(source).predict
+    if source is None or callable(source):
+        return source
+    raise ValueError(
+        "source must be a fitted regressor, a fitted Pipeline or a function of X; got "
+        f"{type(source).__name__}."
+    )
+
+
+def _without_intervals(network: Any) -> RBFNetwork:
+    """They hold some of the source's rows, and say nothing of the target."""
+    if hasattr(network, "inner"):
+        network = replace(network, inner=_without_intervals(network.inner))
+    return replace(network, uncertainty=None)
 
 
 def network_of(model: Any, name: str) -> RBFNetwork:
@@ -34,15 +52,17 @@ def network_of(model: Any, name: str) -> RBFNetwork:
         "flat_output": network.flat_output,
         "owner": network.owner,
     }
-    if isinstance(network, PipelineNetwork):
+    if type(network) is PipelineNetwork:
         steps, network = [*steps, *network.steps], network.inner
-    scalings = [_scaling(step) for step in steps]
-    if any(scaling is None for scaling in scalings):
+    scalings, encoding = [_scaling(step) for step in steps], network.encoding
+    is_plain = encoding is None or encoding.is_plain
+    if not (all(scalings) and is_plain) or isinstance(network, ForeignNetwork):
         n_columns = getattr(steps[0], "n_features_in_", network.n_features)
         return PipelineNetwork(tuple(steps), n_columns, network, **labels)
     for offset, factor in filter(None, reversed(scalings)):
         network = _behind_scaler(network, offset, factor)
-    return replace(network, **labels)
+        encoding = encoding and replace(encoding, fills=offset + encoding.fills / factor)
+    return replace(network, encoding=encoding, **labels)
 
 
 def flattened(model: Any) -> Iterator[Any]:
@@ -62,8 +82,6 @@ def flattened(model: Any) -> Iterator[Any]:
 
 
 def _fitted_network(model: Any, name: str) -> RBFNetwork:
-    if isinstance(model, RBFNetwork):
-        return model
     if isinstance(getattr(model, "network_", None), RBFNetwork):
         return model.network_
     if isinstance(model, RBFEstimator):

@@ -1,24 +1,29 @@
 """Transfer from a fitted model to a new domain."""
 
+from collections.abc import Callable
 from copy import copy
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cached_property, partial
+from types import SimpleNamespace
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.utils import check_consistent_length
-from sklearn.utils.validation import validate_data
+from sklearn.base import BaseEstimator
+from sklearn.utils import _safe_indexing
 
 from sklearn_rbf._compute.kernel import Kernel
 from sklearn_rbf._data import Array
-from sklearn_rbf._data.as_numbers import check_values
-from sklearn_rbf._estimators.base import check_magnitude, check_weights
 from sklearn_rbf._estimators.parameters import Rule
 from sklearn_rbf._estimators.regressor import RBFRegressor
-from sklearn_rbf._estimators.source import source_network
+from sklearn_rbf._estimators.source import private_source
 from sklearn_rbf._methods.transfer.correction import PROGRAMME_SOLVERS, fit_transfer
-from sklearn_rbf._network import InputMap, PipelineNetwork, RBFNetwork, SumNetwork
+from sklearn_rbf._methods.transfer.planner import TUNING_ROWS, Source
+from sklearn_rbf._network.input_map import InputMap
+from sklearn_rbf._network.network import RBFNetwork
+from sklearn_rbf._network.sum import SumNetwork
+from sklearn_rbf._network.wrappers import ForeignNetwork, PipelineNetwork, foreign_outputs
+from sklearn_rbf._tuning.importance import importances
 from sklearn_rbf._tuning.job import Fit
 from sklearn_rbf._tuning.losses import SquaredLoss
 from sklearn_rbf._tuning.request import is_auto
@@ -28,20 +33,20 @@ from sklearn_rbf._tuning.request import is_auto
 class TransferRBFRegressor(RBFRegressor):
     """Adapt a fitted model to a new domain from a few rows, without the rows that it was fitted on.
 
-    The model is ``rho * source(x) + p.g(x) + b``. The units ``g`` keep the source's centres, and
-    ``p`` minimises ``||p||**2 / 2`` plus `C` times the epsilon-insensitive loss. With `rho`, `C`,
-    `epsilon` and `overlap` all numbers, it is exactly that quadratic programme.
+    The model is ``rho * source(x) + p.g(x) + b``. The units ``g`` keep the source's centres if it
+    has any, and ``p`` minimises ``||p||**2 / 2`` plus `C` times the epsilon-insensitive loss. With
+    `rho`, `C`, `epsilon` and `overlap` all numbers, it is exactly that quadratic programme.
 
-    While `C` and `overlap` are both "auto", the fit may also add units at the target's rows, scale
-    the source up, and set aside grossly wrong rows. While `rho` is "auto", the source's output
-    levels off where it runs far beyond its usual range.
+    While `C` and `overlap` are both "auto", the fit may also add a plane and units at the target's
+    rows, give the source a gain of any size or sign, and set aside grossly wrong rows. While `rho`
+    is "auto", a network's output levels off where it runs far beyond its usual range.
 
     Parameters
     ----------
-    source : regressor, Pipeline, RBFNetwork or None, default=None
-        A fitted regressor of this library, a network, or a fitted pipeline that ends in one; bare
-        or in a ``FrozenEstimator``. It survives ``clone`` and is never refitted. With None, the
-        units come from fuzzy c-means on the data. X must have its columns, in its units.
+    source : regressor, Pipeline, RBFNetwork, callable or None, default=None
+        Any fitted regressor or pipeline, or a function of X. It survives ``clone``, is never
+        refitted, and takes X as it is given here. Saving, export and gradients need a source of
+        this library. With None, the units come from fuzzy c-means on the data.
     rho : float in [0, 1] or "auto", default="auto"
         How much of the source's output is kept. This and the next three may be one per output.
     C : float or "auto", default="auto"
@@ -59,6 +64,9 @@ class TransferRBFRegressor(RBFRegressor):
         The input map of those units.
     n_centers : int or "auto", default="auto"
         The number of those units in a layer.
+    categorical_features : "from_dtype", list or None, default="from_dtype"
+        The columns that are categories, by name, position or mask; by default, text and categories.
+        A source of this library has settled that already.
     cv : "auto", "time", int, splitter or list of splits, default="auto"
         What tuning holds out: single rows, or the `groups` given to `fit`; blocks of consecutive
         rows; or a splitter's test sets.
@@ -71,7 +79,7 @@ class TransferRBFRegressor(RBFRegressor):
         The whole model, with its own copy of the source.
     rho_, C_, epsilon_, overlap_ : float or ndarray of shape (n_outputs,)
     gain_ : float or ndarray of shape (n_outputs,)
-        The source's multiplier: `rho_`, or more than 1 where the fit scaled the source up.
+        The source's multiplier: `rho_`, or a number outside [0, 1] where the fit chose one.
     outliers_ : ndarray of bool, shaped like y
         Which of the given rows were set aside, in their order.
     n_outliers_ : int or ndarray of shape (n_outputs,)
@@ -100,7 +108,7 @@ class TransferRBFRegressor(RBFRegressor):
         "solver": Rule(("auto", *PROGRAMME_SOLVERS)),
     }
 
-    source: Any = field(default=None, kw_only=False)
+    source: BaseEstimator | RBFNetwork | Callable | None = field(default=None, kw_only=False)
     rho: float | str | ArrayLike = "auto"
     C: float | str | ArrayLike = "auto"
     epsilon: float | str | ArrayLike = "auto"
@@ -112,20 +120,46 @@ class TransferRBFRegressor(RBFRegressor):
     n_centers: int | str = "auto"
 
     def _fit(self, X: Any, y: Any, sample_weight: Any, groups: Any) -> None:
-        source = None if self.source is None else source_network(self.source)
-        X, y, weight = self._check_against(source, X, y, sample_weight)
-        job = self._job(SquaredLoss())
+        source, job = private_source(self.source), self._job(SquaredLoss())
+        ours = replace(source, owner="the source") if isinstance(source, RBFNetwork) else None
+        numbers, y, weight = self._check_training_data(X, y, sample_weight, like=ours)
         Y = y.reshape(len(y), -1)
-        rows, site = self._prepare(X, y, Y, weight, groups, job, merge_outputs=False)
-        inner = source.inner if isinstance(source, PipelineNetwork) else source
-        method = partial(fit_transfer, request=self._request(), job=job, source=inner)
+        if ours and Y.shape[1] != ours.n_outputs:
+            raise ValueError(
+                f"y has {Y.shape[1]} output(s), but the source has {ours.n_outputs}. Give y the "
+                "source's outputs, in the same order."
+            )
+        rows, site = self._prepare(numbers, y, Y, weight, groups, job, merge_outputs=False)
+        origin = np.unique(site, return_index=True)[1][-len(rows) :]  # a given row for each
+        inner = ours.inner if isinstance(ours, PipelineNetwork) else ours
+        known = None if inner is None else Source(inner.evaluate(rows.X), inner)
+        if callable(source):
+            known = Source(foreign_outputs(source, X, Y.shape)[origin], None)
+        method = partial(fit_transfer, request=self._request(), job=job, source=known)
         fit = job.fit(method, rows) if is_auto(self.C) else method(rows)
-        self._warn_about_spread(network := fit.network, rows)
-        self._show(_correction(fit), fit.chosen, y.ndim == 1)
+        self._warn_about_spread(fit.network, rows)
+        self._show(_correction(fit, ours is not None), fit.chosen, y.ndim == 1)
         self.outliers_ = (fit.state[site] & (site >= 0)[:, None]).reshape(y.shape)
-        if isinstance(source, PipelineNetwork):
-            network = PipelineNetwork(source.steps, self.n_features_in_, network)
+        network = fit.network
+        if callable(source):
+            gain = np.full(Y.shape[1], fit.chosen["gain"])
+            network = ForeignNetwork((), network.n_features, network, source, gain)
+        elif isinstance(ours, PipelineNetwork):
+            network = replace(ours, inner=replace(network, encoding=ours.inner.encoding))
+        if isinstance(network, PipelineNetwork):
+            self._typical = _safe_indexing(X, origin[:TUNING_ROWS])
         self.network_ = self._labelled(network, y.ndim == 1)
+
+    @cached_property
+    def feature_importances_(self) -> Array:
+        """Each column's share of the effect on the output; worked out when it is first read."""
+        network = self._fitted_network()
+        if not isinstance(network, PipelineNetwork):
+            return super().feature_importances_
+        # Only the user's own form of X will do, so the number of its row stands for each value.
+        evaluate = partial(_at_mixed, network, self._typical)
+        mixer: Any = SimpleNamespace(encoding=None, evaluate=evaluate)
+        return importances(mixer, np.indices(np.shape(self._typical))[0])
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         """The parameters; never the source's, since it is not refitted."""
@@ -147,33 +181,19 @@ class TransferRBFRegressor(RBFRegressor):
         twin.source = self.source  # still fitted
         return twin
 
-    def _check_against(
-        self, source: RBFNetwork | None, X: Any, y: Any, sample_weight: Any
-    ) -> tuple[Array, Array, Array]:
-        """The training data, with X as the source's units take it."""
-        if not isinstance(source, PipelineNetwork):
-            checked, y, weight = self._check_training_data(X, y, sample_weight)
-            if source is not None:
-                replace(source, owner="the source").check_rows(X)
-        else:
-            validate_data(self, X, y, skip_check_array=True)  # its steps may take text or gaps
-            checked = source.check_rows(X).astype(float)
-            y = check_values(y, "y")
-            check_consistent_length(checked, y)
-            check_magnitude(X=checked, y=y)
-            weight = check_weights(sample_weight, len(y))
-        if source is not None and (n_outputs := y[0].size) != source.n_outputs:
-            raise ValueError(
-                f"y has {n_outputs} output(s), but the source has {source.n_outputs}. Give y the "
-                "source's outputs, in the same order."
-            )
-        return checked, y, weight
+
+def _at_mixed(network: RBFNetwork, X: Any, index: Array) -> Array:
+    """The outputs where each column of X is taken at its own column of row numbers."""
+    if not hasattr(X, "columns"):
+        return network.predict(np.take_along_axis(np.asarray(X), index, axis=0))
+    columns = (getattr(X[name], "array", X[name])[own] for name, own in zip(X.columns, index.T))
+    return network.predict(type(X)(dict(zip(X.columns, columns))))
 
 
-def _correction(fit: Fit) -> RBFNetwork:
+def _correction(fit: Fit, has_network: bool) -> RBFNetwork:
     """The one layer that is added to the source, or the whole network if there are more."""
     network = fit.network
-    has_source = bool(np.any(fit.chosen["gain"]))
+    has_source = has_network and np.any(fit.chosen["gain"])
     if has_source and isinstance(network, SumNetwork) and len(network.members) == 2:
         return network.members[1]
     return network

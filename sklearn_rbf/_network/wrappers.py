@@ -1,5 +1,6 @@
 """Networks that wrap another: levelled off, or behind the earlier steps of a pipeline."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -7,13 +8,14 @@ from typing import Any
 import numpy as np
 
 from sklearn_rbf._data import Array
-from sklearn_rbf._data.as_numbers import as_numbers
+from sklearn_rbf._data.as_numbers import as_numbers, check_values
 from sklearn_rbf._network.input_map import InputMap
 from sklearn_rbf._network.layer import HiddenLayer
 from sklearn_rbf._network.limits import Limits, level_off
 from sklearn_rbf._network.network import RBFNetwork, WrappingNetwork
 from sklearn_rbf._network.single import SingleNetwork
 from sklearn_rbf._network.sum import SumNetwork
+from sklearn_rbf._network.uncertainty import Forecast
 from sklearn_rbf._network.warp import Warp
 
 
@@ -64,6 +66,9 @@ class ScaledNetwork(WrappingNetwork):
     def _jacobians(self, X: Array) -> Array:
         return self.inner.jacobians((X - self.offset) * self.factor) * self.factor
 
+    def forecast(self, X: Array, include_noise: bool = True) -> Forecast:
+        return self.inner.forecast((X - self.offset) * self.factor, include_noise)
+
     @cached_property
     def main_layer(self) -> HiddenLayer:
         """With the scaling folded into its input map."""
@@ -106,6 +111,9 @@ class PipelineNetwork(WrappingNetwork):
     def _jacobians(self, X: Array) -> Array:
         raise self.refusal("has no gradient")
 
+    def forecast(self, X: Array, include_noise: bool = True) -> Forecast:
+        return self.inner.forecast(X, include_noise)
+
     def refusal(self, what: str) -> ValueError:
         names = ", ".join(type(step).__name__ for step in self.steps)
         return ValueError(
@@ -113,3 +121,45 @@ class PipelineNetwork(WrappingNetwork):
             "linear scalers fold into a network. Transform X yourself, and use the pipeline's "
             "last step alone."
         )
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class ForeignNetwork(PipelineNetwork):
+    """`inner` plus `gain` times any function of the user's own X.
+
+    Its checked rows are those of `inner`, and then the function's outputs.
+    """
+
+    source: Callable[[Any], Any]
+    gain: Array  # (n_outputs,)
+
+    def check_rows(self, X: Any) -> Array:
+        rows = RBFNetwork.check_rows(self, X)
+        return np.hstack([rows, foreign_outputs(self.source, X, (len(rows), self.n_outputs))])
+
+    def _outputs(self, X: Array) -> Array:
+        rows, outputs = np.hsplit(X, [-self.n_outputs])
+        return self.inner.outputs(np.ascontiguousarray(rows)) + self.gain * outputs
+
+    def forecast(self, X: Array, include_noise: bool = True) -> Forecast:
+        assert self.inner.uncertainty is not None
+        rows, values = X[:, : -self.n_outputs], self.evaluate(X)
+        return self.inner.uncertainty.resolved().forecast(rows, values, include_noise)
+
+    def refusal(self, what: str) -> ValueError:
+        return ValueError(
+            f"This network {what}, because its source is a function or a model of another library. "
+            "Pickle it and take finite differences, or fit an estimator of sklearn_rbf to the "
+            "source's outputs and transfer from that."
+        )
+
+
+def foreign_outputs(source: Callable[[Any], Any], X: Any, shape: tuple[int, int]) -> Array:
+    """The source at the user's own X, as finite numbers of this shape."""
+    values = source(X if hasattr(X, "shape") else np.asarray(X))
+    if np.shape(values) not in (shape, shape[: 2 if shape[1] > 1 else 1]):
+        raise ValueError(
+            f"The source returned shape {np.shape(values)} for {shape[0]} row(s), and y has "
+            f"{shape[1]} output(s). It must return one value for each row and output."
+        )
+    return check_values(values, "from the source").reshape(shape)

@@ -3,12 +3,14 @@ import pickle
 import cvxpy as cp
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import cdist
 from sklearn.base import clone
 from sklearn.compose import make_column_transformer
 from sklearn.decomposition import PCA
+from sklearn.ensemble import HistGradientBoostingRegressor
 from sklearn.exceptions import NotFittedError
 from sklearn.frozen import FrozenEstimator
 from sklearn.model_selection import GridSearchCV, cross_val_score
@@ -20,7 +22,7 @@ from sklearn.preprocessing import (
     RobustScaler,
     StandardScaler,
 )
-from sklearn.svm import SVR
+from sklearn.svm import SVC, SVR
 
 import sklearn_rbf as rbf
 from sklearn_rbf import KMeansRBFRegressor, TransferRBFRegressor
@@ -167,6 +169,21 @@ def test_exact_data_keep_their_rows(source, change):
         assert_array_equal(model.fit(U, base + change(U)).outliers_, np.zeros(len(U), bool))
 
 
+@pytest.mark.parametrize(
+    ("rows", "change"),
+    [
+        (20, lambda X: 3.0 * (X[:, 0] == X[:, 0].max())),
+        (20, lambda X: 1 / (0.02 + X.sum(axis=1)) ** 2),
+        (10, lambda X: np.exp(6 * X.prod(axis=1))),
+        (40, lambda X: 5 * np.exp(-200 * ((X - X[3]) ** 2).sum(axis=1))),
+    ],
+    ids=["last step", "pole", "steep", "spike"],
+)
+def test_what_one_exact_row_shows_is_kept(rows, change):
+    X = U[:rows]
+    assert not TransferRBFRegressor(old).fit(X, old(X) + change(X)).outliers_.any()
+
+
 def test_a_real_peak_is_kept():
     x = np.linspace(0, 1, 60)[:, None]
     y = np.exp(-(((x[:, 0] - 0.5) / 0.04) ** 2))
@@ -272,8 +289,112 @@ def test_other_steps_predict_but_have_no_gradient():
     pipeline.fit(table(9 * U), old(U))
     assert rmse(second.predict(table(QUERIES)), new(QUERIES) + 1) < 0.05
     assert list(second.feature_names_in_) == ["a", "b", "line"]
+    assert second.feature_importances_[2] < 0.05 < second.feature_importances_[:2].min()
+    assert second.predict_interval(table(U)).shape == (len(U), 2)
     with pytest.raises(ValueError, match=r"no gradient.*ColumnTransformer, PCA"):
         second.predict_gradient(table(U))
+
+
+def forrester(X):
+    return (6 * X[:, 0] - 2) ** 2 * np.sin(12 * X[:, 0] - 4)
+
+
+@pytest.mark.parametrize("gain", [2, -3, 1e-9, -1e12])
+def test_four_exact_rows_find_any_gain_and_a_plane(gain):
+    def cheap(X):
+        return (forrester(X) + 20 * X[:, 0] - 20) / gain
+
+    X, line = [[0], [0.4], [0.6], [1]], np.linspace(0, 1, 50)[:, None]
+    for source in (cheap, rbf.RBFInterpolator().fit(line, cheap(line))):
+        model = TransferRBFRegressor(source).fit(X, forrester(np.array(X)))
+        assert (model.gain_, model.rho_) == pytest.approx((gain, np.clip(gain, 0, 1)), rel=0.01)
+        assert rmse(model.predict(line), forrester(line)) < 0.02 * forrester(line).std()
+    slopes = finite_differences(model.predict, line)
+    assert_allclose(model.predict_gradient(line), slopes, atol=0.01)
+
+
+def test_numbers_give_the_programme_for_a_function_of_many_outputs():
+    def both(X):
+        return np.column_stack([old(X), X[:, 0]])
+
+    Y = both(U) + np.column_stack([U[:, 1] ** 2, NOISE])
+    model = TransferRBFRegressor(both, metric="euclidean", **NUMBERS).fit(U, Y)
+    G = gaussians(U, model.centers_, model.spreads_)
+    for left, fitted in zip((Y - 0.7 * both(U)).T, (model.predict(U) - 0.7 * both(U)).T):
+        p, b = written_out(G, left, np.ones(len(U)), 20, 0.02)
+        assert_allclose(fitted, G @ p + b, atol=1e-4)
+
+
+def test_a_foreign_source_survives_what_ours_do_and_says_what_it_cannot(tmp_path):
+    svr = make_pipeline(StandardScaler(), SVR(C=100, epsilon=0.01)).fit(HOME, old(HOME))
+    search = GridSearchCV(TransferRBFRegressor(svr), {"rho": [0.0, "auto"]}, cv=2)
+    first = search.fit(FEW, new(FEW)).best_estimator_
+    svr.fit(HOME, HOME[:, 0])
+    second = TransferRBFRegressor(first).fit(FEW, 1 - new(FEW))
+    assert rmse(pickle.loads(pickle.dumps(second)).predict(QUERIES), 1 - new(QUERIES)) < 0.06
+    with pytest.raises(ValueError, match="no gradient, because its source is a function or"):
+        second.predict_gradient(U)
+    with pytest.raises(ValueError, match="cannot be saved, because its source"):
+        rbf.save_network(second, tmp_path / "model.npz")
+
+
+def plant(X, kind=pd.DataFrame):
+    """A frame with text, gaps and an idle column, and y."""
+    is_night = np.arange(len(X)) % 2 == 0
+    idle = np.where(np.arange(len(X)) % 5, X.sum(axis=1) * 97 % 1, np.nan)
+    columns = {"shift": np.where(is_night, "night", "day"), "a": X[:, 0], "b": X[:, 1]}
+    return kind(columns | {"idle": idle}), surface(X) + is_night
+
+
+def formula(frame):
+    is_night = np.asarray(frame["shift"] == "night")
+    return surface(np.column_stack([frame["a"], frame["b"]])) + is_night
+
+
+@pytest.mark.parametrize("kind", ["ours", "boosted", "function", "polars", "none"])
+def test_frames_with_text_and_gaps(kind):
+    frame = pl.DataFrame if kind == "polars" else pd.DataFrame
+    (X, y), (T, truth) = plant(U, frame), plant(QUERIES, frame)
+    source = None if kind == "none" else formula
+    if kind == "ours":
+        source = rbf.RegularizedRBF().fit(*plant(HOME))
+    if kind == "boosted":
+        encode = make_column_transformer((OneHotEncoder(), ["shift"]), remainder="passthrough")
+        boosted = HistGradientBoostingRegressor(max_iter=30, min_samples_leaf=3)
+        source = make_pipeline(encode, boosted).fit(*plant(HOME))
+    model = TransferRBFRegressor(source).fit(X, 2 * y + U[:, 0])
+    assert rmse(model.predict(T), 2 * truth + QUERIES[:, 0]) < 0.2
+    assert model.feature_importances_[3] < 0.05 < model.feature_importances_[:3].min()
+    if kind in ("ours", "none"):
+        ahead, behind = (model.predict(T.assign(b=T["b"] + step)) for step in (1e-4, -1e-4))
+        slopes = model.predict_gradient(T)
+        assert_allclose(slopes[:, 2], (ahead - behind) / 2e-4, atol=1e-3)
+        assert slopes.shape == T.shape
+        assert not slopes[:, 0].any()
+
+
+@pytest.mark.parametrize(("rows", "given"), [(10, {}), (30, {}), (30, NUMBERS)], ids=str)
+def test_intervals_cover_new_rows(rows, given, rng):
+    def covered():
+        X = rng.random((rows + 300, 2))
+        y = new(X) + rng.normal(0, 0.1, len(X))
+        model = TransferRBFRegressor(old, solver="interior_point", **given).fit(X[:rows], y[:rows])
+        low, high = model.predict_interval(X[rows:], 0.9).T
+        return np.mean((low < y[rows:]) & (y[rows:] < high))
+
+    assert 0.86 < np.mean([covered() for _ in range(15)]) < 0.95
+
+
+def test_scalers_pass_on_intervals_and_gaps_and_a_loaded_file_is_a_source(tmp_path):
+    pipeline = make_pipeline(StandardScaler(), small()).fit(100 * U, old(U) + NOISE)
+    rbf.save_network(pipeline, tmp_path / "model.npz")
+    loaded = rbf.load_network(tmp_path / "model.npz")
+    expected = pipeline[-1].predict_interval(pipeline[0].transform(100 * FEW))
+    assert_allclose(loaded.predict_interval(100 * FEW), expected)
+    with pytest.warns(UserWarning, match="gaps"):
+        assert_allclose(*(model.predict([[np.nan, 50]]) for model in (loaded, pipeline)))
+    models = [TransferRBFRegressor(own).fit(100 * FEW, new(FEW)) for own in (loaded, pipeline)]
+    assert_allclose(*(model.predict_interval(100 * U) for model in models))
 
 
 def test_the_fit_is_independent_of_its_source():
@@ -314,7 +435,15 @@ def test_bad_sources_get_clear_errors(source):
     cases = [
         (small(), U, y, NotFittedError, "source is not fitted"),
         (make_pipeline(StandardScaler(), small()), U, y, NotFittedError, "source is not fitted"),
-        (SVR().fit(U, y), U, y, ValueError, "estimator of sklearn_rbf.*got SVR"),
+        (SVR(), U, y, NotFittedError, "SVR instance is not fitted"),
+        ("model.pkl", U, y, ValueError, "or a function of X; got str"),
+        (SVC().fit(U, y > 1), U, y, ValueError, "is a classifier"),
+        (lambda X: np.where(X[:, 0] > 0.5, np.nan, 1), U, y, ValueError, "source contains NaN"),
+        (lambda X: X[:, 0] * np.inf, U, y, ValueError, "source contains infinity"),
+        (lambda X: X, U, y, ValueError, r"source returned shape \(60, 2\)"),
+        (lambda X: X[:1, 0], U, y, ValueError, r"source returned shape \(1,\)"),
+        (lambda X: X.T, U, U, ValueError, r"source returned shape \(2, 60\)"),
+        (lambda X: None, U, y, ValueError, r"source returned shape \(\)"),
         (rbf.PNNClassifier().fit(U, y > 1), U, y, ValueError, "is a classifier"),
         (source, U[:, :1], y, ValueError, "the source is expecting 2 features"),
         (source, U, U, ValueError, r"2 output\(s\), but the source has 1"),

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -5,7 +7,12 @@ from scipy.linalg import null_space
 from sklearn.kernel_ridge import KernelRidge
 from sklearn.metrics.pairwise import rbf_kernel
 
+from sklearn_rbf._compute.kernel import Kernel
 from sklearn_rbf._data import Rows
+from sklearn_rbf._methods.transfer.averaging import Correction
+from sklearn_rbf._methods.transfer.families import Features
+from sklearn_rbf._network.input_map import InputMap
+from sklearn_rbf._network.layer import HiddenLayer
 from sklearn_rbf._output.robust.evidence import RATIOS, Spectrum
 from tests.helpers import U, surface
 
@@ -16,16 +23,21 @@ ROWS = Rows.of(X, Y[:, None], WEIGHT)
 
 
 @pytest.mark.parametrize("fit_intercept", [True, False])
-def test_leave_one_out_equals_refits(fit_intercept):
+@pytest.mark.parametrize("size", [1, 5])
+def test_leaving_rows_or_groups_out_equals_refits(fit_intercept, size):
     wide = K + 1e6 * fit_intercept  # a bias with next to no penalty
+    group, kept = np.arange(25) // size, np.arange(25) != 7
 
     def refit(row):
-        rest = np.arange(25) != row
+        rest = (group != group[row]) & kept
         model = KernelRidge(kernel="precomputed").fit(wide[rest][:, rest], Y[rest], WEIGHT[rest])
         return model.predict(wide[[row]][:, rest])[0]
 
-    predicted, _ = Spectrum(K, ROWS, fit_intercept).left_out(Y)
-    assert_allclose(predicted, [refit(row) for row in range(25)], atol=1e-4)
+    layer = HiddenLayer(InputMap(np.zeros(2), np.ones(2)), Kernel("gaussian"), X, 0.5)
+    choice = Correction(0, 1, 0, 1, bases={Features(layer, smooth=True): 1.0}, variance=5.0)
+    rows = replace(ROWS, group=group) if size > 1 else ROWS
+    errors, _ = choice.left_out(rows, kept, np.ones((25, int(fit_intercept))))
+    assert_allclose((Y - errors)[kept], [refit(row) for row in np.flatnonzero(kept)], atol=1e-4)
 
 
 def test_evidence_is_the_restricted_likelihood():

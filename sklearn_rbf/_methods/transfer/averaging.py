@@ -4,7 +4,7 @@ Its evidence has a closed form. With few rows the best point of a grid is mostly
 the signal-to-noise ratio and the kind of unit are averaged by their posterior chances.
 """
 
-from dataclasses import KW_ONLY, dataclass, replace
+from dataclasses import KW_ONLY, dataclass
 from functools import cache
 
 import numpy as np
@@ -14,7 +14,8 @@ from sklearn_rbf._compute.interpolation import unspent
 from sklearn_rbf._compute.triangles import divide_rows, square_root
 from sklearn_rbf._data import Array, Rows
 from sklearn_rbf._methods.transfer.families import Family, Features
-from sklearn_rbf._output.robust.evidence import RATIOS, Belief, Spectrum
+from sklearn_rbf._output.holdout import groups_left_out, left_out_of_ridge
+from sklearn_rbf._output.robust.evidence import RATIOS, TEMPER, Belief, Spectrum
 from sklearn_rbf._tuning.search import Trial, best_trial, search_scale
 
 # The tube's half-width and the loss's slope, for noise of deviation one. At this slope the loss has
@@ -28,38 +29,27 @@ _COARSE_STEP, _MOST_COARSE_STEPS = 4.0, 5
 _LEAST_CHANCE = 0.1
 # A given C admits ratios that imply it to within about this factor.
 _C_TOLERANCE = 2.0
-# The weight of a rejected row: too small to matter, and large enough to divide by.
-_NEGLIGIBLE = 1e-7
+# Beyond this ratio of signal to noise, a row's leverage rounds to one.
+_SHARPEST = 1e8
 
 
 @dataclass(frozen=True, eq=False)
 class Observed:
-    """Rows to tune on, with `y` and the source's `f` of size one, and any given values."""
+    """Rows to tune on, with y of size one, and any given values."""
 
-    X: Array
-    y: Array
-    f: Array
-    weight: Array  # of mean one
-    kept: Array
-    readings: Array
-    group: Array
+    rows: Rows  # with weights of mean one, and y and f for outputs
     fit_intercept: bool
     gain: float | None
-    max_gain: float
+    gain_range: tuple[float, float]
     C: float | None
     overlap: float | None
 
-    def spectrum(self, K: Array) -> Spectrum:
-        weight = np.where(self.kept, self.weight, _NEGLIGIBLE)
-        rows = replace(
-            Rows.of(self.X, self.y[:, None], weight),
-            readings=self.kept * self.readings,
-            group=self.group,
-        )
-        return Spectrum(K, rows, self.fit_intercept)
+    def spectrum(self, basis: Features) -> Spectrum:
+        return Spectrum(basis.kernel_matrix(self.rows.X), self.rows, self.fit_intercept)
 
     def believe(self, spectrum: Spectrum, gain: float | None) -> Belief:
-        y, f = (self.y, self.f) if gain is None else (self.y - gain * self.f, None)
+        y, f = self.rows.Y.T
+        y, f = (y, f) if gain is None else (y - gain * f, None)
         if self.C is None or spectrum.size == np.inf:
             return spectrum.believe(y, f)
         implied = _SLOPE * RATIOS * spectrum.noises(y) / spectrum.size
@@ -77,6 +67,7 @@ class Correction:
     _: KW_ONLY
     bases: dict[Features, float]
     variance: float = 0.0  # of a feature's weight, over that of the noise in a row of mean weight
+    exactness: float = 0.0  # the chance that there is no noise
 
     def features(self, X: Array) -> Array:
         ends = np.cumsum([len(basis) for basis in self.bases])
@@ -86,14 +77,24 @@ class Correction:
             columns *= strength
         return G
 
-    def left_out(self, X: Array, y: Array, weight: Array, bias: bool) -> tuple[Array, Array]:
-        """Under squared loss, the error and its variance at any number of rows, each left out."""
-        A = np.column_stack([self.features(X) * self.variance**0.5, np.full(len(X), float(bias))])
-        prior, weighted = np.r_[np.ones(A.shape[1] - 1), not bias], A * np.sqrt(weight)[:, None]
-        A = divide_rows(A, square_root(weighted.T @ weighted, prior))
-        doubt = np.einsum("ij,ij->i", A, A)
-        free = np.nan_to_num(unspent(weight * doubt), nan=np.inf)
-        return (y - A @ ((weight * y) @ A)) / free, doubt / free
+    def left_out(self, rows: Rows, kept: Array, free: Array) -> tuple[Array, Array]:
+        """Under squared loss, the error at each row and its variance, from the other kept rows.
+
+        The `free` columns are fitted with next to no penalty. Groups are left out whole.
+        """
+        A = self.features(rows.X)
+        A *= np.sqrt(min(self.variance, _SHARPEST / (A.var(axis=0).sum() + 1e-200)))
+        if A.shape[1] > len(A):  # a rotation leaves no more features than rows
+            A = np.transpose(np.linalg.qr(A.T, mode="r"))
+        A, weight = np.hstack([A, free * _SHARPEST**0.5]), rows.weight * kept
+        weighted = A * np.sqrt(weight)[:, None]
+        A = divide_rows(A, square_root(weighted.T @ weighted, 1.0))
+        residuals, doubt = rows.Y - A @ (A.T @ (weight[:, None] * rows.Y)), np.vecdot(A, A)
+        left = left_out_of_ridge(residuals, weight * doubt)
+        if rows.is_grouped:
+            left = groups_left_out(rows, residuals, A * kept[:, None])
+        variance = doubt / unspent(left.leverage) + 1 / rows.weight
+        return left.residuals[:, 0], variance
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,19 +105,14 @@ class _Hypothesis:
     log_prior: float
 
 
-def average_choices(
-    task: Observed, families: list[Family], max_layers: int
-) -> tuple[Correction, Array, Array]:
-    """The choice, with its leave-one-out predictions of y and their relative variances."""
+def average_choices(task: Observed, families: list[Family], max_layers: int) -> Correction:
     candidates = [_likeliest_overlap(task, family) for family in families]
     gain = task.gain
     if gain is None:
-        beliefs, chance = _weigh(task, candidates, None)
-        gain = float(np.clip(chance @ [belief.gain for belief in beliefs], 0, task.max_gain))
-    beliefs, chance = _weigh(task, candidates, gain)
-    order = np.argsort(-chance.round(6), kind="stable")[:max_layers]
-    used = order[chance[order] >= _LEAST_CHANCE * chance.max()]
-    chance /= chance[used].sum()
+        beliefs, chance = _weigh(task, candidates, None, len(families))
+        gain = float(np.clip(chance @ [belief.gain for belief in beliefs], *task.gain_range))
+    beliefs, chance = _weigh(task, candidates, gain, max_layers)
+    used = np.flatnonzero(chance)
     noise = float(np.exp(sum(chance[i] * np.log(beliefs[i].noise) for i in used)))
     variances = {
         candidates[i].basis: chance[i] * beliefs[i].ratio / candidates[i].spectrum.size
@@ -127,31 +123,37 @@ def average_choices(
     # The first family is the one that `overlap` speaks of, unless it was left out.
     overlap = candidates[used.min()].overlap
     C, epsilon = _SLOPE * largest * noise, _TUBE * noise
-    choice = Correction(gain, C, epsilon, overlap, bases=strengths, variance=largest)
-    K = np.sum([v * basis.kernel_matrix(task.X) for basis, v in variances.items()], axis=0)
-    predicted, doubt = task.spectrum(K).left_out(task.y - gain * task.f)
-    return choice, predicted + gain * task.f, doubt + 1 / task.weight
+    exactness = float(chance @ [belief.exactness for belief in beliefs])
+    return Correction(
+        gain, C, epsilon, overlap, bases=strengths, variance=largest, exactness=exactness
+    )
 
 
 def _weigh(
-    task: Observed, candidates: list[_Hypothesis], gain: float | None
+    task: Observed, candidates: list[_Hypothesis], gain: float | None, most: int
 ) -> tuple[list[Belief], Array]:
+    """Each candidate's belief and its chance, which is zero for all but the likeliest."""
     beliefs = [task.believe(candidate.spectrum, gain) for candidate in candidates]
-    return beliefs, softmax([b.log_evidence + c.log_prior for b, c in zip(beliefs, candidates)])
+    chance = softmax([TEMPER * (b.log_evidence + c.log_prior) for b, c in zip(beliefs, candidates)])
+    chance[chance < _LEAST_CHANCE * chance.max()] = 0
+    chance[np.argsort(-chance.round(6), kind="stable")[most:]] = 0
+    return beliefs, chance / chance.sum()
 
 
 def _likeliest_overlap(task: Observed, family: Family) -> _Hypothesis:
     @cache
     def attempt(overlap: float) -> Trial[_Hypothesis]:
         basis = family.at(overlap)
-        spectrum = task.spectrum(basis.kernel_matrix(task.X))
+        spectrum = task.spectrum(basis)
         log_prior = family.log_prior - ((np.log2(overlap / family.usual) / _OCTAVES) ** 2) / 2
         log_posterior = task.believe(spectrum, task.gain).log_evidence + log_prior
         # On the scale of a squared error, which the search's margins are made for.
         loss = np.exp(np.clip(-2 * log_posterior / spectrum.freedom, -300, 300))
         return Trial(float(loss), _Hypothesis(basis, overlap, spectrum, log_prior))
 
-    if task.overlap is not None or not family.layer.kernel.formula.has_width:
+    if task.overlap is not None or not (
+        len(family.layer) and family.layer.kernel.formula.has_width
+    ):
         return attempt(task.overlap or 1.0).detail
     ladder = family.usual / _COARSE_STEP ** np.arange(_MOST_COARSE_STEPS)
     ladder = ladder[(ladder >= family.narrowest) | (ladder == family.usual)]

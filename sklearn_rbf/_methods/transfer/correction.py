@@ -1,7 +1,7 @@
 """Solving each output's programme, and putting the network together."""
 
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from typing import Any, cast
 
 import numpy as np
@@ -9,15 +9,16 @@ import numpy as np
 from sklearn_rbf._compute.memory import require_memory
 from sklearn_rbf._data import Array, Rows
 from sklearn_rbf._methods.transfer.families import Features
-from sklearn_rbf._methods.transfer.guards import NORMAL_MEDIAN
-from sklearn_rbf._methods.transfer.planner import Plan, Planner
-from sklearn_rbf._network import BoundedNetwork, RBFNetwork, SingleNetwork, SumNetwork, Tail
+from sklearn_rbf._methods.transfer.planner import TUNING_ROWS, Plan, Planner, Source
+from sklearn_rbf._network import BoundedNetwork, RBFNetwork, SingleNetwork, SumNetwork
+from sklearn_rbf._network.uncertainty import DeferredUncertainty
 from sklearn_rbf._output.holdout import LeftOut
 from sklearn_rbf._output.robust.epsilon_insensitive import Programme, solve, solve_with_cvxpy
 from sklearn_rbf._output.robust.interior_point import solve_by_interior_point
 from sklearn_rbf._tuning.job import Chosen, Fit, Job
 from sklearn_rbf._tuning.request import Request
 from sklearn_rbf._tuning.safeguard import within_limits
+from sklearn_rbf._tuning.uncertainty import calibrated
 from sklearn_rbf._tuning.validation import HeldOut
 
 PROGRAMME_SOLVERS = {"cvxpy": solve_with_cvxpy, "interior_point": solve_by_interior_point}
@@ -26,9 +27,10 @@ PROGRAMME_SOLVERS = {"cvxpy": solve_with_cvxpy, "interior_point": solve_by_inter
 _CVXPY_ENTRIES = 400 * 400
 # Bytes for each entry of the activation matrix; cvxpy and its solver keep many sparse copies.
 _BYTES = {"cvxpy": 300, "interior_point": 8}
+_FOLDS = 10
 
 
-def fit_transfer(rows: Rows, request: Request, job: Job, source: RBFNetwork | None) -> Fit:
+def fit_transfer(rows: Rows, request: Request, job: Job, source: Source | None) -> Fit:
     """A correction for each output. The state marks, for each, the rows that were set aside."""
     request, n_outputs = replace(request, rho=0.0) if source is None else request, rows.Y.shape[1]
     given = [_for_output(request, output, n_outputs) for output in range(n_outputs)]
@@ -47,25 +49,24 @@ def fit_transfer(rows: Rows, request: Request, job: Job, source: RBFNetwork | No
     for output, plan in enumerate(plans):
         own, biases[output] = _solved(planner, output, plan, solver)
         for basis, values in own.items():
-            weights.setdefault(basis, np.zeros((len(basis.layer), len(plans))))[:, output] = values
+            weights.setdefault(basis, np.zeros((len(basis), len(plans))))[:, output] = values
+    bias = biases if request.fit_intercept else None
     layers = [
-        SingleNetwork(basis.layer, values, Tail.constant(False), np.empty((0, len(plans))))
-        for basis, values in weights.items()
+        basis.network(p, None if place else bias)
+        for place, (basis, p) in enumerate(weights.items())
     ]
-    if planner.request.fit_intercept:
-        layers[0] = replace(layers[0], tail=Tail.constant(), tail_weights=biases[None])
-    sample = planner.sample
 
+    @cache
     def held_out() -> HeldOut:
-        unknown = np.full(len(sample), np.nan)
-        outputs = np.column_stack([unknown if p.predicted is None else p.predicted for p in plans])
-        return job.validation(sample).held_out(LeftOut(sample.Y - outputs, np.zeros(len(sample))))
+        if request.C is not None and n_rows > 1:  # no ridge fit need be like this programme
+            return _refitted(planner, plans)
+        errors = np.column_stack(list(map(planner.held_out_errors, range(n_outputs), given, plans)))
+        return job.validation(rows).held_out(LeftOut(errors, np.zeros(n_rows)))
 
     if request.C is None and request.overlap is None:
-        held = held_out()
-        errors = np.median(np.abs(held.filled() - held.rows.Y), axis=0) / NORMAL_MEDIAN
-        layers = [_limited(layer, rows, errors) for layer in layers]
-    network = _assembled(source, plans, layers)
+        layers = [_limited(layer, rows, np.array([p.error for p in plans])) for layer in layers]
+    uncertainty = DeferredUncertainty(lambda: calibrated(layers[-1], rows, held_out(), False))
+    network = replace(_assembled(planner.network, plans, layers), uncertainty=uncertainty)
     outliers = np.column_stack([np.isin(np.arange(n_rows), plan.rejected) for plan in plans])
     return Fit(network, _shown(plans) | {"solver": solver}, held_out, outliers)
 
@@ -85,7 +86,7 @@ def _for_output(request: Request, output: int, n_outputs: int) -> Request:
 def _solved(
     planner: Planner, output: int, plan: Plan, solver: str
 ) -> tuple[dict[Features, Array], float]:
-    """The weights of each basis's units, and the bias."""
+    """The weights of each basis's features, and the bias."""
     rows, choice = planner.rows, plan.choice
     kept = np.delete(np.arange(len(rows)), list(plan.rejected))
     ends = np.cumsum([len(basis) for basis in choice.bases])
@@ -102,7 +103,26 @@ def _solved(
             f"epsilon={choice.epsilon:.3g}. Use a smaller C, or solver={other!r}."
         )
     parts = zip(choice.bases.items(), np.split(solution[0], ends[:-1]))
-    return {basis: basis.unit_weights(strength * p) for (basis, strength), p in parts}, solution[1]
+    return {basis: strength * p for (basis, strength), p in parts}, solution[1]
+
+
+def _refitted(planner: Planner, plans: list[Plan]) -> HeldOut:
+    """Outputs at folds of the rows, by the same programmes without each."""
+    rows, size = planner.rows, max(len(planner.rows) // _FOLDS, 1)
+    validation = planner.job.validation(rows)
+    folds = validation.folds(min(len(rows) // size, TUNING_ROWS // size + 1), size)
+
+    def predicted(fold: Array, output: int, plan: Plan) -> Array:
+        solved = partial(_solved, planner, output, replace(plan, rejected=tuple(fold)))
+        try:
+            weights, bias = solved("interior_point")  # by far the quicker
+        except ValueError:
+            weights, bias = solved("cvxpy")
+        correction = sum(basis.features(rows.X[fold]) @ p for basis, p in weights.items())
+        return rows.Y[fold, output] - planner.unexplained(output, plan)[fold] + correction + bias
+
+    outputs = [np.hstack([predicted(fold, *own) for fold in folds]) for own in enumerate(plans)]
+    return validation.of_folds(folds, np.column_stack(outputs))
 
 
 def _limited(layer: SingleNetwork, rows: Rows, errors: Array) -> SingleNetwork:
@@ -127,7 +147,7 @@ def _assembled(
 def _shown(plans: list[Plan]) -> Chosen:
     """One value where all outputs agree, and otherwise one for each."""
     columns: dict[str, list[float]] = {
-        "rho": [min(plan.choice.gain, 1.0) for plan in plans],
+        "rho": [min(max(plan.choice.gain, 0.0), 1.0) for plan in plans],
         "gain": [plan.choice.gain for plan in plans],
         "C": [float(plan.choice.C) for plan in plans],
         "epsilon": [float(plan.choice.epsilon) for plan in plans],

@@ -20,6 +20,7 @@ from sklearn_rbf._network import (
     RBFNetwork,
     ScaledNetwork,
     SingleNetwork,
+    Tail,
     radial_part,
 )
 from sklearn_rbf._tuning.job import Job
@@ -61,14 +62,31 @@ class Features:
         features = self.features(X)
         return features @ features.T
 
-    def unit_weights(self, p: Array) -> Array:
-        return self._mixing @ p if self.smooth else p
+    def network(self, p: Array, bias: Array | None) -> SingleNetwork:
+        """The network for the features' weights `p`, which have a column for each output."""
+        weights, tail = self._mixing @ p if self.smooth else p, Tail.constant(bias is not None)
+        return SingleNetwork(self.layer, weights, tail, p[:0] if bias is None else bias[None])
 
     @cached_property
     def _mixing(self) -> Array:
         values, vectors = np.linalg.eigh(_activations(self.layer, self.layer.centers))
         spanned = np.abs(values) > _SPANNED * np.abs(values).max()
         return vectors[:, spanned] / np.sqrt(np.abs(values[spanned]))
+
+
+class Line(Features):
+    """The mapped columns themselves, which is what units become as they grow wide."""
+
+    def __len__(self) -> int:
+        return self.layer.input_map.linear.shape[-1]
+
+    def features(self, X: Array, out: Array | None = None) -> Array:
+        return np.positive(self.layer.input_map(X), out=out)
+
+    def network(self, p: Array, bias: Array | None) -> SingleNetwork:
+        tail, ones = Tail(1, np.zeros(len(p)), p), np.eye(p.shape[1])
+        weights = np.vstack([0 * p[0] if bias is None else bias, ones])
+        return SingleNetwork(self.layer, p[:0], tail, weights)
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,10 +103,14 @@ class Family:
     def with_kernel(self, kernel: Kernel) -> Family:
         return replace(self, layer=replace(self.layer, kernel=kernel))
 
+    def as_line(self) -> Family:
+        return replace(self, layer=replace(self.layer, centers=self.layer.centers[:0]))
+
     def at(self, overlap: float) -> Features:
         """The same object for the same overlap, so that outputs can share a layer."""
         layer = replace(self.layer, spreads=self.layer.spreads * overlap)
-        return self._bases.setdefault(overlap, Features(layer, self.smooth))
+        basis = Features(layer, self.smooth) if len(layer) else Line(layer, smooth=False)
+        return self._bases.setdefault(overlap, basis)
 
 
 def source_units(source: RBFNetwork, job: Job) -> Family | None:

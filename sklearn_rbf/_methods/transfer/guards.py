@@ -1,5 +1,6 @@
 """Guards against grossly wrong rows, and against a source that runs wild off its own data."""
 
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -8,6 +9,7 @@ from scipy.spatial.distance import cdist
 from sklearn_rbf._compute.threads import row_blocks
 from sklearn_rbf._data import Array, moments
 from sklearn_rbf._network import level_off
+from sklearn_rbf._output.robust.evidence import SURELY_EXACT
 
 # A row is wrong if it misses by this many robust deviations of the errors,
 _DEVIATIONS = 4.0
@@ -18,7 +20,7 @@ _NOTICEABLE = 0.5
 # Wrong rows spoil the first fit and so hide each other. Suspects come back if cleared without them.
 _SUSPICIOUS = 2.5
 # The median absolute value of a standard normal variable.
-NORMAL_MEDIAN = 0.6745
+_NORMAL_MEDIAN = 0.6745
 # With fewer rows, or more of them wrong, nobody can tell which are right.
 _LEAST_ROWS, _MOST_WRONG = 8, 0.25
 # Two of a row's few nearest neighbours vouch for it if they stand out at least this share as far.
@@ -26,9 +28,15 @@ _NEIGHBOURS, _ECHO = 4, 1 / 3
 # Ordinary values stay within this many median deviations. With heavier tails, far ones are usual.
 _LIGHT_TAIL = 4.0
 _DISTANCES = 2**20
+# A slight chance that rows are exact, and a slight error as a share of y's deviation.
+_SLIGHT = 0.02
+# Among fewer rows than this, any one may be alone on a steep slope.
+_SPARSE = 15
+# No slope that the rows fail to show climbs this many deviations of y.
+_ABSURD = 1e3
 # A source that misses half of y's deviation may go a tenth beyond its range; a better one, more.
 _LEEWAY = 0.05
-_LEAST_MISFIT = 1e-6
+_LEAST_MISFIT, _ROUNDING = 1e-6, 1e-9
 
 
 class Bounds(NamedTuple):
@@ -63,26 +71,67 @@ def _misfit(f: Array, y: Array, weight: Array) -> float:
     return float(np.sqrt(max(1 - correlation**2, _LEAST_MISFIT**2)))
 
 
-def plausible_rows(
-    Z: Array, y: Array, left: Array, error: Array, variance: Array, *, first_look: bool
-) -> Array:
-    """Which rows to keep, from their leave-one-out errors. `left` is y less the source's part."""
-    if len(y) < _LEAST_ROWS:
-        return np.ones(len(y), dtype=bool)
-    # Wrong rows on one side shift every prediction alike.
-    error = np.abs(error - np.median(error))
-    excess = error / np.sqrt(variance)
-    wrong = (
-        excess > (_SUSPICIOUS if first_look else _DEVIATIONS) * np.median(excess) / NORMAL_MEDIAN
-    )
-    wrong &= excess > np.quantile(excess, 1 - _MOST_WRONG)
-    height = left - np.median(left)
-    wrong &= error > max(_gross_error(height[~wrong]), _NOTICEABLE * y[~wrong].std())
-    wrong[wrong] = ~_is_vouched_for(Z, height, np.flatnonzero(wrong))
-    # A row that is cleared shows that values so far out occur, which may clear others.
-    while (cleared := wrong & (error <= _gross_error(height[~wrong]))).any():
-        wrong &= ~cleared
-    return ~wrong
+@dataclass(frozen=True, eq=False)
+class Screening:
+    """Leave-one-out errors, by a fit to the `kept` rows that has this chance of being exact."""
+
+    Z: Array
+    y: Array
+    left: Array  # y less the source's part
+    error: Array
+    variance: Array
+    kept: Array
+    exactness: float
+
+    @property
+    def typical_error(self) -> float:
+        return float(np.median(np.abs(self.error[self.kept])) / _NORMAL_MEDIAN)
+
+    @property
+    def is_exact(self) -> bool:
+        return (
+            self.exactness > SURELY_EXACT or self.typical_error <= _SLIGHT * self.y[self.kept].std()
+        )
+
+    def plausible(self, *, first_look: bool) -> Array:
+        """Which rows to tune on next."""
+        if len(self.y) < _LEAST_ROWS:
+            return np.ones(len(self.y), dtype=bool)
+        # Wrong rows on one side shift every prediction alike.
+        error = np.abs(self.error - np.median(self.error))
+        excess, bar = error / np.sqrt(self.variance), _SUSPICIOUS if first_look else _DEVIATIONS
+        wrong = excess > bar * np.median(excess) / _NORMAL_MEDIAN
+        wrong &= excess > np.quantile(excess, 1 - _MOST_WRONG)
+        height = self.left - np.median(self.left)
+        wrong &= error > max(_gross_error(height[~wrong]), _NOTICEABLE * self.y[~wrong].std())
+        # A real peak or step is as hard to predict as a wrong row, but it lifts its neighbours too.
+        near, own = _neighbours(self.Z, np.flatnonzero(wrong)), height[wrong]
+        wrong[wrong] = (height[near] * np.sign(own) > _ECHO * np.abs(own)).sum(axis=0) < 2
+        # A row that is cleared shows that values so far out occur, which may clear others.
+        while (cleared := wrong & (error <= _gross_error(height[~wrong]))).any():
+            wrong &= ~cleared
+        return ~wrong
+
+    def wrong_rows(self) -> Array:
+        """The rows that were not kept, but for those that exact data could have."""
+        suspects, kept = np.flatnonzero(~self.kept), self.kept
+        if not len(suspects):
+            return suspects
+        error, is_sparse = self.error[suspects], len(kept) < _SPARSE
+        may_be_exact = self.is_exact or self.exactness > _SLIGHT
+        # The nearest row, or the trend of them all, may be on its way to the suspect.
+        hints = self.left[_neighbours(self.Z, suspects)[0]], self.left[suspects] - error
+        ordered, slack = np.sort(self.left[kept]), _ROUNDING * np.abs(error)
+        rises = np.maximum(*hints) + slack > ordered[-2]
+        falls = np.minimum(*hints) - slack < ordered[1]
+        is_real = np.where(error > 0, rises, falls) & (may_be_exact or is_sparse)
+        is_real |= may_be_exact and is_sparse
+        if self.is_exact:  # beyond the last row, nothing speaks against a step
+            Z, others = self.Z[suspects], self.Z[kept]
+            is_real |= ((others.min(axis=0) > Z) | (others.max(axis=0) < Z)).any(axis=1)
+        if self.typical_error > _SLIGHT * self.y[kept].std():
+            is_real &= np.abs(error) < _ABSURD * self.y[kept].std()
+        return suspects[~is_real]
 
 
 def _gross_error(heights: Array) -> float:
@@ -91,16 +140,14 @@ def _gross_error(heights: Array) -> float:
     return float(_GROSS * heights.std() * max(sizes.max() / usual, 1.0))
 
 
-def _is_vouched_for(Z: Array, height: Array, suspects: Array) -> Array:
-    """A real peak or step is as hard to predict as a wrong row, but it lifts its neighbours too."""
-    echoes = np.zeros(len(suspects))
+def _neighbours(Z: Array, suspects: Array) -> Array:
+    """The rows nearest to each suspect, as (_NEIGHBOURS, n_suspects), the nearest first."""
+    near = np.empty((_NEIGHBOURS, len(suspects)), int)
     for block in row_blocks(len(suspects), _DISTANCES // len(Z)):
-        own = suspects[block]
-        distance, nearest = cdist(Z[own], Z), own
+        distance, nearest = cdist(Z[suspects[block]], Z), suspects[block]
         # Rounded, so that equal distances on a grid go to the earlier row in any units.
         distance = (distance / (distance.max() or 1.0)).astype(np.float32)
-        for _ in range(_NEIGHBOURS):
-            distance[np.arange(len(own)), nearest] = np.inf
-            nearest = distance.argmin(axis=1)
-            echoes[block] += height[nearest] * np.sign(height[own]) > _ECHO * np.abs(height[own])
-    return echoes >= 2
+        for rank in range(_NEIGHBOURS):
+            distance[np.arange(len(nearest)), nearest] = np.inf
+            near[rank, block] = nearest = distance.argmin(axis=1)
+    return near

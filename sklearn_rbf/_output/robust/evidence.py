@@ -11,16 +11,22 @@ import numpy as np
 from scipy.special import logsumexp, softmax
 
 from sklearn_rbf._data import Array, Rows
-from sklearn_rbf._output.holdout import LeftOut, groups_left_out, left_out_of_ridge, unspent
+from sklearn_rbf._output.holdout import LeftOut, groups_left_out
 
 # From no correction at all to one that interpolates, as powers of ten.
 _LOG_RATIOS = np.arange(-3, 10.01, 0.25)
 RATIOS = 10**_LOG_RATIOS
-# Student's t around a signal as large as the noise; its tails leave room for exact data.
-_RATIO_PRIOR = -2 * np.log1p(_LOG_RATIOS**2 / 2)
-# The chances that a source is useless, right as it is, or right up to a factor near one.
-_GAIN_PRIOR = np.log([[0.4], [0.2], [0.4]])
+# Student's t around a signal as large as the noise. The top ratio stands for all exact data.
+_IS_TOP = _LOG_RATIOS[-1] == _LOG_RATIOS
+_RATIO_PRIOR = np.where(_IS_TOP, 0.5, -2 * np.log1p(_LOG_RATIOS**2 / 2))
+# A source is useless, right as it is, right up to a factor near one, or in other units altogether.
+_GAIN_PRIOR = np.log([[0.3], [0.1], [0.5], [0.1]])
+_GAIN_MEANS = np.array([[0.0], [1.0], [1.0], [0.0]])
 _GAIN_DEVIATION = 0.5
+# The model is never quite right, so trust its likelihood less than fully, or few rows overfit.
+TEMPER = 0.7
+# Rows count as free of noise above this chance of it.
+SURELY_EXACT = 0.8
 # Squared errors below this are rounding, for targets of size one.
 _EXACT = 1e-24
 # A kernel that varies less than this share of its size is constant but for rounding.
@@ -35,20 +41,18 @@ class Belief:
     gain: float
     ratio: float
     noise: float
+    exactness: float  # the chance that there is no noise
 
 
 class Spectrum:
     """A kernel matrix with the bias taken out, scaled to variance one, and diagonalised.
 
-    Rows of no `readings` must have a negligible weight; they are still predicted. For
-    groups, the likelihood is that of their held-out residuals.
+    For groups, the likelihood is that of their held-out residuals.
     """
 
     def __init__(self, K: Array, rows: Rows, fit_intercept: bool) -> None:
         self._rows, weight = rows, rows.weight
-        count = (
-            rows.take(rows.readings > 0).effective_count if rows.is_grouped else rows.readings.sum()
-        )
+        count = rows.effective_count if rows.is_grouped else rows.readings.sum()
         self.freedom = max(int(count) - fit_intercept, 1)
         self._root = np.sqrt(weight)
         self._share = weight / weight.sum() * fit_intercept
@@ -75,23 +79,23 @@ class Spectrum:
         squares = ((y - gains[..., None] * f) ** 2).sum(axis=-1) + _EXACT
         # Held-out groups put no price on a high ratio, as a likelihood's volume does.
         prior = prior - self._rows.is_grouped * np.maximum(_LOG_RATIOS, 0) ** 2 / 2
-        logs = prior + gain_prior + self._log_volume - self.freedom / 2 * np.log(squares)
-        chance = softmax(logs)
+        prior, likelihood = (
+            prior + gain_prior,
+            self._log_volume - self.freedom / 2 * np.log(squares),
+        )
+        logs = prior + likelihood
+        exactness = float(softmax(logs)[:, -1].sum())
+        chance = softmax(
+            np.where((exactness > SURELY_EXACT) == _IS_TOP, prior + TEMPER * likelihood, -np.inf)
+        )
+        noise_share = chance / (1 + RATIOS)
         return Belief(
+            exactness=exactness,
             log_evidence=float(logsumexp(logs)),
             gain=float((chance * gains).sum()),
-            ratio=float(10 ** (chance * _LOG_RATIOS).sum()),
+            ratio=float((noise_share * RATIOS).sum() / noise_share.sum()),
             noise=float(np.exp((chance * np.log(squares / self.freedom)).sum() / 2)),
         )
-
-    def left_out(self, y: Array) -> tuple[Array, Array]:
-        """Leave-one-out predictions with K as given, and their variances over the noise's."""
-        shrink = 1 / (1 + self._values * (self.size if self.size < np.inf else 0.0))
-        leverage = 1 + self._share - self._vectors**2 @ shrink
-        residual = self._vectors @ (shrink * self._rotated(y)) / self._root
-        missed = left_out_of_ridge(residual[:, None], leverage).residuals[:, 0]
-        doubt = np.maximum(1 / unspent(leverage) - 1, 0) / self._root**2
-        return y - np.nan_to_num(missed), np.where(np.isnan(doubt), np.inf, doubt)
 
     def _whitened(self, Y: Array) -> Array:
         """For each ratio, values whose squares add up to the misfit of each column."""
@@ -112,13 +116,12 @@ class Spectrum:
         return (self._root * (values - self._share @ values)) @ self._vectors
 
     def _gains(self, y: Array, f: Array) -> tuple[Array, Array]:
-        """Gains of 0, 1 and the best near 1 at each ratio, with log priors (Laplace's method)."""
-        ff, fy = np.vecdot(f, f), np.vecdot(f, y)
-        unexplained = np.maximum(np.vecdot(y, y) - fy**2 / (ff + _EXACT), _EXACT)
-        trust = _GAIN_DEVIATION**2 * (self.freedom - 1) / unexplained
-        free = (1 + trust * fy) / (1 + trust * ff)
-        free_prior = -(((free - 1) / _GAIN_DEVIATION) ** 2 + np.log1p(trust * ff)) / 2
-        zeros = np.zeros(len(RATIOS))
-        return np.stack([zeros, zeros + 1, free]), np.stack(
-            [zeros, zeros, free_prior]
-        ) + _GAIN_PRIOR
+        """The best gain under each prior at each ratio, and its log prior (Laplace's method)."""
+        ff, fy, yy = np.vecdot(f, f) + 1e-200, np.vecdot(f, y), np.vecdot(y, y)
+        precision = max(self.freedom - 1, 1) / np.maximum(yy - fy**2 / ff, _EXACT)
+        # In other units, the source's part varies about as much as y does.
+        matching = yy[0] / ff[0] if ff[0] > 1e-200 else 0.0
+        trust = np.array([[0.0], [0.0], [_GAIN_DEVIATION**2], [matching]]) * precision
+        pull = (fy - _GAIN_MEANS * ff) / (1 + trust * ff)
+        log_prior = _GAIN_PRIOR - (trust * pull**2 * precision + np.log1p(trust * ff)) / 2
+        return _GAIN_MEANS + trust * pull, log_prior
