@@ -7,7 +7,7 @@ from sklearn_rbf._estimators.base import RBFEstimator
 from sklearn_rbf._estimators.classifier import RBFClassifier
 from sklearn_rbf._estimators.parameters import Rule
 from sklearn_rbf._estimators.targets import ChoiceOfLoss
-from sklearn_rbf._methods.blend import fit_blend
+from sklearn_rbf._methods.blend.members import fit_blend
 from sklearn_rbf._tuning.job import Fit, Job
 from sklearn_rbf._tuning.request import Request
 

@@ -1,16 +1,44 @@
-"""From a fit to the logarithm of y, back to y."""
+"""Fitting the logarithm of y, and the way back."""
 
 from dataclasses import replace
 
 import numpy as np
 
 from sklearn_rbf._data import Array, Rows
+from sklearn_rbf._network.exponential import ExpNetwork
+from sklearn_rbf._network.network import RBFNetwork
+from sklearn_rbf._output.holdout import LeftOut
+from sklearn_rbf._tuning.job import Job
 from sklearn_rbf._tuning.validation import HeldOut
 
 
-def logged(rows: Rows) -> Rows:
-    """The scatter of repeats is carried over to first order."""
-    return replace(rows, Y=np.log(rows.Y), scatter=rows.scatter / rows.Y / rows.Y)
+class LogLink:
+    """`log(y + shift)` for the given rows, whose scatter is carried over to first order."""
+
+    def __init__(self, rows: Rows, shift: float) -> None:
+        self._given, self._shift, lifted = rows, shift, rows.Y + shift
+        self.rows = replace(rows, Y=np.log(lifted), scatter=rows.scatter / lifted / lifted)
+
+    def error(self, held: HeldOut) -> float:
+        """The mean squared error over y's variance, of outputs for the standardised logarithms."""
+        mean, scale = self.rows.y_moments
+        top = (self.rows.Y.max(axis=0) - mean) / scale
+        actual, predicted = (
+            np.exp(mean + scale * np.minimum(own, top)) / self._given.y_moments[1]
+            for own in (held.rows.Y, held.filled())
+        )
+        share = held.rows.weight / held.rows.weight.sum()
+        return float(
+            np.mean(share @ (actual - predicted * (share @ actual) / (share @ predicted)) ** 2)
+        )
+
+    def undo(self, network: RBFNetwork, held: HeldOut, job: Job) -> tuple[ExpNetwork, HeldOut]:
+        """The network and its held-out outputs in y's units."""
+        gain, given = gain_to_mean(held), self._given
+        outputs = gain * np.exp(np.minimum(held.outputs, self.rows.Y.max(axis=0))) - self._shift
+        judged = job.validation(given).held_out(LeftOut(given.Y, np.zeros(len(given))))
+        held = replace(judged.within(held.index), outputs=outputs)
+        return ExpNetwork(network, gain, self._shift), held
 
 
 def gain_to_mean(held: HeldOut) -> Array:

@@ -38,7 +38,6 @@ class Request:
     spread: float | Array | str | None = None  # a string names a rule
     overlap: Any = None  # this and transfer's own three are numbers, or one for each output
     alpha: float | None = None
-    gradient_weight: float | Array | None = None  # of a slope's squared error, against a value's
     degree: int | None = None
     centers: str | Array = "kmeans"
     n_centers: int | None = None

@@ -7,7 +7,7 @@ from sklearn.metrics import log_loss
 
 from sklearn_rbf import AutoRBFClassifier, AutoRBFRegressor
 from sklearn_rbf._data import Rows
-from sklearn_rbf._methods.blend import Member, blend
+from sklearn_rbf._methods.blend.shares import Member, blend
 from sklearn_rbf._tuning.losses import SquaredLoss
 from sklearn_rbf._tuning.validation import HeldOut
 from tests.helpers import rmse

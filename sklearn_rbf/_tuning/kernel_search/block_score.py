@@ -20,10 +20,10 @@ from sklearn_rbf._data import Array, Rows
 from sklearn_rbf._network.tail import Tail
 from sklearn_rbf._output.holdout import HeldGroups, left_out_of_system
 from sklearn_rbf._tuning.job import Job
-from sklearn_rbf._tuning.validation import Validation
+from sklearn_rbf._tuning.validation import HeldOut, Validation
 
 # A search makes dozens of passes, which together repay loading the compiled loops sooner.
-_PASSES_WORTH = 3
+_PASSES_WORTH = 4
 _THREADED_ROWS = 400
 # Interpolating weights beyond this, for unit y, start to lose the data to rounding.
 _SAFE_WEIGHT = 2e5
@@ -39,6 +39,7 @@ class Score:
     mean_loss: float
     by_row: Array
     losses: Array  # each row's part of `mean_loss`
+    held: HeldOut
     unexplained: Array  # each output's mean squared held-out residual
     point_gradient: Array
     log_alpha_gradient: float
@@ -129,11 +130,11 @@ class BlockScorer:
                     across = B[stack].mT @ np.dstack(halves) @ np.dstack(halves[::-1]).mT / 2
                     scaled.T[stack] = across.mT
                 to_weights[b] += to_safety[b]
+                G = scaled @ B
             else:
-                scaled = B * -to_diagonal[b]
+                G = _sandwich(B, -to_diagonal[b])
+            G += likelihood_weight * B
             pulled = (B @ to_weights[b] + w * to_energy) / 2
-            scaled.flat[:: len(B) + 1] += likelihood_weight
-            G = scaled @ B
             G -= np.hstack([pulled, w]) @ np.hstack([w, pulled]).T
             point_gradient[b] = 2 * block.units.pointwise_gradient(Z[b], G)
             alpha_gradient[b] = G.diagonal() * alpha / weight[b]
@@ -155,6 +156,7 @@ class BlockScorer:
             mean_loss,
             by_unit * count * slope,
             by_row,
+            held,
             unexplained,
             point_gradient,
             to_alpha,
@@ -184,3 +186,12 @@ class BlockScorer:
             return None
         weights = inverse @ self.rows.Y[b]
         return _Solved(units, inverse, weights, precisions, log_determinant, system.freedom, groups)
+
+
+def _sandwich(B: Array, diagonal: Array) -> Array:
+    """`B diag(diagonal) B`, by symmetric products, which take half the time."""
+    half, is_negative = B * np.sqrt(np.abs(diagonal))[:, None], diagonal < 0
+    if not is_negative.any():
+        return half.T @ half
+    plus, minus = half[~is_negative], half[is_negative]
+    return plus.T @ plus - minus.T @ minus

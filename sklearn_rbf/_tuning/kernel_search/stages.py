@@ -25,8 +25,12 @@ from sklearn_rbf._tuning.request import Request, Setting
 
 # Until the kernel is chosen, blocks are halved, down to this, which makes a pass much cheaper.
 _LEAST_BLOCK = 120
+# So many rows are enough for that choice.
+_FIRST_ROWS = 3000
 # Passes over the blocks for a spread and a penalty, and for a whole map.
 _FEW_STEPS, _MANY_STEPS = 8, 16
+# Further steps on a rich map mostly learn noise, as does a matrix with fewer rows for each entry.
+_HURRIED_STEPS, _ROWS_AN_ENTRY = 20, 7
 # Coordinates in space are isotropic until the evidence is this many times the usual.
 _MAP_CAUTION = 2
 # Nats that a kernel must gain to replace the one before it.
@@ -50,51 +54,66 @@ def tune(rows: Rows, request: Request, job: Job) -> Setting:
         return search.setting(best)
 
 
-def search_kernel(rows: Rows, request: Request, job: Job) -> tuple[KernelSearch, Candidate]:
+def search_kernel(
+    rows: Rows, request: Request, job: Job, is_hurried: bool = False
+) -> tuple[KernelSearch, Candidate]:
     """The best candidate, unless it is not clearly better than a linear model.
 
     Among very many columns no search finds its way to a few, so it starts again on those that a
     linear model needs, if that alone does as well.
     """
-    search = KernelSearch(rows, request, job)
+    search = KernelSearch(rows, request, job, is_hurried=is_hurried)
     best = search.run()
     if (columns := search.few_columns(best)) is not None:
-        search = KernelSearch(rows, request, job, columns)
+        search = KernelSearch(rows, request, job, columns, is_hurried)
         best = search.run()
     flat = search.flat(best)
     return search, best if best.outdoes(flat) else flat
 
 
 class KernelSearch:
-    """The stages of the search, each from a candidate to a better one."""
+    """The stages of the search, each from a candidate to a better one.
+
+    One that `is_hurried` stays on small blocks, and leaves the last steps to its caller.
+    """
 
     def __init__(
-        self, rows: Rows, request: Request, job: Job, columns: Array | bool = True
+        self,
+        rows: Rows,
+        request: Request,
+        job: Job,
+        columns: Array | bool = True,
+        is_hurried: bool = False,
     ) -> None:
+        self.columns = columns
         self._request, self._job, self._given_map = request, job, fixed_map(rows, request.metric)
         self._frame = self._given_map or robust_map(rows)
         if not self._given_map:
             self._frame = replace(self._frame, linear=self._frame.linear * columns)
+        self._is_hurried = is_hurried and not rows.is_grouped
+        self._ties = None if self._given_map else rows.ties
         self._n_outputs, self._is_grouped = rows.Y.shape[1], rows.is_grouped
         points = self._frame(rows.X)
         # The length, in the frame, that the tuner sees as one.
         self._unit = (request.length or extent(points)) if self._given_map else 1.0
-        self._n_varying = int(np.count_nonzero(np.ptp(points[:5000], axis=0)))
+        varies = np.flatnonzero(np.ptp(points[:5000], axis=0))
+        self._n_varying = len(varies)
+        self._n_scales = len(varies if self._ties is None else np.unique(self._ties[varies]))
         self._is_spatial = self._n_varying <= budget.SPATIAL
 
         block_size, max_rows = (
             budget.SPATIAL_BLOCKS if self._is_spatial and not rows.is_grouped else budget.BLOCKS
         )
         self._block_size = int(block_size * np.clip(request.effort, 0.1, 8) ** 0.4)
+        self._max_rows = int(max_rows * np.sqrt(request.effort) / (1 + rows.is_grouped))
+        self._small_size = max(min(self._block_size, len(rows)) // 2 + 1, _LEAST_BLOCK)
         self.tuner = Tuner(
             rows,
             points / self._unit,
             request,
             job,
-            block_size=self._block_size
-            if rows.is_grouped
-            else max(min(self._block_size, len(rows)) // 2 + 1, _LEAST_BLOCK),
-            max_rows=int(max_rows * np.sqrt(request.effort) / (1 + rows.is_grouped)),
+            block_size=self._block_size if rows.is_grouped else self._small_size,
+            max_rows=self._max_rows if rows.is_grouped else min(self._max_rows, _FIRST_ROWS),
             fixed_size=bool(self._given_map and request.length),
         )
 
@@ -104,8 +123,8 @@ class KernelSearch:
             stages.append(self.learn_scales)
         if self._request.chooses_kernel:
             stages.append(self.race_kernels)
-        stages.append(self.polish)
-        if not self._given_map and self._request.metric != "diagonal":
+        stages.append(self.settle if self._is_hurried else self.polish)
+        if not self._given_map and self._request.metric != "diagonal" and not self._is_hurried:
             stages.append(
                 self.learn_warps if self._request.metric == "warped" else self.learn_mixing
             )
@@ -128,7 +147,9 @@ class KernelSearch:
         self.tuner.focus()
         for base in self._bases()[::-1] if self._is_spatial else ():
             self.tuner.find_gaps(base)
-        best, *others = (self.tuner.start(kernel, LearnedMap(base)) for base in self._bases())
+        best, *others = (
+            self.tuner.start(kernel, LearnedMap(base, ties=self._ties)) for base in self._bases()
+        )
         for other in others:
             best = other if self._is_better(other, best, 1) else best
         return self.tuner.descend(best, _FEW_STEPS)
@@ -164,7 +185,7 @@ class KernelSearch:
     def learn_scales(self, best: Candidate) -> Candidate:
         # Groups count as so few rows that the prior alone holds the scales back.
         best = self._try_group(
-            best, "scales", min(self._n_varying - 1, 1) if self._is_grouped else self._n_varying - 1
+            best, "scales", min(self._n_scales - 1, 1) if self._is_grouped else self._n_scales - 1
         )
         return self.tuner.rearrange(best) if "scales" in best.map.groups else best
 
@@ -176,15 +197,21 @@ class KernelSearch:
         return best if richer is best else self.polish(richer)
 
     def learn_warps(self, best: Candidate) -> Candidate:
-        """Bend all features towards their ranks, and each in its own way if the rows suffice."""
+        """Bend all features towards their ranks, and each in its own way if the rows suffice.
+
+        In a hurry a matrix is learned along with them, unless the kernel follows the axes.
+        """
         if best.score is None:
             return best
         budget = self.tuner.n_rows * self._job.loss.information(best.score.mean_loss)
         best = self.tuner.widen(best, "ranking")
-        for group, cost in (("scales", 2), ("slopes", N_PIECES)):
-            if budget >= cost * self._n_varying:
+        costs = {"scales": 2 * self._n_scales, "slopes": N_PIECES * self._n_varying}
+        if self._is_hurried and best.kernel.formula.norm == 2:
+            costs["mixing"] = _ROWS_AN_ENTRY * self._n_varying**2
+        for group, cost in costs.items():
+            if budget >= cost:
                 best = self.tuner.widen(best, group)
-        return self.tuner.descend(best, 2 * _MANY_STEPS)
+        return self.tuner.descend(best, _HURRIED_STEPS if self._is_hurried else 2 * _MANY_STEPS)
 
     def race_kernels(self, best: Candidate) -> Candidate:
         """From Matern 3/2, follow whichever of rougher and smoother kernels shows promise."""
@@ -205,7 +232,8 @@ class KernelSearch:
             lead("matern12")
         if rough > -2 * _CLOSE and spatial and self._allows_thin_plate():
             lead("thin_plate_spline")
-        if rough < _CLOSE / 10 and abs(lead("gaussian")) < _CLOSE:
+        # Small blocks flatter the Gaussian against the whole, so in a hurry it is left to a blend.
+        if rough < _CLOSE / 10 and (self._is_hurried or abs(lead("gaussian")) < _CLOSE):
             lead("matern52")
         if best is not middle and "scales" not in best.map.groups and not self._given_map:
             return self.learn_scales(best)
@@ -216,11 +244,15 @@ class KernelSearch:
         start = self.tuner.start(
             kernel, best.map, float(np.mean(best.score.unexplained)) if best.score else 0.1
         )
-        return self.tuner.descend(start, _FEW_STEPS, to_reach)
+        return self.tuner.descend(start, _FEW_STEPS // (1 + self._is_hurried), to_reach)
 
     def polish(self, best: Candidate, widening: float = 1, n_steps: int = _MANY_STEPS) -> Candidate:
-        size = int(widening * self._block_size)
-        return self.tuner.descend(self.tuner.rearrange(best, size), n_steps)
+        return self.tuner.descend(self.settle(best, widening), n_steps)
+
+    def settle(self, best: Candidate, widening: float = 1) -> Candidate:
+        """On the blocks that the final choices are made on."""
+        size = self._small_size if self._is_hurried else self._block_size
+        return self.tuner.rearrange(best, (int(widening * size), self._max_rows))
 
     def tilt(self, best: Candidate) -> Candidate:
         """An interpolant cannot be flat, so its linear part is a tail."""
@@ -268,7 +300,7 @@ class KernelSearch:
     def _bases(self) -> list[Array]:
         """Log multipliers that undo the standardising, if features may share a unit; and none."""
         none = np.zeros(self._frame.linear.shape[-1])
-        if self._request.metric is not None or self._n_varying < 2:
+        if self._request.metric is not None or self._n_varying < 2 or self._ties is not None:
             return [none]
         varies = self._frame.linear > 0
         sizes = -np.log(self._frame.linear[varies])
@@ -283,7 +315,6 @@ class KernelSearch:
         is_asked_for = self._request.metric is not None
         to_reach = np.inf if is_asked_for else best.value - freedom / 2
         richer = self.tuner.descend(self.tuner.widen(best, group), _MANY_STEPS, to_reach)
-
         return richer if is_asked_for or self._is_better(richer, best, freedom) else best
 
     def _is_better(self, rival: Candidate, best: Candidate, freedom: int) -> bool:

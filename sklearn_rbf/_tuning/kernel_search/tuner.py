@@ -217,9 +217,12 @@ class Tuner:
         """The same candidate with one more group of parameters to learn."""
         return replace(candidate, map=candidate.map.with_group(group, self._rows.X[:5000]))
 
-    def rearrange(self, candidate: Candidate, block_size: int | None = None) -> Candidate:
-        """Make the blocks compact under the candidate's map. Earlier scores no longer compare."""
-        self._block_size = block_size or self._block_size
+    def rearrange(self, candidate: Candidate, blocks: tuple[int, int] | None = None) -> Candidate:
+        """Make the blocks compact under the candidate's map. Earlier scores no longer compare.
+
+        `blocks` is their new size, and how many rows they may hold in all.
+        """
+        self._block_size, self._max_rows = blocks or (self._block_size, self._max_rows)
         if len(self._scorer.rows) == len(self._rows) and len(self._scorer.blocks) == 1:
             return candidate
         self._arrange(candidate.map.as_input_map()(self._rows.X))

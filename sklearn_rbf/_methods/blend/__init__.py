@@ -1,0 +1,1 @@
+"""The blend: which networks are trained, and what share each gets."""

@@ -1,0 +1,175 @@
+"""The few networks that suit the data: full ones, a linear one and a gradient-trained one."""
+
+from dataclasses import replace
+from itertools import islice
+
+import numpy as np
+
+from sklearn_rbf._compute.kernel import Kernel
+from sklearn_rbf._compute.threads import serial_blas
+from sklearn_rbf._data import Rows
+from sklearn_rbf._methods.blend.shares import Member, blend, evenness
+from sklearn_rbf._methods.exact.direct import DirectSolver
+from sklearn_rbf._methods.exact.regularization import solve_exact
+from sklearn_rbf._methods.exact.solver_choice import choose_solver
+from sklearn_rbf._methods.gradient.supervised import fit_gradient
+from sklearn_rbf._methods.log_link import LogLink
+from sklearn_rbf._network.network import RBFNetwork
+from sklearn_rbf._network.single import SingleNetwork
+from sklearn_rbf._network.tail import Tail
+from sklearn_rbf._output.holdout import left_out_of_system
+from sklearn_rbf._output.refined import solve_refined
+from sklearn_rbf._tuning import budget
+from sklearn_rbf._tuning.job import Fit, Job
+from sklearn_rbf._tuning.kernel_search.stages import KernelSearch, search_kernel
+from sklearn_rbf._tuning.kernel_search.tuner import Candidate
+from sklearn_rbf._tuning.linear_part import LinearPart
+from sklearn_rbf._tuning.losses import SquaredLoss
+from sklearn_rbf._tuning.metric.fixed_maps import standardized_map
+from sklearn_rbf._tuning.request import Request, Setting
+from sklearn_rbf._tuning.safeguard import within_limits
+from sklearn_rbf._tuning.validation import HeldOut
+
+# From this many rows a solve is dear and the choice of kernel sure, and descent adds something.
+_MANY_ROWS = 2_000
+_DESCENT_HELD_OUT = 4_000
+# A candidate that trails by more nats a row than this would get no share worth its solve.
+_HOPELESS = 0.3
+# One within this is as good.
+_CLOSE = 0.1
+# The kernels that err most unlike the others come first.
+_RIVALS = "laplacian", "matern32", "gaussian"
+# With less of y's variance unexplained than this, far rows matter, and small blocks mislead.
+_CLEAN = 0.03
+# Several members share the budget, so each has fewer capped centres than a network on its own.
+_CENTER_SHARE = 0.7
+# A y that leans less than this gains nothing from a link. Its shift, in means of y, lets in zeros
+# and keeps small values from ruling a fit that is judged in y's own units.
+_SKEWED, _SHIFT = 0.7, 0.5
+
+
+def fit_blend(rows: Rows, request: Request, job: Job) -> Fit:
+    crew = _Crew(rows, request, job)
+    members = crew.full_and_linear()
+    if len(rows) * request.effort >= _MANY_ROWS and len(rows) >= _MANY_ROWS / 4:
+        crowd = evenness(0) * np.log(len(members) + 1) * rows.is_grouped
+        members.append(crew.descended(crowd))
+    fit = blend(rows, job.loss, members)
+    return replace(fit, misfit=fit.held_out().misfit())
+
+
+class _Crew:
+    """Trains the members. Some go through a log link, if that predicts y as well."""
+
+    def __init__(self, rows: Rows, request: Request, job: Job) -> None:
+        self._rows, self._request, self._job = rows, request, job
+        self._solver, self._n_centers = choose_solver(rows, request, may_cap=True)
+        if self._n_centers < len(rows):
+            share = _CENTER_SHARE * min(np.sqrt(request.effort), 2)
+            self._n_centers = max(int(self._n_centers * share), 100)
+        self._is_hurried = len(rows) >= _MANY_ROWS * request.effort
+        self._link: LogLink | None = None
+
+    def full_and_linear(self) -> list[Member]:
+        """Evenness is to give the linear network as much as all the others together."""
+        with serial_blas():
+            sample = self._rows.head(2 * self._n_centers)
+            search, best = search_kernel(sample, self._request, self._job, self._is_hurried)
+            flat = search.flat(best)
+            found = self._candidates(search, best, flat)
+        crowd = budget.UNCLEAR + evenness(len(self._rows)) * np.log(max(len(found), 1))
+        members = [
+            self._solved(setting, link, optimism + crowd)
+            for setting, link, optimism in self._job.steps(found, "Members")
+        ]
+        if flat.score or not members:
+            frame = standardized_map(self._rows)
+            frame = replace(frame, linear=frame.linear * search.columns)
+            linear = LinearPart(self._job.validation(self._rows), frame(self._rows.X))
+            members.append(Member("linear", linear.network(frame), linear.held_out))
+        return members
+
+    def descended(self, optimism: float) -> Member:
+        rows = self._link.rows if self._link else self._rows
+        # One fold would hold too few groups to judge it by.
+        n_held_out = None if rows.is_grouped else min(len(rows) // 4, _DESCENT_HELD_OUT)
+        fit = fit_gradient(rows, self._request, self._job, n_held_out=n_held_out)
+        return self._member("gradient-trained", fit.network, fit.held_out(), self._link, optimism)
+
+    def _candidates(
+        self, search: KernelSearch, best: Candidate, flat: Candidate
+    ) -> list[tuple[Setting, LogLink | None, float]]:
+        """The best network behind a linear map, and warped ones that err differently."""
+        effort, n_rows = self._request.effort, search.tuner.n_rows
+        if best.value == flat.value:  # the warps cannot start from units that flat
+            best = search.begin()
+        names = [name for name in _RIVALS if name != best.kernel.name]
+        names = names[::2] + names[1::2]  # both ends of smoothness first
+        unmixed = replace(best, map=best.map.without("mixing"))
+        rivals = (search.switch(unmixed, Kernel(name)) for name in names)
+        rivals = (c for c in rivals if c.value < best.value + _HOPELESS * n_rows)
+        starts = [best, *islice(rivals, int(min(effort * (1 if self._is_hurried else 2), 2)))]
+        logged = self._through_link(search, best)
+        if logged and self._is_hurried and starts[-1].value < best.value + _CLOSE * n_rows:
+            starts = starts[1:] or starts  # the link stands in for its own kernel
+        found = [search.learn_warps(c) for c in self._job.steps(starts, "Warping")]
+        found += [best] * (not self._is_hurried)
+        limit = min(map(_charged, found)) + _HOPELESS * n_rows * (effort >= 0.5)
+        found = [c for c in found if c.score and _charged(c) <= limit and c.outdoes(flat)]
+        if self._is_hurried and found and found[0].score and found[0].score.mean_loss < _CLEAN:
+            found[0] = search.polish(found[0], widening=2, n_steps=6)
+        return logged + [(search.setting(c), None, c.optimism) for c in found]
+
+    def _through_link(
+        self, search: KernelSearch, best: Candidate
+    ) -> list[tuple[Setting, LogLink | None, float]]:
+        rows, (mean, scale) = self._rows, self._rows.y_moments
+        skew = np.average(((rows.Y - mean) / scale) ** 3, axis=0, weights=rows.weight)
+        is_quantity = isinstance(self._job.loss, SquaredLoss) and len(mean) == 1
+        if not is_quantity or rows.Y.min() < 0 or skew[0] < _SKEWED or not best.score:
+            return []
+        link = LogLink(rows, _SHIFT * float(mean[0]))
+        sample = link.rows.head(2 * self._n_centers)
+        own = KernelSearch(sample, self._request, self._job, search.columns, self._is_hurried)
+        start = own.polish(own.tuner.scored(best, gradient=False), n_steps=4)
+        if not start.score or link.error(start.score.held) > best.score.unexplained[0]:
+            return []
+        self._link, warped = link, own.learn_warps(start)
+        return [(own.setting(warped), link, warped.optimism)]
+
+    def _solved(self, setting: Setting, link: LogLink | None, optimism: float) -> Member:
+        rows, job = link.rows if link else self._rows, self._job
+        name = setting.kernel.name + ", warped" * (setting.input_map.warp is not None)
+        is_large = self._solver is DirectSolver and len(rows) >= _MANY_ROWS
+        solved = _refined(rows, job, setting) if is_large and not rows.is_grouped else None
+        if solved is None:
+            fit = solve_exact(rows, self._request, job, setting, self._solver, self._n_centers)
+            solved = fit.network, fit.held_out()
+        return self._member(name, *solved, link, optimism)
+
+    def _member(
+        self, name: str, network: RBFNetwork, held: HeldOut, link: LogLink | None, optimism: float
+    ) -> Member:
+        if link is None:
+            return Member(name, network, held, optimism)
+        network = within_limits(network, link.rows, held.misfit(), True, False)
+        return Member(f"{name}, log", *link.undo(network, held, self._job), optimism)
+
+
+def _charged(candidate: Candidate) -> float:
+    return candidate.value + candidate.optimism
+
+
+def _refined(rows: Rows, job: Job, setting: Setting) -> tuple[RBFNetwork, HeldOut] | None:
+    """A member needs no error bars, and half of its rows to be judged on, so it can be quicker."""
+    if not setting.kernel.formula.decays or setting.degree:
+        return None
+    layer, noise, level = setting.layer(rows.X), setting.alpha / rows.weight, rows.y_moments[0]
+    count = max(len(rows) // 2, _MANY_ROWS)
+    for precision in (np.float32, np.float64):
+        if solved := solve_refined(layer.units, noise, rows.Y - level, count, precision):
+            weights, bias, precisions = solved
+            left = left_out_of_system(weights[:count], precisions, noise[:count])
+            network = SingleNetwork(layer, weights, Tail.constant(), (level + bias)[None])
+            return network, job.validation(rows.head(count)).held_out(left)
+    return None

@@ -1,0 +1,101 @@
+"""Shares for networks, from their out-of-sample outputs."""
+
+from dataclasses import dataclass, replace
+from functools import reduce
+
+import numpy as np
+from scipy.optimize import minimize
+from scipy.special import log_softmax
+
+from sklearn_rbf._data import Array, Rows
+from sklearn_rbf._network.network import RBFNetwork
+from sklearn_rbf._network.sum import SumNetwork
+from sklearn_rbf._tuning.job import Fit
+from sklearn_rbf._tuning.losses import Loss, SquaredLoss
+from sklearn_rbf._tuning.validation import HeldOut
+
+# Nats that draw the shares towards equal, which is steadier than trusting small differences.
+_EVENNESS, _EVENNESS_A_ROW = (10.0, 30.0), 0.02
+# A row counts for at most this many times the mean loss, or a few wild ones would set the shares.
+_LOUDEST = 9.0
+# A member below this share is not worth its prediction time.
+_LEAST_SHARE = 0.03
+
+
+def evenness(count: float) -> float:
+    """In nats, on this many rows. Optimism of `evenness * log(k)` leaves a member one k-th."""
+    return float(np.clip(_EVENNESS_A_ROW * count, *_EVENNESS))
+
+
+@dataclass(frozen=True, eq=False)
+class Member:
+    name: str
+    network: RBFNetwork
+    held_out: HeldOut
+    optimism: float = 0.0  # the nats by which tuning on the same rows flatters `held_out`
+
+
+def blend(rows: Rows, loss: Loss, members: list[Member]) -> Fit:
+    """Members that were judged on the most rows are weighed first; the others then join them."""
+    judged = [member.held_out for member in members]
+    scales = np.array([loss.output_scale(held.rows, held.outputs) for held in judged])
+    judged = [
+        replace(
+            held,
+            outputs=scale * held.filled(),
+        )
+        for held, scale in zip(judged, scales)
+    ]
+    optimism, shares = np.array([member.optimism for member in members]), np.zeros(len(members))
+    sizes = np.array([len(np.unique(held.index)) for held in judged])
+    for n_rows in np.unique(sizes)[::-1]:
+        joining = sizes == n_rows
+        last = reduce(
+            lambda held, i: held.within(judged[i].index),
+            np.flatnonzero(sizes >= n_rows),
+            judged[joining.argmax()],
+        )
+        # Each row mixes the members: the blend so far, if there is one, and each that joins.
+        mixes = np.vstack([shares, np.eye(len(members))[joining]])[int(not shares.any()) :]
+        present = np.flatnonzero(mixes.any(axis=0))
+        outputs = np.tensordot(
+            mixes[:, present], [judged[i].within(last.index).outputs for i in present], 1
+        )
+        # Optimism is spread over all the rows that were tuned on.
+        own = _shares(last.rows, loss, outputs, mixes @ optimism * n_rows / len(rows))
+        shares, blended = own @ mixes, replace(last, outputs=np.tensordot(own, outputs, 1))
+    kept = np.flatnonzero(shares)
+    # A head would sharpen a small share again, so each member counts by how far it moves outputs.
+    sway = np.array([held.outputs.std(axis=0).sum() for held in judged])
+    factors = np.repeat((shares * scales)[kept, None], rows.Y.shape[1], axis=1)
+    network = SumNetwork(tuple(members[i].network for i in kept), factors)
+    return Fit(
+        network,
+        {"members": [members[i].name for i in kept], "shares": shares[kept]},
+        lambda: blended,
+        optimism=float(np.average(optimism, weights=shares * sway + 1e-300)),
+    )
+
+
+def _shares(rows: Rows, loss: Loss, outputs: Array, optimism: Array) -> Array:
+    """Shares that sum to one, for (n_members, n_rows, n_outputs) out-of-sample outputs."""
+    weight, count = rows.weight / rows.weight.sum(), rows.effective_count
+    if isinstance(loss, SquaredLoss):
+        losses = loss.by_row(rows, np.median(outputs, axis=0))[0] + 1e-300
+        weight = weight * np.minimum(_LOUDEST * (weight @ losses) / losses, 1)
+    pull, cost = evenness(count) / count, optimism / count
+    differences = outputs - outputs[0]  # so that y's level costs no digits
+
+    def objective(logits: Array) -> tuple[float, Array]:
+        logs = log_softmax(logits)
+        shares = np.exp(logs)
+        losses, to_outputs = loss.by_row(rows, outputs[0] + np.tensordot(shares, differences, 1))
+        nats, slope = loss.nats(weight @ losses)
+        penalties = pull * logs + cost
+        to_shares = slope * np.tensordot(differences, to_outputs * weight[:, None], 2) + penalties
+        return nats + shares @ penalties, shares * (to_shares - shares @ to_shares)
+
+    best = minimize(objective, np.zeros(len(outputs)), jac=True, method="L-BFGS-B", tol=1e-9)
+    shares = np.exp(log_softmax(best.x)).round(3)  # rounding errors then leave no trace
+    shares[shares < _LEAST_SHARE] = 0
+    return shares / shares.sum()
