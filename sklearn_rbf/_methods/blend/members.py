@@ -40,21 +40,21 @@ _CLOSE = 0.1
 # The kernels that err most unlike the others come first.
 _RIVALS = "laplacian", "matern32", "gaussian"
 # With less of y's variance unexplained than this, far rows matter, and small blocks mislead.
-_CLEAN = 0.03
+_CLEAN = 0.05
 # Several members share the budget, so each has fewer capped centres than a network on its own.
 _CENTER_SHARE = 0.7
 # A y that leans less than this gains nothing from a link. Its shift, in means of y, lets in zeros
 # and keeps small values from ruling a fit that is judged in y's own units.
-_SKEWED, _SHIFT = 0.7, 0.5
+_SKEWED, _SHIFT = 1.0, 0.5
 
 
 def fit_blend(rows: Rows, request: Request, job: Job) -> Fit:
     crew = _Crew(rows, request, job)
-    members = crew.full_and_linear()
+    members, linear = crew.full_and_linear()
     if len(rows) * request.effort >= _MANY_ROWS and len(rows) >= _MANY_ROWS / 4:
-        crowd = evenness(0) * np.log(len(members) + 1) * rows.is_grouped
+        crowd = evenness(0) * np.log(len(members + linear) + 1) * rows.is_grouped
         members.append(crew.descended(crowd))
-    fit = blend(rows, job.loss, members)
+    fit = blend(rows, job.loss, members + linear)
     return replace(fit, misfit=fit.held_out().misfit())
 
 
@@ -70,7 +70,7 @@ class _Crew:
         self._is_hurried = len(rows) >= _MANY_ROWS * request.effort
         self._link: LogLink | None = None
 
-    def full_and_linear(self) -> list[Member]:
+    def full_and_linear(self) -> tuple[list[Member], list[Member]]:
         """Evenness is to give the linear network as much as all the others together."""
         with serial_blas():
             sample = self._rows.head(2 * self._n_centers)
@@ -82,12 +82,12 @@ class _Crew:
             self._solved(setting, link, optimism + crowd)
             for setting, link, optimism in self._job.steps(found, "Members")
         ]
-        if flat.score or not members:
-            frame = standardized_map(self._rows)
-            frame = replace(frame, linear=frame.linear * search.columns)
-            linear = LinearPart(self._job.validation(self._rows), frame(self._rows.X))
-            members.append(Member("linear", linear.network(frame), linear.held_out))
-        return members
+        if members and not flat.score:
+            return members, []
+        frame = standardized_map(self._rows)
+        frame = replace(frame, linear=frame.linear * search.columns)
+        linear = LinearPart(self._job.validation(self._rows), frame(self._rows.X))
+        return members, [Member("linear", linear.network(frame), linear.held_out)]
 
     def descended(self, optimism: float) -> Member:
         rows = self._link.rows if self._link else self._rows

@@ -58,8 +58,6 @@ _NEARLY_EXACT = 1e-3
 _CHEAP_REFIT = 1e7
 # The units have seen the rows, which flatters leave-one-out, so a refit must win clearly.
 _CLEARLY = 0.8
-# A refit that leaves less than this share of descent's errors is another model altogether.
-_FAR_BETTER = 0.3
 
 
 def fit_gradient(
@@ -119,15 +117,12 @@ def fit_gradient(
             )
         held = descent.held_out
         own = replace(held.rows, Y=mean + scale * held.rows.Y)
-        return HeldOut(own, mean + scale * held.outputs, held.index)
+        outputs = held.rows.Y - shrink * (held.rows.Y - held.outputs)  # as the refit would miss
+        return HeldOut(own, mean + scale * outputs, held.index)
 
     # Folds of whole repeated sites cannot correct the network's own probabilities.
     head = Head(1.0, np.zeros(rows.Y.shape[1])) if validation.knows_noise else None
-    # Descent's held-out errors would say that such a refit needs a linear part and tight limits.
-    misfit = shrink * held_out().misfit() if shrink < _FAR_BETTER else None
-    return Fit(
-        network, {"loss_curve": curve, "n_iter": len(curve)}, held_out, network, head, misfit=misfit
-    )
+    return Fit(network, {"loss_curve": curve, "n_iter": len(curve)}, held_out, network, head)
 
 
 def _learn_map(rows: Rows, request: Request, job: Job, course: Course) -> InputMap:
