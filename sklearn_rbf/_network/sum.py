@@ -32,10 +32,15 @@ class SumNetwork(RBFNetwork):
     def _has_scaler(self) -> bool:
         return any(member._has_scaler for member in self.members)
 
+    @property
+    def _terms(self) -> list[tuple[RBFNetwork, Array]]:
+        """The members that count, with their shares; the first if none does."""
+        pairs = list(zip(self.members, self.shares))
+        return [pair for pair in pairs if pair[1].any()] or pairs[:1]
+
     def _outputs(self, X: Array) -> Array:
-        pairs = zip(self.members, self.shares)
-        return reduce(np.add, (member.outputs(X) * share for member, share in pairs))
+        return reduce(np.add, (member.outputs(X) * share for member, share in self._terms))
 
     def _jacobians(self, X: Array) -> Array:
-        pairs = zip(self.members, self.shares)
-        return reduce(np.add, (member.jacobians(X) * share[:, None] for member, share in pairs))
+        slopes = (member.jacobians(X) * share[:, None] for member, share in self._terms)
+        return reduce(np.add, slopes)
