@@ -1,9 +1,8 @@
 """The user's X as one matrix: a gap is NaN, a time is seconds, and a category its level's code."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from numbers import Real
 from typing import Any, NamedTuple
 
@@ -34,7 +33,13 @@ class Table:
     @cached_property
     def gappy(self) -> Array:
         """The columns that have a gap."""
-        return _columns_where(np.isnan, self.values)
+        return np.flatnonzero(() if self.is_finite else np.isnan(self.values).any(axis=0))
+
+    @cached_property
+    def is_finite(self) -> bool:
+        """By one sum, which takes no memory. Huge values may be doubted wrongly."""
+        with np.errstate(all="ignore"):
+            return bool(np.isfinite(self.values.sum()))
 
     def describe(self, columns: Any) -> str:
         """These columns, for a message."""
@@ -52,28 +57,34 @@ class Table:
 
 
 def read_table(
-    estimator: Any, X: Any, categorical: Any = None, *, reset: bool = True, dtype: Any = float
+    estimator: Any,
+    X: Any,
+    categorical: Any = None,
+    *,
+    reset: bool = True,
+    kept: Sequence[Any] = (float,),
 ) -> Table:
     """X's columns are noted on the estimator, or else checked against it.
 
-    `categorical` is a value of `categorical_features`. Plain numbers may keep a type in `dtype`.
+    `categorical` is a value of `categorical_features`. Plain numbers may keep a type in `kept`.
     """
-    loosely = {"ensure_all_finite": False, "estimator": estimator, "input_name": "X"}
-    if not (is_frame := hasattr(X, "columns")):
+    checked = partial(check_array, ensure_all_finite=False, estimator=estimator, input_name="X")
+    is_frame = hasattr(X, "columns")
+    # scikit-learn's checks outlast a small job.
+    if not (is_frame or (type(X) is np.ndarray and X.dtype == float and X.ndim == 2 and X.size)):
         X = as_numbers(X, "X")
-        X = check_array(
-            np.array(X, object) if isinstance(X, list | tuple) else X, dtype=None, **loosely
-        )
+        if isinstance(X, list | tuple) and (array := np.array(X)).dtype.kind not in "US":
+            X = array
+        X = checked(np.array(X, object) if isinstance(X, list | tuple) else X, dtype=None)
     validate_data(estimator, X, reset=reset, skip_check_array=True)
     table = Table(X, names=getattr(estimator, "feature_names_in_", None))
-    chosen = _chosen(categorical, table)
-    dtypes = getattr(X, "dtypes", [None]) if is_frame else [X.dtype]
-    if not chosen and all(getattr(own, "kind", "O") in "biuf" for own in dtypes):
-        table = Table(check_array(X, dtype=dtype, **loosely), names=table.names)
-    else:
+    chosen, dtypes = _chosen(categorical, table), getattr(X, "dtypes", [getattr(X, "dtype", None)])
+    if chosen or not all(getattr(own, "kind", "O") in "biuf" for own in dtypes):
         table = _by_column(table, chosen)
-        check_array(table.values, **loosely)  # for one with no rows
-    if len(infinite := _columns_where(np.isinf, table.values)):
+        checked(table.values)  # for one with no rows
+    elif is_frame or X.dtype not in kept:
+        table = Table(checked(X, dtype=kept) if is_frame else X.astype(float), names=table.names)
+    if not table.is_finite and len(infinite := np.flatnonzero(np.isinf(table.values).any(axis=0))):
         raise ValueError(
             f"Input X contains infinity, in {table.describe(infinite)}. Give a finite number, or "
             "NaN for a gap."
@@ -85,14 +96,13 @@ def _chosen(categorical: Any, table: Table) -> set[int] | None:
     """The columns that are categories; None if their types are to say."""
     if isinstance(categorical, str):
         return None
-    given, places = (
-        np.asarray([] if categorical is None else categorical),
-        range(table.values.shape[1]),
-    )
+    if categorical is None or not len(categorical):
+        return set()
+    given, places = np.asarray(categorical), range(table.values.shape[1])
     if given.dtype == bool and given.shape == (len(places),):
         return set(np.flatnonzero(given).tolist())
-    known: Any = dict(zip(places, places)) if given.size else {}
-    if given.size and table.names is not None:
+    known: Any = dict(zip(places, places))
+    if table.names is not None:
         known |= dict(zip(table.names, places))
     if given.dtype == bool or given.ndim != 1 or not known.keys() >= set(given.tolist()):
         raise ValueError(
@@ -163,12 +173,5 @@ def _level_name(cell: Any) -> str:
     """One name for 1, 1.0 and True, since a gap changes a column's type; "" for a gap."""
     if cell is None or str(cell == cell) != "True":  # neither NaN nor pandas' NA equals itself
         return ""
-    return str(int(cell) if isinstance(cell, Real | np.bool_) and cell % 1 == 0 else cell)
-
-
-def _columns_where(test: Any, values: Array) -> Array:
-    """For a test of values that are not finite. A sum is the quickest way to rule them out."""
-    with np.errstate(all="ignore"):
-        if values.dtype.kind != "f" or math.isfinite(values.sum()):
-            return np.empty(0, np.int64)
-    return np.flatnonzero(test(values).any(axis=0))
+    is_whole = isinstance(cell, Real | np.bool_) and float(cell).is_integer()
+    return str(int(cell) if is_whole else cell)

@@ -22,7 +22,7 @@ from sklearn_rbf._estimators.parameters import SHARED_RULES, Rule, Splitter
 from sklearn_rbf._estimators.spread_warnings import warn_if_ignored, warn_if_too_narrow
 from sklearn_rbf._network.encoding import Encoding
 from sklearn_rbf._network.input_map import InputMap
-from sklearn_rbf._network.network import RBFNetwork, is_clean
+from sklearn_rbf._network.network import RBFNetwork
 from sklearn_rbf._network.patches import PatchNetwork
 from sklearn_rbf._network.single import SingleNetwork
 from sklearn_rbf._network.wrappers import radial_part
@@ -110,14 +110,12 @@ class RBFEstimator(BaseEstimator):
                 if getattr(self, "warm_start", False):
                     error.add_note("warm_start keeps the columns. Set it to False to start afresh.")
                 raise
-            validate_data(self, X, reset="network_" not in vars(self), skip_check_array=True)
+            if like is not vars(self).get("network_"):
+                validate_data(self, X, skip_check_array=True)
             self._encoding = like.encoding
             check_magnitude(X=encoded)
             return encoded
-        if is_clean(X) and X.ndim == 2 and isinstance(self.categorical_features, str):
-            self._table = Table(validate_data(self, X, skip_check_array=True))
-        else:
-            self._table = read_table(self, X, self.categorical_features)
+        self._table = read_table(self, X, self.categorical_features)
         if not self._takes_gaps(self._table.values.shape[1]):
             self._table.refuse_gaps()
         check_magnitude(X=self._table.values)
@@ -153,7 +151,9 @@ class RBFEstimator(BaseEstimator):
             return X, None
         if not self._takes_gaps(X.shape[1]):
             table = replace(table, times=())  # lengths in seconds say nothing of cycles
-        self._encoding, X, ties = encode(table, Y, weight, group, seed)
+        self._encoding, X, ties = encode(
+            table, Y if self._may_encode_y() else None, weight, group, seed
+        )
         return X, ties
 
     def _note(self, rows: Rows) -> None:
@@ -169,7 +169,7 @@ class RBFEstimator(BaseEstimator):
     ) -> tuple[Rows, Array]:
         """The prepared rows of `Y`, and each given row's place; `y` is for a splitter to see."""
         group = number_groups(self.cv, groups, X, y, weight)
-        X, ties = self._encoded(X, Y if self._may_encode_y() else None, weight, group, job.seed)
+        X, ties = self._encoded(X, Y, weight, group, job.seed)
         rows, site = prepare_rows(X, Y, weight, job.seed, group=group, **merging)
         self._note(rows)
         return replace(rows, ties=ties), site
@@ -206,12 +206,12 @@ class RBFEstimator(BaseEstimator):
                 for name in before:
                     if name.endswith("_") and not name.startswith("_"):
                         delattr(self, name)
-            vars(self).pop("feature_importances_", None)
+            self.__dict__.pop("feature_importances_", None)
             # BLAS does not see a container's quota.
             with limited_blas(thread_count()), progress_bar(bool(self.verbose)):
                 yield
             for name in ("_table", "_encoding"):  # the network holds what is left of them
-                vars(self).pop(name, None)
+                self.__dict__.pop(name, None)
         except BaseException:
             self.__dict__ = before
             raise
@@ -281,7 +281,9 @@ def check_weights(sample_weight: Any, n_samples: int) -> Array:
 
 def check_magnitude(**arrays: Array) -> None:
     for name, values in arrays.items():
-        largest = max(np.fmax.reduce(values, None), -np.fmin.reduce(values, None))  # past gaps
+        largest = max(values.max(), -values.min())
+        if np.isnan(largest):
+            largest = np.fmax.reduce(np.abs(values), axis=None)
         if largest > _LARGEST or 0 < largest < 1 / _LARGEST:
             raise ValueError(
                 f"The largest value in {name} is {largest:.3g}, whose square does not fit a float. "

@@ -62,7 +62,7 @@ class EvolutionaryRBFRegressor(RBFRegressor, _Evolutionary):
         rows; or a splitter's test sets.
     random_state : int, RandomState, Generator or None, default=0
     verbose : bool, default=False
-        Show progress bars.
+        Show a progress bar.
 
     Attributes
     ----------

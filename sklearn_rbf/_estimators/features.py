@@ -63,7 +63,7 @@ class RBFFeatures(ClassNamePrefixFeaturesOutMixin, TransformerMixin, HiddenLayer
         rows; or a splitter's test sets.
     random_state : int, RandomState, Generator or None, default=0
     verbose : bool, default=False
-        Whether to show progress bars.
+        Show a progress bar.
 
     Attributes
     ----------

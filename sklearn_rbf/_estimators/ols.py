@@ -92,7 +92,7 @@ class OLSRBF(RBFRegressor, _OLS):
     random_state : int, RandomState, Generator or None, default=0
         Orders the rows, and so draws the candidates and the sample for tuning.
     verbose : bool, default=False
-        Show progress bars.
+        Show a progress bar.
 
     Attributes
     ----------

@@ -2,6 +2,7 @@
 
 import warnings
 from dataclasses import replace
+from math import log
 from typing import Any, Self
 
 import numpy as np
@@ -20,6 +21,9 @@ from sklearn_rbf._network.network import RBFNetwork, is_clean
 from sklearn_rbf._tuning.job import Chosen, Job
 from sklearn_rbf._tuning.losses import SquaredLoss
 from sklearn_rbf._tuning.request import Request
+
+# As a share of the weight that a stream has seen.
+_STEP = 0.02
 
 
 class RBFRegressor(MultiOutputMixin, RegressorMixin, IntervalPredictor):
@@ -102,7 +106,7 @@ class StreamingRegressor(RBFRegressor):
             X, ties = self._encoded(X, None, weight, None, 0)
             batch = replace(Rows.of(X, Y, weight), ties=ties).take(weight > 0)
             request = self._request()
-            self._note(batch if state is None else self._with_earlier_rows(batch))
+            (self._note if state is None else self._note_more)(batch)
             self._state = self._continue(state, batch, request, self._job(SquaredLoss()))
             # Fewer rows than units may well miss most of them, however wide they are.
             if state is None and len(batch) >= (request.n_centers or request.max_centers or 1):
@@ -110,11 +114,15 @@ class StreamingRegressor(RBFRegressor):
             self._store(self._state.network, self._state.chosen, is_flat)
         return self
 
-    def _with_earlier_rows(self, batch: Rows) -> Rows:
-        """The batch, and typical values that weigh as much as all the rows before it."""
-        weight = np.full(len(self._typical), self._total_weight / len(self._typical))
-        X = np.vstack([self._typical, batch.X])
-        return Rows.of(X, X[:, :0], np.r_[weight, batch.weight])
+    def _note_more(self, batch: Rows) -> None:
+        """Renew the typical values whenever the stream has grown by a step."""
+        before, added = self._total_weight, batch.weight.sum()
+        if log(before + added) // _STEP > log(before) // _STEP:
+            X = np.vstack([self._typical, batch.X])
+            earlier = np.full(len(self._typical), before / len(self._typical))
+            later = batch.weight * max(1, _STEP * before / added)  # for the batches passed over
+            self._note(Rows.of(X, X[:, :0], np.r_[earlier, later]))
+        self._total_weight = before + added
 
     def _warn_about_new_levels(self, X: Any, encoding: Encoding) -> None:
         table = read_table(self, X, encoding.categorical, reset=False)

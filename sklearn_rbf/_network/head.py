@@ -63,7 +63,7 @@ class ClassifierNetwork(WrappingNetwork, ClassifierMixin):
         """Calibrated probabilities, as (n_samples, n_classes)."""
         return softmax(self._class_logits(X), axis=1)
 
-    def predict(self, X: ArrayLike) -> Array:
+    def predict(self, X: ArrayLike) -> Array:  # type: ignore[override]
         """The most probable label of each row."""
         return self.classes[self._class_logits(X).argmax(axis=1)]
 

@@ -192,7 +192,7 @@ class RBFNetwork(FrozenModel, ABC):
         if self.feature_names is not None:
             columns.feature_names_in_ = np.array(self.feature_names, dtype=object)
         categorical = encoding.categorical if encoding else None
-        table = read_table(columns, X, categorical, reset=False, dtype=_KEPT_TYPES)
+        table = read_table(columns, X, categorical, reset=False, kept=_KEPT_TYPES)
         if encoding is None or not encoding.takes_gaps:
             table.refuse_gaps()
         elif new := sorted(set(table.gappy) - set(encoding.gappy)):

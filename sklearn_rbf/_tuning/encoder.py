@@ -107,7 +107,7 @@ def _category(
 
 def _apart(is_placed: Array, width: int, seed: int) -> Array:
     """A point for each level, all about equally far apart; those not placed stay at zero."""
-    count = np.count_nonzero(is_placed)
+    count = int(is_placed.sum())
     if count > width:
         points = np.random.default_rng(seed).normal(size=(count, width))
         points /= np.linalg.norm(points, axis=1, keepdims=True)
@@ -134,7 +134,7 @@ def _level_means(rows: Rows, level: Array) -> tuple[Array, Array]:
     def shrunk(sums: Array, prior: float) -> Array:
         return sums[:, 1:] / (sums[:, :1] + prior)
 
-    def loss(prior: float) -> float:
+    def loss(prior: float) -> np.float32:  # so that rounding settles no tie
         return np.float32(weight @ ((Y - shrunk(earlier, prior)) ** 2).sum(axis=1))
 
     prior = min(_PRIORS, key=loss)
