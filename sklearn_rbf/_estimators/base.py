@@ -17,7 +17,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from sklearn_rbf._compute.threads import limited_blas, thread_count
 from sklearn_rbf._data import Array, Rows, prepare_rows
 from sklearn_rbf._data.as_numbers import check_values
-from sklearn_rbf._data.table import Table, read_table
+from sklearn_rbf._data.table import read_table
 from sklearn_rbf._estimators.parameters import SHARED_RULES, Rule, Splitter
 from sklearn_rbf._estimators.spread_warnings import warn_if_ignored, warn_if_too_narrow
 from sklearn_rbf._network.encoding import Encoding

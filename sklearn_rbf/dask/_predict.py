@@ -7,6 +7,8 @@ from typing import Any
 import dask
 import dask.array as da
 import numpy as np
+from dask.typing import DaskCollection
+from sklearn.base import BaseEstimator
 
 from sklearn_rbf._data import Array
 from sklearn_rbf._estimators.base import RBFEstimator
@@ -16,7 +18,7 @@ from sklearn_rbf.dask._collections import as_table, is_frame
 from sklearn_rbf.dask._pairing import refuse_shuffled
 
 
-def predict(estimator: Any, X: Any) -> Any:
+def predict(estimator: BaseEstimator | RBFNetwork, X: DaskCollection) -> da.Array:
     """The predictions of any fitted estimator, pipeline or network, as a lazy Dask array.
 
     Parameters
@@ -31,13 +33,13 @@ def predict(estimator: Any, X: Any) -> Any:
         One block for each block or partition of X.
     """
     refuse_shuffled(X, "X")
-    X = X if is_frame(X) else as_table(da.asarray(X))
+    rows: Any = X if is_frame(X) else as_table(da.asarray(X))
     # The network is immutable and small, so refitting the estimator cannot change the result.
     frozen = getattr(estimator, "network_", None) or deepcopy(estimator)
     model = dask.delayed(frozen, traverse=False)
-    parts = X.to_delayed() if is_frame(X) else X.to_delayed()[:, 0]
-    empty = _empty_result(getattr(estimator, "best_estimator_", estimator), X, parts)
-    lengths = [np.nan] * len(parts) if is_frame(X) else X.chunks[0]
+    parts = rows.to_delayed() if is_frame(X) else rows.to_delayed()[:, 0]
+    empty = _empty_result(getattr(estimator, "best_estimator_", estimator), rows, parts)
+    lengths = [np.nan] * len(parts) if is_frame(X) else rows.chunks[0]
     predicted = [dask.delayed(_predict_block)(model, part, empty) for part in parts]
     return da.concatenate(
         [

@@ -1,8 +1,9 @@
 """Fitting on a sample, with the weights from all the rows."""
 
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
+from dask.typing import DaskCollection
 from sklearn.base import clone
 from sklearn.utils.validation import validate_data
 
@@ -18,7 +19,12 @@ from sklearn_rbf.dask._collections import is_frame
 from sklearn_rbf.dask._passes import Blocks
 
 
-def fit(estimator: Any, X: Any, y: Any, sample_weight: Any = None) -> Any:
+def fit(
+    estimator: KMeansRBFRegressor | RegularizedRBF,
+    X: DaskCollection,
+    y: DaskCollection,
+    sample_weight: DaskCollection | None = None,
+) -> KMeansRBFRegressor | RegularizedRBF:
     """Fit a copy of `estimator` on rows that stay with the workers.
 
     Centres and automatic choices come from a sample, the same one that a local fit draws. The
@@ -51,7 +57,7 @@ def fit(estimator: Any, X: Any, y: Any, sample_weight: Any = None) -> Any:
     with model._fitting():
         _refuse_categories(model, X)
         blocks = Blocks(X, y, sample_weight)
-        columns = X._meta if is_frame(X) else np.empty((0, blocks.n_features))
+        columns = cast(Any, X)._meta if is_frame(X) else np.empty((0, blocks.n_features))
         validate_data(model, columns, skip_check_array=True)
         job, request = model._job(SquaredLoss()), Request.parse(**vars(model))
         # More rows than any choice looks at.

@@ -1,15 +1,20 @@
 """How far each column moves a model's output."""
 
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator
 
 from sklearn_rbf._data import Array, Rows
 from sklearn_rbf._estimators.source import flattened
+from sklearn_rbf._network.network import RBFNetwork
 from sklearn_rbf._tuning.importance import importances, typical_values
 from sklearn_rbf.plot._common import PLAIN, Display, drawable_network, feature_names
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -45,11 +50,11 @@ class RelevanceDisplay(Display):
     @classmethod
     def from_estimator(
         cls,
-        estimator: Any,
+        estimator: BaseEstimator | RBFNetwork,
         X: ArrayLike | None = None,
         *,
         max_features: int = 30,
-        ax: Any = None,
+        ax: "Axes | None" = None,
         **kwargs: Any,
     ) -> Self:
         """Draw the relevance of each column to a fitted model.
