@@ -87,8 +87,11 @@ def fill(Z: Array, layout: Layout, n_units: int, out: Array) -> None:
 
 
 @compiled
-def add_sums(Z: Array, layout: Layout, weights: Array, out: Array) -> None:
-    """Add the sum of activations times `weights[o]` to `out[i, o]`."""
+def add_sums(Z: Array, layout: Layout, weights: Array, out: Array, back: Array) -> None:
+    """Add the sum of activations times `weights[o]` to `out[i, o]`.
+
+    Unless `back` is empty, the points are the last units, and `back[o]` gets their sums at all.
+    """
     centers, stretch, scale, norm, address, a = layout
     tile, points = _tile_size(len(centers)), padded(Z)
     Q = np.empty((POINTS, tile))
@@ -105,6 +108,10 @@ def add_sums(Z: Array, layout: Layout, weights: Array, out: Array) -> None:
                 for j in range(len(q)):
                     total += w[j] * q[j]
                 out[i, o] += total
+            for o in range(len(back)):
+                sums, own = back[o, start:stop], weights[o, len(scale) - len(Z) + i]
+                for j in range(len(q)):
+                    sums[j] += own * q[j]
 
 
 @compiled

@@ -24,6 +24,8 @@ _NUMPY_BLOCK = 2**15
 _COMPILED_BLOCK = 2**20
 # From this many features times outputs, a matrix product makes gradients faster than the loop does.
 _PRODUCT_COLUMNS = 12
+# Rows in a strip of a symmetric product, and the strips whose sums wait to be added in order.
+_STRIP, _STRIPS = 256, 16
 _GRADIENT_COST = 3  # in evaluations
 # A unit that fades has vanished this many spreads away, and squares overflow beyond the second.
 _FADED, _FARTHEST = 1e100, 1e152
@@ -71,10 +73,36 @@ class Units:
             return result
         from sklearn_rbf._compute.loops import add_sums
 
-        layout, by_output = self.compiled_layout("value"), _plain(weights.T)
+        layout, by_output, none = self.compiled_layout("value"), _plain(weights.T), np.empty((0, 0))
         thread_map(
-            lambda b: add_sums(_plain(Z[b]), layout, by_output, result[b]), self._compiled_blocks(Z)
+            lambda b: add_sums(_plain(Z[b]), layout, by_output, result[b], none),
+            self._compiled_blocks(Z),
         )
+        return result
+
+    def sum_at_centers(self, weights: Array) -> Array:
+        """`weighted_sum` at the centres, where one spread lets each pair serve both ways."""
+        if not self._compiles(self.centers):
+            return self.weighted_sum(self.centers, weights)
+        from sklearn_rbf._compute.loops import add_sums
+
+        (centers, stretch, scale, *rest), by_output = (
+            self.compiled_layout("value"),
+            _plain(weights.T),
+        )
+        result, strips = np.zeros(weights.shape), row_blocks(len(self), _STRIP)
+
+        def add(b: slice) -> Array:
+            layout, back = (
+                (centers, stretch, scale[: b.stop], *rest),
+                np.zeros((len(by_output), b.stop)),
+            )
+            add_sums(_plain(self.centers[b]), layout, by_output, result[b], back)
+            return back[:, : b.start].T
+
+        for step in row_blocks(len(strips), _STRIPS):
+            for back in thread_map(add, strips[step]):
+                result[: len(back)] += back
         return result
 
     def weighted_gradient(self, Z: Array, weights: Array) -> Array:

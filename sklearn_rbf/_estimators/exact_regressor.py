@@ -156,7 +156,7 @@ class ExactRegressor(RBFRegressor, PosteriorPredictor):
         If the fit had groups, or `cv`, it is made without the row's whole group or fold.
 
         The kernel, metric, spread and alpha stay as fitted. Under the log link these are the
-        residuals of log y.
+        residuals of log y. The iterative solver estimates them.
 
         Returns
         -------

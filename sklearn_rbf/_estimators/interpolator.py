@@ -41,9 +41,9 @@ class RBFInterpolator(ChoiceOfLink, ExactRegressor, ExactParameters):
         "euclidean", "standardized", a learned "diagonal", "full" or "warped" map, a multiplier per
         feature, or a matrix applied as ``X @ metric``. "auto" chooses among the linear maps, or is
         "euclidean" if `spread` is a number.
-    solver : {"auto", "direct", "patches"}, default="auto"
-        One dense solve, or blended local ones. "auto" takes patches beyond 8,000 rows in up to
-        three dimensions.
+    solver : {"auto", "direct", "iterative", "patches"}, default="auto"
+        One dense solve; the same model by conjugate gradients, in linear memory; or blended local
+        solves. For many rows "auto" takes patches in up to three dimensions, and iterates in more.
     link : {"identity", "log"}, default="identity"
         "log" fits the logarithm of a positive y. Predictions, gradients and intervals are in y's
         units.
@@ -55,7 +55,7 @@ class RBFInterpolator(ChoiceOfLink, ExactRegressor, ExactParameters):
     random_state : int, RandomState or None, default=0
         Orders the rows, and so picks those that tuning validates on.
     verbose : bool, default=False
-        Show progress bars.
+        Show a progress bar.
 
     Attributes
     ----------
@@ -74,7 +74,7 @@ class RBFInterpolator(ChoiceOfLink, ExactRegressor, ExactParameters):
     array([101. , 100.5])
     """
 
-    _rules = {"solver": Rule(("auto", "direct", "patches"))}
+    _rules = {"solver": Rule(("auto", "direct", "iterative", "patches"))}
 
     def _takes_gaps(self, n_columns: int | None = None) -> bool:
         return False

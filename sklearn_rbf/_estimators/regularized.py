@@ -51,11 +51,11 @@ class RegularizedRBF(ChoiceOfLoss, ChoiceOfLink, ExactRegressor, _Regularized):
         feature, or a matrix applied as ``X @ metric``. "auto" chooses among the linear maps, or is
         "euclidean" if `spread` is a number.
     max_centers : int or "auto", default="auto"
-        Use at most this many units. "auto" caps them only beyond 12,000 rows, where patches do
-        not apply.
-    solver : {"auto", "direct", "patches", "capped"}, default="auto"
-        One dense solve, blended local ones, or least squares on `max_centers` units. "auto" takes
-        patches beyond 8,000 rows in up to three dimensions.
+        Use at most this many units. "auto" caps them only where no other solver would finish in a
+        few minutes.
+    solver : {"auto", "direct", "iterative", "patches", "capped"}, default="auto"
+        One dense solve; the same model by conjugate gradients, in linear memory; blended local
+        solves; or least squares on `max_centers` units. "auto" goes by the size of the data.
     gradient_weight : float, array of shape (n_features,) or "auto", default="auto"
         Multiplies the squared errors of the `gradients` given to `fit`. "auto" finds the noise in
         each feature's slopes, or is 1 if `alpha` is a number.
@@ -72,7 +72,7 @@ class RegularizedRBF(ChoiceOfLoss, ChoiceOfLink, ExactRegressor, _Regularized):
     random_state : int, RandomState or None, default=0
         Orders the rows, and so picks those that tuning validates on, and any capped centres.
     verbose : bool, default=False
-        Show progress bars.
+        Show a progress bar.
 
     Attributes
     ----------

@@ -27,7 +27,8 @@ class DirectSolver(ExactSolver):
         require_memory(
             8.0 * len(rows) ** 2,
             f"A direct solve on {len(rows):,} rows",
-            "Use solver='patches' in a few dimensions, or RegularizedRBF with max_centers.",
+            "Use solver='patches' in a few dimensions, solver='iterative' in any, or "
+            "RegularizedRBF with max_centers.",
         )
 
     def solve(self) -> SingleNetwork:

@@ -10,12 +10,13 @@ import numpy as np
 from sklearn_rbf._compute.kernel import Kernel
 from sklearn_rbf._data import Rows
 from sklearn_rbf._hidden.lengths import extent
+from sklearn_rbf._methods.exact import iterative
 from sklearn_rbf._methods.exact.capped import CappedSolver
 from sklearn_rbf._methods.exact.direct import DirectSolver
 from sklearn_rbf._methods.exact.patches import patch_solver
 from sklearn_rbf._methods.exact.patches.patch_solver import PatchSolver
 from sklearn_rbf._methods.exact.solver import ExactSolver, Solved, Unsolvable
-from sklearn_rbf._methods.exact.solver_choice import choose_solver
+from sklearn_rbf._methods.exact.solver_choice import choose_solver, instead_of_patches
 from sklearn_rbf._tuning import budget
 from sklearn_rbf._tuning.job import Chosen, Fit, Job
 from sklearn_rbf._tuning.kernel_search.stages import tune
@@ -38,6 +39,8 @@ def fit_exact(rows: Rows, request: Request, job: Job, *, may_cap: bool = True) -
     setting = replace(setting, input_map=centred(setting.input_map, rows))
     if n_centers < min(len(rows), _FEW_CENTERS) and _may_change_spread(request, setting):
         setting = _widen_for_few_centers(rows, request, job, setting, n_centers)
+    if solver is PatchSolver and request.solver is None:
+        solver = instead_of_patches(rows, _in_range(rows, setting))
     return solve_exact(rows, request, job, setting, solver, n_centers)
 
 
@@ -54,6 +57,8 @@ def solve_exact(
     if kind is PatchSolver:
         chosen["n_centers"] = len(rows)
         kind = kind if len(rows) > patch_solver.COARSE_UNITS else DirectSolver  # one patch
+    if kind is iterative.IterativeSolver and len(rows) <= iterative.DENSE_ROWS:
+        kind = DirectSolver
     reasons = []
 
     def first_solved(settings: Iterable[Setting]) -> ExactSolver | None:

@@ -10,7 +10,6 @@ from typing import Any, ClassVar, NamedTuple, TypeVar
 
 import numpy as np
 
-from sklearn_rbf._compute.interpolation import unspent
 from sklearn_rbf._compute.memory import require_memory
 from sklearn_rbf._data import Array, Rows, WithoutCaches
 from sklearn_rbf._network.network import RBFNetwork
@@ -66,15 +65,10 @@ class ExactSolver(WithoutCaches, ABC):
 
     def left_out_variances(self, n_rows: int) -> Array:
         """Of the residuals of `left_out`, with their own noise, on the scale of `posterior`."""
-        leverage = self.left_out(n_rows).leverage
-        if self.setting.alpha:
-            return self.setting.alpha / self.rows.weight[: len(leverage)] / unspent(leverage)
-        posterior, variances = self.posterior(), np.empty(len(leverage))
-        for rows, sites in posterior.neighbourhoods(posterior.layer.units.centers[: len(leverage)]):
-            variances[rows] = (
-                1 / posterior.factored(sites)[0].precisions()[sites.searchsorted(rows)]
-            )
-        return np.abs(variances)
+        posterior, precisions = self.posterior(), np.empty(n_rows)
+        for rows, sites in posterior.neighbourhoods(posterior.layer.units.centers[:n_rows]):
+            precisions[rows] = posterior.factored(sites)[0].precisions()[sites.searchsorted(rows)]
+        return np.abs(1 / precisions)
 
     def posterior(self) -> Posterior:
         """Of each place's neighbours alone, unless the solver can afford more."""
@@ -112,11 +106,15 @@ def steadied(attempt: Callable[[float | None], Result], setting: Setting, count:
     return attempt(None)
 
 
+def tolerance(smoothed: bool) -> float:
+    return _ROUGHLY if smoothed else EXACT
+
+
 def require_exact(rows: Rows, misses: Array, *, smoothed: bool = False) -> None:
     """Raise `Unsolvable` unless the (n, n_outputs) `misses` of the equations are negligible."""
     mean, scale = rows.y_moments
     worst = (np.abs(misses).max(axis=0) / (scale + 1e-8 * np.abs(mean))).max()
-    if not worst <= (_ROUGHLY if smoothed else EXACT):
+    if not worst <= tolerance(smoothed):
         raise Unsolvable(f"misses its own data by {worst:.2g} of y's standard deviation")
 
 

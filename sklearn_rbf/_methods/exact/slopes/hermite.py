@@ -1,6 +1,6 @@
 """One dense solve for values and slopes."""
 
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 
 import numpy as np
@@ -60,11 +60,13 @@ def _refuse_unfit(rows: SlopedRows, request: Request) -> None:
     HermiteSolver.require_room(rows, len(rows))
 
 
+@dataclass(eq=False)
 class HermiteSolver(ExactSolver):
     """A site is left out with its slopes. The posterior has the shape of the values' alone."""
 
     name = "direct"
     rows: SlopedRows
+    left: LeftOut = field(init=False)
 
     @staticmethod
     def require_room(rows: Rows, n_centers: int) -> None:
@@ -77,11 +79,11 @@ class HermiteSolver(ExactSolver):
         )
 
     def solve(self) -> SingleNetwork:
-        network, self._left_out = steadied(self._attempt, self.setting, self.rows.slopes[:, 0].size)
+        network, self.left = steadied(self._attempt, self.setting, self.rows.slopes[:, 0].size)
         return network
 
     def left_out(self, n_rows: int) -> LeftOut:
-        return self._left_out
+        return self.left
 
     def left_out_variances(self, n_rows: int) -> Array:
         return self._without_slopes.left_out_variances(n_rows)
@@ -94,9 +96,6 @@ class HermiteSolver(ExactSolver):
             "This model's predictions depend on gradients as well as on y, so it has no "
             "interpolation matrix. Fit without gradients."
         )
-
-    def __getstate__(self) -> dict[str, object]:
-        return super().__getstate__() | {"_left_out": self._left_out}
 
     @cached_property
     def _without_slopes(self) -> DirectSolver:

@@ -1,0 +1,166 @@
+"""A unit on every sample, by conjugate gradients on a product that never forms the matrix.
+
+Each step is preconditioned by a sparse inverse, which resolves the detail, and then by a dense
+solve on some coarse rows, which resolves what a smooth kernel carries far.
+"""
+
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import numpy as np
+
+from sklearn_rbf._compute.memory import require_memory
+from sklearn_rbf._compute.threads import serial_blas
+from sklearn_rbf._data import Array, Rows
+from sklearn_rbf._methods.exact.direct import DirectSolver
+from sklearn_rbf._methods.exact.solver import EXACT, ExactSolver, require_exact, tolerance
+from sklearn_rbf._methods.exact.sparse_inverse import BLOCK, FAR, NEAR, SparseInverse
+from sklearn_rbf._network.posterior import Posterior
+from sklearn_rbf._network.single import SingleNetwork
+from sklearn_rbf._network.tail import Tail
+from sklearn_rbf._output.holdout import LeftOut, left_out_of_system
+from sklearn_rbf._tuning.blocks import local_blocks
+from sklearn_rbf._tuning.job import Job
+from sklearn_rbf._tuning.progress import show_loss
+
+# No more rows than this are one block, which is the direct solve.
+DENSE_ROWS = BLOCK + FAR
+# The coarse rows of each round, and the steps in which it must cut the residual to a third.
+_ROUNDS, _MOST_STEPS = ((3000, 8), (6000, 12), (9000, 40)), 400
+# Steps go on to this share of y's deviation while they are cheap: up to this many pairs of rows.
+_TIGHT, _CHEAP_PAIRS = 1e-9, 5e9
+# After that, a smoother need only meet its equations to this share of its held-out error.
+_UNSEEN = 0.03
+# Noise that lets the coarse rows be factored under a flat kernel. Smooth data are still met.
+_JITTER = 3e-13
+# Rows in a dense solve that groups are left out of, and the groups that it needs.
+_PART, _GROUPS_A_PART = 3000, 16
+
+
+@dataclass(eq=False)
+class IterativeSolver(ExactSolver):
+    """For more than `DENSE_ROWS` rows. Its held-out residuals are estimates."""
+
+    name = "iterative"
+    network: SingleNetwork = field(init=False)
+    precisions: Array = field(init=False)
+
+    @staticmethod
+    def require_room(rows: Rows, n_centers: int) -> None:
+        each = 4.0 * (BLOCK + NEAR + FAR) + 100 * (rows.X.shape[1] + rows.Y.shape[1])
+        require_memory(
+            len(rows) * each + 8.0 * min(len(rows), _ROUNDS[-1][0]) ** 2,
+            f"An iterative solve on {len(rows):,} rows",
+            "Use solver='patches' in a few dimensions, or RegularizedRBF with max_centers.",
+        )
+
+    def solve(self) -> SingleNetwork:
+        rows, posterior, is_smoothed = self.rows, self.posterior(), self.setting.alpha > 0
+        jitter = _JITTER * self.setting.kernel.formula.has_width
+        mean, scale = rows.y_moments
+        level = mean * (self.setting.degree >= 0)  # kept out of the solve, with its rounding
+        signs = self.job.rng("probe").choice([-1.0, 1.0], len(rows))
+        descent = _ConjugateGradients(replace(posterior, noise=posterior.noise + jitter), self.job)
+        solution = descent.solve(np.column_stack([(rows.Y - level) / scale, signs]), is_smoothed)
+        self.precisions = descent.inverse.true_diagonal(signs * solution[:, -1])
+        weights = solution[:, :-1] * scale
+        misses = rows.Y - level - descent.product(weights) + jitter * weights
+        require_exact(rows, descent.project(misses), smoothed=is_smoothed)
+        tail_weights = descent.to_tail @ misses
+        tail_weights[:1] += level
+        return SingleNetwork(posterior.layer, weights, descent.tail, tail_weights)
+
+    def left_out(self, n_rows: int) -> LeftOut:
+        if self.rows.is_grouped:
+            return self._groups_left_out
+        noise = self.setting.alpha / self.rows.weight
+        precisions = self.precisions / np.maximum(self.precisions * noise, 1)
+        return left_out_of_system(self.network.weights, precisions, noise)
+
+    def smoother(self, X: Array) -> Array:
+        return DirectSolver(self.rows, self.job, self.setting, self.n_centers).smoother(X)
+
+    @cached_property
+    def _groups_left_out(self) -> LeftOut:
+        """Of dense solves on parts of the rows: compact parts if groups are small, else samples."""
+        rows, left = self.rows, LeftOut(np.empty(self.rows.Y.shape), np.empty(len(self.rows)))
+        parts = local_blocks(self.network.layer.units.centers, _PART, 2 * len(rows))
+        if len(np.unique(rows.group)) < _GROUPS_A_PART * len(parts):
+            rows = replace(rows, weight=rows.weight * len(parts))
+            parts = np.array_split(np.arange(len(rows)), len(parts))
+        for part in self.job.steps(parts, "Leaving out"):
+            solver = DirectSolver(rows.take(part), self.job.quiet, self.setting, len(part))
+            left.residuals[part], left.leverage[part] = solver.left_out(len(part))
+        return left
+
+
+class _ConjugateGradients:
+    """Residuals are kept clear of the tail, and weights keep `P' w = 0`."""
+
+    def __init__(self, posterior: Posterior, job: Job) -> None:
+        self._posterior, self._units, self._job = posterior, posterior.layer.units, job
+        self.tail = Tail.spanning(self._units.centers, posterior.degree)
+        self._terms = self.tail.matrix(self._units.centers)
+        self.to_tail, self._pairs = np.linalg.pinv(self._terms), 0
+        with serial_blas():
+            self.inverse = SparseInverse(posterior, job)
+
+    def product(self, weights: Array) -> Array:
+        return self._units.sum_at_centers(weights) + self._posterior.noise[:, None] * weights
+
+    def project(self, values: Array) -> Array:
+        return values - self._terms @ (self.to_tail @ values)
+
+    def solve(self, targets: Array, is_smoothed: bool) -> Array:
+        """For columns of about unit size. The last only rides along."""
+        weights, residuals = np.zeros(targets.shape), self.project(targets)
+        coarse = np.arange(min(len(targets) // 3, _ROUNDS[0][0]))
+        for size, patience in _ROUNDS:
+            if size > _ROUNDS[0][0]:  # the rows that are hardest to meet join the coarse ones
+                misses = np.abs(residuals[:, :-1]).max(axis=1)
+                misses[coarse] = np.inf
+                coarse = misses.argsort(kind="stable")[-size:]
+            if self._round(weights, residuals, coarse, patience, is_smoothed):
+                break
+        return weights
+
+    def _round(
+        self, weights: Array, residuals: Array, coarse: Array, patience: int, is_smoothed: bool
+    ) -> bool:
+        """Improve both in place, until the goal is reached or progress is slow. Says which."""
+        system, units = self._posterior.factored(coarse)[0], self._units
+        noise = self._posterior.noise[coarse, None]
+
+        def corrected(guess: Array) -> Array:
+            """Changed at the coarse rows, so that it clears their residuals."""
+            reached = units.weighted_sum(units.centers[coarse], guess) + noise * guess[coarse]
+            guess[coarse] += system.solve(residuals[coarse] - reached)[0]
+            return guess
+
+        weights += (start := corrected(np.zeros(weights.shape)))
+        residuals -= self.project(self.product(start))
+        direction, last, sizes = np.zeros(weights.shape), np.ones(weights.shape[1]), []
+        with serial_blas():
+            for _ in self._job.steps(range(_MOST_STEPS), "Solving"):
+                guess = corrected(self.project(self.inverse.times(residuals)))
+                energy = np.vecdot(guess, residuals, axis=0) + 1e-300
+                direction, last = guess + energy / last * direction, energy
+                change = self.project(self.product(direction))
+                length = energy / (np.vecdot(direction, change, axis=0) + 1e-300)
+                weights += length * direction
+                residuals -= length * change
+                self._pairs += len(units) ** 2
+                sizes.append(np.abs(residuals[:, :-1]).max(axis=0))
+                show_loss(sizes[-1].max())
+                if (sizes[-1] <= self._goal(weights[:, :-1], is_smoothed)).all():
+                    return True
+                best = np.minimum.accumulate(np.max(sizes, axis=1))
+                if len(best) > patience and not best[-1] < best[-1 - patience] / 3:
+                    break
+        return bool(sizes[-1].max() <= EXACT / 2)
+
+    def _goal(self, weights: Array, is_smoothed: bool) -> Array | float:
+        if self._pairs <= _CHEAP_PAIRS:
+            return _TIGHT
+        held_out = np.median(np.abs(weights) / self.inverse.diagonal[:, None], axis=0)
+        return np.clip(_UNSEEN * held_out, EXACT / 2, tolerance(is_smoothed) / 2)
