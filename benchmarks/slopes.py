@@ -1,5 +1,7 @@
 """Small designs with observed gradients."""
 
+from itertools import pairwise
+
 import numpy as np
 from scipy.stats import qmc
 
@@ -21,7 +23,7 @@ def _resonance(mass, spring, damping, frequency):
 
 
 def _valley(*x):
-    return sum(10 * (b - a**2) ** 2 + (1 - a) ** 2 for a, b in zip(x, x[1:]))
+    return sum(10 * (b - a**2) ** 2 + (1 - a) ** 2 for a, b in pairwise(x))
 
 
 def _friedman(a, b, c, d, e):

@@ -59,7 +59,8 @@ def test_smoothing_agrees_with_the_dense_solve_and_so_do_its_residuals_nearly(rn
 
 def test_a_flat_kernel_on_exact_data_is_as_accurate_as_the_dense_solve():
     fits = (
-        RBFInterpolator(solver=name).fit(X, np.sin(2 * X).sum(1)) for name in ("auto", "direct")
+        RBFInterpolator(spread=1.8, solver=name).fit(X, np.sin(2 * X).sum(1))
+        for name in ("auto", "direct")
     )
     ours, dense = (rmse(fit.predict(QUERIES), np.sin(2 * QUERIES).sum(1)) for fit in fits)
     assert ours < 2 * dense < 1e-4
