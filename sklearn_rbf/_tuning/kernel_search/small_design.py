@@ -1,0 +1,206 @@
+"""Kriging for a few exact rows a feature, tuned to convergence by the marginal likelihood.
+
+So few rows make leave-one-out too noisy to tune by. On coordinates `t` from -1 to 1, feature f
+becomes `z = scale[f] * (t + bend[f] * t**2 / 2)`, and the kernel is
+
+    phi(||z - z'||) + sum_f height[f] * phi(|z[f] - z'[f]|)
+
+where the sum, if wanted, lets each feature have an effect of its own.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+from scipy.linalg.lapack import dpotrf, dpotri, dpotrs
+
+from sklearn_rbf._compute.kernel import Kernel
+from sklearn_rbf._data import Array, Rows
+from sklearn_rbf._network.input_map import InputMap
+from sklearn_rbf._network.warp import Warp
+from sklearn_rbf._tuning.job import Job
+from sklearn_rbf._tuning.losses import SquaredLoss
+from sklearn_rbf._tuning.metric.learned_map import rounded
+from sklearn_rbf._tuning.request import Setting
+
+# The least and most rows for each feature, and the most in all.
+_ROWS_A_FEATURE, _MOST_ROWS = (4, 40), 400
+# A column that spans more deviations than this has a far value, and is no design's.
+_WIDEST = 8.0
+# The spreads of the normal priors. Of the rows of a point: log scales, bends and log heights.
+_PRIOR = np.array([[2.0], [0.4], [1.5]])
+# Of its last column: the log of all scales, of the noise, and of all heights.
+_SHARED_PRIOR = np.array([[2.5], [18.0], [4.0]])
+_LOG_NOISE, _FIRST_LOG_NOISE = -34.0, -9.0
+# Noise that makes up less of the leave-one-out errors than this is none.
+_NOISELESS = 0.05
+# A curve's slope falls to zero no nearer than this to the middle, so beyond the data.
+_FOLD = 1.2
+# Rounding's own noise, and weights for unit y beyond which it would show at the data.
+_JITTER, _SAFE_WEIGHT = 2e-14, 3e6
+# Descent ends after this many steps, or once three gain fewer nats than this.
+_MOST_STEPS, _CONVERGED = 60, 0.05
+
+
+def is_small_design(rows: Rows, job: Job) -> bool:
+    """Whether there are a few single readings of one quantity, spread over a box."""
+    deviation = rows.x_moments[1]
+    least, most = np.multiply(_ROWS_A_FEATURE, np.count_nonzero(deviation))
+    if not max(least, 6) <= len(rows) <= min(most, _MOST_ROWS) or rows.Y.shape[1] > 1:
+        return False
+    is_plain = not (rows.is_grouped or rows.scatter.any() or rows.readings.max() > 1)
+    is_spread = (np.ptp(rows.X, axis=0)[deviation > 0] < _WIDEST * deviation[deviation > 0]).all()
+    return bool(is_plain and is_spread and rows.ties is None and isinstance(job.loss, SquaredLoss))
+
+
+@dataclass(frozen=True, eq=False)
+class Kriged:
+    """The model at one point, for standardised y."""
+
+    kernel: Kernel
+    point: Array  # (3, n_features + 1)
+    nats: float  # the negative log posterior
+    gradient: Array
+    weights: Array
+    level: float
+    precisions: Array
+    noise: Array
+
+    @property
+    def misfit(self) -> float:
+        """The RMS leave-one-out error."""
+        return float(np.sqrt(np.mean((self.weights / self.precisions) ** 2)))
+
+    @property
+    def noise_share(self) -> float:
+        """Of the variance of those errors."""
+        return float(np.median(self.noise * self.precisions))
+
+
+class SmallDesign:
+    def __init__(self, rows: Rows, *, is_additive: bool, interpolates: bool = False) -> None:
+        self._rows, self._is_additive, self._interpolates = rows, is_additive, interpolates
+        self._varies, low, high = rows.x_moments[1] > 0, rows.X.min(axis=0), rows.X.max(axis=0)
+        self._middle, self._half = (low + high) / 2, np.where(self._varies, (high - low) / 2, 1.0)
+        t = ((rows.X - self._middle) / self._half).T[self._varies]
+        self._exact = t, rows.standardized_outputs().Y[:, 0]
+        self._t, self._y = (rounded(values, 32) for values in self._exact)
+        self._weight = (rows.weight / rows.weight.mean()).clip(1e-20).astype(np.float32)
+        self._spreads = np.hstack([np.tile(_PRIOR, len(self._t)), _SHARED_PRIOR])
+        self._mean = np.zeros(self._spreads.shape)
+        self._mean[:2, -1] = -0.5 * np.log(len(self._t)), _LOG_NOISE
+
+    def tuned(self, kernel: Kernel, start: Kriged | None = None) -> Kriged | None:
+        """The most probable model, or None if no system could be solved."""
+        point = self._mean.copy() if start is None else start.point.copy()
+        at = partial(self._at, kernel, self._t, self._y)
+        if start is None:
+            point[1, -1] = _FIRST_LOG_NOISE
+        elif start.noise_share < _NOISELESS:  # descent would creep there
+            point[1, -1] = _LOG_NOISE
+        for _ in range(6):  # narrow is the safe side
+            if first := at(point):
+                best = _descend(at, first, np.minimum(self._spreads / 3, 2))
+                return self._at(kernel, *self._exact, best.point)
+            point[0, -1] += 0.7
+        return None
+
+    def terms(self, model: Kriged) -> list[tuple[InputMap, float]]:
+        """Each term's map, for units of spread one, and its height. The joint term is first."""
+        scales, bends, heights = np.zeros((3, len(self._varies)))
+        scales[self._varies], bends[self._varies], heights[self._varies] = _unpacked(model.point)
+        ends = np.array([-1, 1]) * (1 + _FOLD) / 2
+        warp = Warp(np.outer(self._half, ends), 1 + np.outer(bends, ends))
+        linear = scales / self._half
+        alone = zip(np.diag(linear)[self._varies], heights[self._varies])
+        pairs = [(linear, 1.0), *(alone if self._is_additive else ())]
+        return [(InputMap(self._middle, own, warp), height) for own, height in pairs]
+
+    def setting(self, model: Kriged) -> Setting:
+        """Of a model that is not additive."""
+        alpha = 0.0 if self._interpolates else model.noise @ self._rows.weight / len(self._y)
+        misfit = np.array([model.misfit])
+        return Setting(self.terms(model)[0][0], model.kernel, 1.0, float(alpha), 0, misfit)
+
+    def _at(self, kernel: Kernel, t: Array, y: Array, point: Array) -> Kriged | None:
+        """The level and the variance are integrated out (restricted likelihood)."""
+        scales, bends, heights = _unpacked(point)
+        formula, n, bent = kernel.formula, len(y), scales[:, None] * t * t / 2
+        z = scales[:, None] * t + bends[:, None] * bent
+        gaps = z[:, :, None] - z[:, None]
+        squares = gaps * gaps
+        joint, heights = squares.sum(axis=0), heights * self._is_additive
+        K, peak = formula.value(joint, 0), 1 + heights.sum()
+        if self._is_additive:
+            alone = formula.value(squares, 0).reshape(len(z), -1)
+            K += (heights @ alone).reshape(n, n)
+        free_noise = peak * np.exp(point[1, -1]) / self._weight * (not self._interpolates)
+        noise = free_noise + peak * _JITTER
+        K.flat[:: n + 1] += noise
+        factor, failed = dpotrf(K, lower=True)
+        if failed:
+            return None
+        of_y, of_ones = dpotrs(factor, np.column_stack([y, np.ones(n)]), lower=True)[0].T
+        total, B = of_ones.sum(), dpotri(factor, lower=True)[0]
+        B += np.tril(B, -1).T - np.outer(of_ones, of_ones / total)
+        level = of_y.sum() / total
+        weights = of_y - level * of_ones
+        energy, excess = weights @ y + 1e-300, np.mean((weights * peak / _SAFE_WEIGHT) ** 2)
+        if not min(energy, total, B.diagonal().min()) > 0:
+            return None
+        pull = (point - self._mean) / self._spreads**2
+        nats = ((n - 1) * np.log(energy) + np.log(total) + np.vdot(pull, point - self._mean)) / 2
+        nats += np.log(factor.diagonal()).sum() + n * np.log1p(excess)
+
+        # G is the derivative with respect to the system's matrix.
+        to_excess = 2 * n * excess / (1 + excess)
+        pulled = (n - 1) / energy / 2 * weights
+        pulled += to_excess * (B @ weights) / (weights @ weights + 1e-300)
+        G = (B - np.outer(pulled, weights) - np.outer(weights, pulled)) / 2
+        slopes, gradient = formula.slope(joint, 0), np.zeros(point.shape)
+        if self._is_additive:
+            slopes = slopes + heights[:, None, None] * formula.slope(squares, 0)
+            to_peak = (G.diagonal() @ noise + to_excess) / peak
+            gradient[2, :-1] = heights * (alone @ G.ravel() + to_peak)
+        to_z = 4 * np.vecdot(slopes * G, gaps)
+        gradient[0, :-1] = np.vecdot(to_z, z)
+        gradient[1, :-1] = np.vecdot(to_z, bent) * (1 / _FOLD - _FOLD * bends**2)
+        gradient[:, -1] = gradient[0].sum(), G.diagonal() @ free_noise, gradient[2].sum()
+        return Kriged(kernel, point, nats, gradient + pull, weights, level, B.diagonal(), noise)
+
+
+def _unpacked(point: Array) -> tuple[Array, Array, Array]:
+    scales, heights = np.exp(point[::2, :-1] + point[::2, -1:])
+    return scales, np.tanh(point[1, :-1]) / _FOLD, heights
+
+
+def _descend(at: Callable[[Array], Kriged | None], best: Kriged, reach: Array) -> Kriged:
+    """BFGS, with no step beyond `reach`.
+
+    SciPy's line searches leap onto the plateau where units are too narrow to meet, and stay there.
+    """
+    reach, history = reach.ravel(), [best.nats]
+    inverse, is_fresh = np.diag(reach**2), True
+    for _ in range(_MOST_STEPS):
+        step = -inverse @ best.gradient.ravel()
+        step /= max(np.abs(step / reach).max() / 2, 1)
+        for _ in range(5):
+            trial = at(best.point + step.reshape(3, -1))
+            if trial and trial.nats < best.nats:
+                break
+            step /= 4
+        else:
+            if is_fresh:
+                break
+            inverse, is_fresh = np.diag(reach**2), True
+            continue
+        is_fresh = False
+        change = (trial.gradient - best.gradient).ravel()
+        if (curvature := step @ change) > 0:
+            turn = np.eye(len(step)) - np.outer(step, change / curvature)
+            inverse = turn @ inverse @ turn.T + np.outer(step, step / curvature)
+        best, history = trial, [*history[-3:], trial.nats]
+        if len(history) > 3 and history[0] - best.nats < _CONVERGED:
+            break
+    return best
