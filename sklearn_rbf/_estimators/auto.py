@@ -41,7 +41,7 @@ class AutoRBFRegressor(ChoiceOfLoss, _Auto):
         rows; or a splitter's test sets.
     random_state : int, RandomState or None, default=0
     verbose : bool, default=False
-        Show progress bars.
+        Show a progress bar.
 
     Attributes
     ----------

@@ -80,7 +80,7 @@ class KMeansRBFRegressor(ChoiceOfLoss, StreamingRegressor, _TwoStage):
         rows; or a splitter's test sets.
     random_state : int, RandomState, Generator or None, default=0
     verbose : bool, default=False
-        Whether to show progress bars.
+        Show a progress bar.
 
     Attributes
     ----------
@@ -151,7 +151,7 @@ class KMeansRBFClassifier(RBFClassifier, _TwoStage):
         rows; or a splitter's test sets.
     random_state : int, RandomState, Generator or None, default=0
     verbose : bool, default=False
-        Whether to show progress bars.
+        Show a progress bar.
 
     Attributes
     ----------

@@ -9,6 +9,7 @@ from sklearn_rbf._network.exponential import ExpNetwork
 from sklearn_rbf._network.network import RBFNetwork
 from sklearn_rbf._output.holdout import LeftOut
 from sklearn_rbf._tuning.job import Job
+from sklearn_rbf._tuning.safeguard import within_limits
 from sklearn_rbf._tuning.validation import HeldOut
 
 
@@ -33,7 +34,8 @@ class LogLink:
         )
 
     def undo(self, network: RBFNetwork, held: HeldOut, job: Job) -> tuple[ExpNetwork, HeldOut]:
-        """The network and its held-out outputs in y's units."""
+        """The network, bounded against running away, and its held-out outputs in y's units."""
+        network = within_limits(network, self.rows, held.misfit(), has_range=True, is_exact=False)
         gain, given = gain_to_mean(held), self._given
         outputs = gain * np.exp(np.minimum(held.outputs, self.rows.Y.max(axis=0))) - self._shift
         judged = job.validation(given).held_out(LeftOut(given.Y, np.zeros(len(given))))

@@ -1,16 +1,24 @@
 import numpy as np
+import pytest
 from numpy.testing import assert_allclose
 from scipy.optimize import nnls
+from scipy.spatial.distance import cdist
+from scipy.stats import qmc
+from sklearn.calibration import calibration_curve
 from sklearn.datasets import make_moons
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
+from sklearn.gaussian_process import GaussianProcessRegressor
+from sklearn.gaussian_process.kernels import ConstantKernel, Matern
 from sklearn.metrics import log_loss
 
-from sklearn_rbf import AutoRBFClassifier, AutoRBFRegressor
+from sklearn_rbf import AutoRBFClassifier, AutoRBFRegressor, Kernel
+from sklearn_rbf._compute.units import Units
 from sklearn_rbf._data import Rows
 from sklearn_rbf._methods.blend.shares import Member, blend
+from sklearn_rbf._output.refined import solve_refined
 from sklearn_rbf._tuning.losses import SquaredLoss
 from sklearn_rbf._tuning.validation import HeldOut
-from tests.helpers import rmse
+from tests.helpers import finite_differences, rmse
 
 
 def test_it_beats_boosted_trees_on_skewed_columns_with_a_step(rng):
@@ -29,11 +37,12 @@ def test_it_beats_boosted_trees_on_skewed_columns_with_a_step(rng):
 
 def test_the_classifier_is_calibrated_with_a_gradient_trained_member():
     X, y = make_moons(6000, noise=0.35, random_state=0)
-    models = AutoRBFClassifier(effort=1.0), HistGradientBoostingClassifier(random_state=0)
-    ours, theirs = (
-        log_loss(y[2000:], m.fit(X[:2000], y[:2000]).predict_proba(X[2000:])) for m in models
-    )
-    assert ours < theirs
+    model = AutoRBFClassifier().fit(X[:2000], y[:2000])
+    trees = HistGradientBoostingClassifier(random_state=0).fit(X[:2000], y[:2000])
+    ours, theirs = (own.predict_proba(X[2000:])[:, 1] for own in (model, trees))
+    assert log_loss(y[2000:], ours) < log_loss(y[2000:], theirs)
+    assert_allclose(*calibration_curve(y[2000:], ours, n_bins=5), atol=0.06)
+    assert "gradient-trained" in model.members_
 
 
 def test_shares_approach_non_negative_least_squares(rng):
@@ -47,3 +56,47 @@ def test_shares_approach_non_negative_least_squares(rng):
     ).chosen
     assert chosen["members"] == ["0", "1", "2"]
     assert_allclose(chosen["shares"], nnls(np.hstack(outputs[:3]), y[:, 0])[0], atol=0.02)
+
+
+def power_law(X):
+    return X[:, 0] ** 2 / X[:, 1] * np.sqrt(X[:, 2]) * X[:, 3] ** 0.3
+
+
+def simple_terms(X):
+    return np.sin(3 * X[:, 0]) + np.cos(4 * X[:, 1]) + np.sin(2 * X[:, 2] ** 2) + X[:, 3] ** 2 / 4
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.parametrize("function", [power_law, simple_terms])
+def test_small_exact_designs_beat_kriging_and_improve_steadily(rng, function):
+    X, new = 0.5 + 1.5 * qmc.Halton(4, seed=0).random(44), rng.uniform(0.5, 2, (500, 4))
+    kernel = ConstantKernel() * Matern(np.ones(4), nu=2.5)
+    peer = GaussianProcessRegressor(kernel, normalize_y=True).fit(X, function(X))
+    models = [AutoRBFRegressor().fit(X[:n], function(X[:n])) for n in range(41, 45)]
+    errors = np.array([rmse(model.predict(new), function(new)) for model in models])
+    assert errors[-1] < 0.5 * rmse(peer.predict(new), function(new))
+    assert (errors[1:] < 2 * errors[:-1]).all()
+    expected = finite_differences(models[-1].predict, new[:5], 1e-4)
+    assert_allclose(models[-1].predict_gradient(new[:5]), expected, rtol=1e-3, atol=1e-3)
+
+
+def test_a_skewed_product_gets_a_log_member_that_cannot_run_away(rng):
+    X, new = rng.normal(size=(2, 300, 4))
+    y = np.exp(X.sum(axis=1) / 2 + 0.1 * rng.normal(size=300))
+    model = AutoRBFRegressor().fit(X, y)
+    assert any(name.endswith("log") for name in model.members_)
+    assert np.median(np.abs(np.log(model.predict(new).clip(1e-3)) - new.sum(axis=1) / 2)) < 0.06
+    assert model.predict([[50, 50, 50, 50]]) < 2 * y.max()
+
+
+def test_the_refined_solve_equals_plain_solves_with_and_without_a_row(rng):
+    Z, Y, noise = rng.random((150, 3)), rng.normal(size=(150, 2)), rng.uniform(0.01, 0.1, 150)
+    A = np.ones((151, 151))
+    A[:150, :150], A[150, 150] = np.exp(-cdist(Z, Z, "sqeuclidean")) + np.diag(noise), 0
+    right = np.vstack([Y, [0, 0]])
+    weights, bias, precisions = solve_refined(Units(Kernel("gaussian"), Z, 1.0), noise, Y, 40)
+    assert_allclose(np.vstack([weights, bias]), np.linalg.solve(A, right), atol=1e-3)
+    others = np.delete(np.arange(151), 7)
+    left_out = Y[7] - A[7, others] @ np.linalg.solve(A[others][:, others], right[others])
+    assert_allclose(weights[7] / precisions[7], left_out, rtol=1e-3)
+    assert solve_refined(Units(Kernel("gaussian"), Z, 1.0), 1e-9 * noise, Y, 40) is None

@@ -6,11 +6,19 @@ from numpy.testing import assert_allclose
 from scipy.optimize import least_squares
 from scipy.spatial.distance import cdist
 
-from sklearn_rbf import AutoRBFRegressor, GradientRBFRegressor, KMeansRBFRegressor
-from tests.helpers import rmse, surface
+from sklearn_rbf import (
+    AutoRBFRegressor,
+    GradientRBFRegressor,
+    KMeansRBFRegressor,
+    RBFInterpolator,
+    RegularizedRBF,
+)
+from tests.helpers import finite_differences, rmse, surface
 
 
-@pytest.mark.parametrize("kind", [AutoRBFRegressor, KMeansRBFRegressor, GradientRBFRegressor])
+@pytest.mark.parametrize(
+    "kind", [AutoRBFRegressor, RegularizedRBF, KMeansRBFRegressor, GradientRBFRegressor]
+)
 def test_wrong_values_hardly_move_a_huber_fit(rng, kind):
     X, new = rng.random((2, 150, 2))
     y, new_y = (surface(own) + 0.1 * rng.normal(size=150) for own in (X, new))
@@ -42,3 +50,27 @@ def test_a_wrong_reading_is_found_among_repeats_and_weights_are_repeats(rng):
 def test_a_stream_refuses_hubers_loss(rng):
     with pytest.raises(ValueError, match="Use fit"):
         KMeansRBFRegressor(loss="huber").partial_fit(rng.random((9, 2)), rng.random(9))
+
+
+def test_the_log_link_predicts_the_mean_with_intervals_in_the_units_of_y(rng):
+    X, new = rng.random((300, 2)), rng.random((4000, 2))
+    y, new_y = (np.exp(surface(own) + 0.5 * rng.normal(size=len(own))) for own in (X, new))
+    model = RegularizedRBF(link="log").fit(X, y)
+    (mean, std), (low, high) = model.predict(new, return_std=True), model.predict_interval(new).T
+    assert mean.mean() == pytest.approx(new_y.mean(), rel=0.07)
+    assert np.std((new_y - mean) / std) == pytest.approx(1, abs=0.15)
+    assert low.min() > 0 and np.mean((low < new_y) & (new_y < high)) == pytest.approx(
+        0.95, abs=0.03
+    )
+    expected = finite_differences(model.predict, new[:5], 1e-6)
+    assert_allclose(model.predict_gradient(new[:5]), expected, rtol=1e-3, atol=1e-4)
+    chosen = {name: getattr(model, f"{name}_") for name in ("kernel", "metric", "spread", "alpha")}
+    assert_allclose(RegularizedRBF(link="log", **chosen).fit(X, y).predict(new), mean, rtol=1e-7)
+
+
+def test_a_log_interpolant_meets_its_data_and_refuses_zeros(rng):
+    X = rng.random((40, 2))
+    y = np.exp(5 * surface(X))
+    assert_allclose(RBFInterpolator(link="log").fit(X, y).predict(X), y, rtol=1e-5)
+    with pytest.raises(ValueError, match="above zero"):
+        RBFInterpolator(link="log").fit(X, y - y.min())

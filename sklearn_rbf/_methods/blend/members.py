@@ -9,6 +9,7 @@ from sklearn_rbf._compute.kernel import Kernel
 from sklearn_rbf._compute.threads import serial_blas
 from sklearn_rbf._data import Rows
 from sklearn_rbf._methods.blend.shares import Member, blend, evenness
+from sklearn_rbf._methods.blend.surrogate import fit_surrogate
 from sklearn_rbf._methods.exact.direct import DirectSolver
 from sklearn_rbf._methods.exact.regularization import solve_exact
 from sklearn_rbf._methods.exact.solver_choice import choose_solver
@@ -27,7 +28,6 @@ from sklearn_rbf._tuning.linear_part import LinearPart
 from sklearn_rbf._tuning.losses import SquaredLoss
 from sklearn_rbf._tuning.metric.fixed_maps import standardized_map
 from sklearn_rbf._tuning.request import Request, Setting
-from sklearn_rbf._tuning.safeguard import within_limits
 from sklearn_rbf._tuning.validation import HeldOut
 
 # From this many rows a solve is dear and the choice of kernel sure, and descent adds something.
@@ -49,6 +49,9 @@ _SKEWED, _SHIFT = 1.0, 0.5
 
 
 def fit_blend(rows: Rows, request: Request, job: Job) -> Fit:
+    with serial_blas():
+        if fit := fit_surrogate(rows, job):
+            return fit
     crew = _Crew(rows, request, job)
     members, linear = crew.full_and_linear()
     if len(rows) * request.effort >= _MANY_ROWS and len(rows) >= _MANY_ROWS / 4:
@@ -94,7 +97,8 @@ class _Crew:
         # One fold would hold too few groups to judge it by.
         n_held_out = None if rows.is_grouped else min(len(rows) // 4, _DESCENT_HELD_OUT)
         fit = fit_gradient(rows, self._request, self._job, n_held_out=n_held_out)
-        return self._member("gradient-trained", fit.network, fit.held_out(), self._link, optimism)
+        member = Member("gradient-trained", fit.network, fit.held_out(), optimism)
+        return member.through(self._link, self._job)
 
     def _candidates(
         self, search: KernelSearch, best: Candidate, flat: Candidate
@@ -145,15 +149,7 @@ class _Crew:
         if solved is None:
             fit = solve_exact(rows, self._request, job, setting, self._solver, self._n_centers)
             solved = fit.network, fit.held_out()
-        return self._member(name, *solved, link, optimism)
-
-    def _member(
-        self, name: str, network: RBFNetwork, held: HeldOut, link: LogLink | None, optimism: float
-    ) -> Member:
-        if link is None:
-            return Member(name, network, held, optimism)
-        network = within_limits(network, link.rows, held.misfit(), True, False)
-        return Member(f"{name}, log", *link.undo(network, held, self._job), optimism)
+        return Member(name, *solved, optimism).through(link, job)
 
 
 def _charged(candidate: Candidate) -> float:

@@ -8,9 +8,10 @@ from scipy.optimize import minimize
 from scipy.special import log_softmax
 
 from sklearn_rbf._data import Array, Rows
+from sklearn_rbf._methods.log_link import LogLink
 from sklearn_rbf._network.network import RBFNetwork
 from sklearn_rbf._network.sum import SumNetwork
-from sklearn_rbf._tuning.job import Fit
+from sklearn_rbf._tuning.job import Fit, Job
 from sklearn_rbf._tuning.losses import Loss, SquaredLoss
 from sklearn_rbf._tuning.validation import HeldOut
 
@@ -33,6 +34,13 @@ class Member:
     network: RBFNetwork
     held_out: HeldOut
     optimism: float = 0.0  # the nats by which tuning on the same rows flatters `held_out`
+
+    def through(self, link: LogLink | None, job: Job) -> "Member":
+        """In y's units, if it was fitted to the link's rows."""
+        if link is None:
+            return self
+        network, held = link.undo(self.network, self.held_out, job)
+        return Member(f"{self.name}, log", network, held, self.optimism)
 
 
 def blend(rows: Rows, loss: Loss, members: list[Member]) -> Fit:
@@ -64,17 +72,26 @@ def blend(rows: Rows, loss: Loss, members: list[Member]) -> Fit:
         # Optimism is spread over all the rows that were tuned on.
         own = _shares(last.rows, loss, outputs, mixes @ optimism * n_rows / len(rows))
         shares, blended = own @ mixes, replace(last, outputs=np.tensordot(own, outputs, 1))
-    kept = np.flatnonzero(shares)
     # A head would sharpen a small share again, so each member counts by how far it moves outputs.
     sway = np.array([held.outputs.std(axis=0).sum() for held in judged])
-    factors = np.repeat((shares * scales)[kept, None], rows.Y.shape[1], axis=1)
+    fit = summed(members, shares, shares * scales, blended)
+    return replace(fit, optimism=float(np.average(optimism, weights=shares * sway + 1e-300)))
+
+
+def summed(members: list[Member], shares: Array, factors: Array, held: HeldOut) -> Fit:
+    """The members that have a share, each times its factor."""
+    kept = np.flatnonzero(shares)
+    factors = np.repeat(factors[kept, None], held.outputs.shape[1], axis=1)
     network = SumNetwork(tuple(members[i].network for i in kept), factors)
     return Fit(
-        network,
-        {"members": [members[i].name for i in kept], "shares": shares[kept]},
-        lambda: blended,
-        optimism=float(np.average(optimism, weights=shares * sway + 1e-300)),
+        network, {"members": [members[i].name for i in kept], "shares": shares[kept]}, lambda: held
     )
+
+
+def pruned(shares: Array) -> Array:
+    shares = shares.round(3)  # rounding errors then leave no trace
+    shares[shares < _LEAST_SHARE] = 0
+    return shares / shares.sum()
 
 
 def _shares(rows: Rows, loss: Loss, outputs: Array, optimism: Array) -> Array:
@@ -96,6 +113,4 @@ def _shares(rows: Rows, loss: Loss, outputs: Array, optimism: Array) -> Array:
         return nats + shares @ penalties, shares * (to_shares - shares @ to_shares)
 
     best = minimize(objective, np.zeros(len(outputs)), jac=True, method="L-BFGS-B", tol=1e-9)
-    shares = np.exp(log_softmax(best.x)).round(3)  # rounding errors then leave no trace
-    shares[shares < _LEAST_SHARE] = 0
-    return shares / shares.sum()
+    return pruned(np.exp(log_softmax(best.x)))

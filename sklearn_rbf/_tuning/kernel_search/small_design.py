@@ -19,10 +19,12 @@ from sklearn_rbf._compute.kernel import Kernel
 from sklearn_rbf._data import Array, Rows
 from sklearn_rbf._network.input_map import InputMap
 from sklearn_rbf._network.warp import Warp
+from sklearn_rbf._tuning import budget
 from sklearn_rbf._tuning.job import Job
+from sklearn_rbf._tuning.linear_part import LinearPart
 from sklearn_rbf._tuning.losses import SquaredLoss
 from sklearn_rbf._tuning.metric.learned_map import rounded
-from sklearn_rbf._tuning.request import Setting
+from sklearn_rbf._tuning.request import Request, Setting
 
 # The least and most rows for each feature, and the most in all.
 _ROWS_A_FEATURE, _MOST_ROWS = (4, 40), 400
@@ -33,8 +35,13 @@ _PRIOR = np.array([[2.0], [0.4], [1.5]])
 # Of its last column: the log of all scales, of the noise, and of all heights.
 _SHARED_PRIOR = np.array([[2.5], [18.0], [4.0]])
 _LOG_NOISE, _FIRST_LOG_NOISE = -34.0, -9.0
-# Noise that makes up less of the leave-one-out errors than this is none.
-_NOISELESS = 0.05
+# Shares of the leave-one-out errors' variance that are no noise, and too much for exact rows.
+_NOISELESS, _MOSTLY_NOISE = 0.05, 0.5
+# Against a plane's error, a model must have less than this share; below the other, it is exact.
+_CLEARLY, _AFFINE = 0.8, 1e-5
+# One network is trusted to these rows only if it misses by less than this share of y's deviation.
+_WELL = 0.2
+_FIRST_KERNEL = Kernel("matern52")
 # A curve's slope falls to zero no nearer than this to the middle, so beyond the data.
 _FOLD = 1.2
 # Rounding's own noise, and weights for unit y beyond which it would show at the data.
@@ -49,9 +56,25 @@ def is_small_design(rows: Rows, job: Job) -> bool:
     least, most = np.multiply(_ROWS_A_FEATURE, np.count_nonzero(deviation))
     if not max(least, 6) <= len(rows) <= min(most, _MOST_ROWS) or rows.Y.shape[1] > 1:
         return False
-    is_plain = not (rows.is_grouped or rows.scatter.any() or rows.readings.max() > 1)
-    is_spread = (np.ptp(rows.X, axis=0)[deviation > 0] < _WIDEST * deviation[deviation > 0]).all()
-    return bool(is_plain and is_spread and rows.ties is None and isinstance(job.loss, SquaredLoss))
+    if rows.is_grouped or rows.scatter.any() or not isinstance(job.loss, SquaredLoss):
+        return False
+    varies = deviation > 0
+    points = rows.X[:, varies] / deviation[varies]
+    is_spread = varies.any() and np.ptp(points, axis=0).max() < _WIDEST and rows.ties is None
+    return bool(is_spread and not job.validation(rows).gaps(points, anywhere=False))
+
+
+def design_setting(rows: Rows, request: Request, job: Job) -> Setting | None:
+    """The most probable single network, if the rows are a design and everything is left open."""
+    is_open = request.chooses_kernel and request.metric is None and request.degree is None
+    if not (is_open and request.alpha in (0, None) and is_small_design(rows, job)):
+        return None
+    design = SmallDesign(rows, is_additive=False, interpolates=request.alpha == 0)
+    if not ((first := design.tuned()) and design.explains(first, job, _WELL)):
+        return None
+    best = min(design.rivals(first), key=lambda own: own.nats + budget.UNCLEAR * (own is not first))
+    alpha = 0.0 if request.alpha == 0 else float(best.noise @ rows.weight / len(rows))
+    return Setting(design.terms(best)[0][0], best.kernel, 1.0, alpha, 0, np.array([best.misfit]))
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,7 +114,21 @@ class SmallDesign:
         self._mean = np.zeros(self._spreads.shape)
         self._mean[:2, -1] = -0.5 * np.log(len(self._t)), _LOG_NOISE
 
-    def tuned(self, kernel: Kernel, start: Kriged | None = None) -> Kriged | None:
+    def explains(self, model: Kriged, job: Job, misfit: float) -> bool:
+        """Whether the rows look exact, and are predicted to `misfit` and better than by a plane."""
+        if model.noise_share > _MOSTLY_NOISE or model.misfit > misfit:
+            return False
+        plane = np.sqrt(LinearPart(job.validation(self._rows), self._t.T).loss)
+        return bool(max(model.misfit, _AFFINE) < _CLEARLY * plane)
+
+    def rivals(self, first: Kriged) -> list[Kriged]:
+        """The first model and a smoother one, then a rougher one unless that is out of reach."""
+        smooth = self.tuned(Kernel("gaussian"), first)
+        is_smooth = smooth and smooth.nats < first.nats - budget.UNCLEAR
+        rough = None if is_smooth else self.tuned(Kernel("matern32"), first)
+        return [model for model in (first, smooth, rough) if model]
+
+    def tuned(self, kernel: Kernel = _FIRST_KERNEL, start: Kriged | None = None) -> Kriged | None:
         """The most probable model, or None if no system could be solved."""
         point = self._mean.copy() if start is None else start.point.copy()
         at = partial(self._at, kernel, self._t, self._y)
@@ -116,12 +153,6 @@ class SmallDesign:
         alone = zip(np.diag(linear)[self._varies], heights[self._varies])
         pairs = [(linear, 1.0), *(alone if self._is_additive else ())]
         return [(InputMap(self._middle, own, warp), height) for own, height in pairs]
-
-    def setting(self, model: Kriged) -> Setting:
-        """Of a model that is not additive."""
-        alpha = 0.0 if self._interpolates else model.noise @ self._rows.weight / len(self._y)
-        misfit = np.array([model.misfit])
-        return Setting(self.terms(model)[0][0], model.kernel, 1.0, float(alpha), 0, misfit)
 
     def _at(self, kernel: Kernel, t: Array, y: Array, point: Array) -> Kriged | None:
         """The level and the variance are integrated out (restricted likelihood)."""

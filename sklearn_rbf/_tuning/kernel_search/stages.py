@@ -18,6 +18,7 @@ from sklearn_rbf._data import Array, Rows
 from sklearn_rbf._hidden.lengths import extent
 from sklearn_rbf._tuning import budget
 from sklearn_rbf._tuning.job import Job
+from sklearn_rbf._tuning.kernel_search.small_design import design_setting
 from sklearn_rbf._tuning.kernel_search.tuner import Candidate, Tuner
 from sklearn_rbf._tuning.metric.fixed_maps import fixed_map, robust_map
 from sklearn_rbf._tuning.metric.learned_map import N_PIECES, LearnedMap, rounded
@@ -50,6 +51,8 @@ def tune(rows: Rows, request: Request, job: Job) -> Setting:
         spread = request.length or 1.0
         return Setting(given_map, kernel, spread, request.alpha, request.degree_for(kernel))
     with serial_blas():
+        if setting := design_setting(rows, request, job):
+            return setting
         search, best = search_kernel(rows, request, job)
         return search.setting(best)
 

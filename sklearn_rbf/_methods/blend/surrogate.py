@@ -1,0 +1,67 @@
+"""The blend for a small exact design: a few kernels, averaged by their evidence."""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy.special import softmax
+
+from sklearn_rbf._data import Rows
+from sklearn_rbf._methods.blend.shares import Member, pruned, summed
+from sklearn_rbf._methods.log_link import LogLink
+from sklearn_rbf._network.layer import HiddenLayer
+from sklearn_rbf._network.single import SingleNetwork
+from sklearn_rbf._network.sum import SumNetwork
+from sklearn_rbf._network.tail import Tail
+from sklearn_rbf._output.holdout import left_out_of_system
+from sklearn_rbf._tuning.job import Fit, Job
+from sklearn_rbf._tuning.kernel_search.small_design import Kriged, SmallDesign, is_small_design
+
+# Rows that are missed by more of y's deviation than this cannot be told from noisy ones.
+_SOME_SKILL = 0.8
+# Nats that the log link must gain. Values near zero flatter it, and it then costs the most.
+_LINK_MARGIN = 10.0
+# No member is the truth, so this many nats of evidence count as one.
+_TEMPER = 5.0
+
+
+def fit_surrogate(rows: Rows, job: Job) -> Fit | None:
+    """None unless the rows are such a design."""
+    if not is_small_design(rows, job):
+        return None
+    is_additive, link = np.count_nonzero(rows.x_moments[1]) > 1, None
+    design = SmallDesign(rows, is_additive=bool(is_additive))
+    if not (first := design.tuned()):
+        return None
+    if rows.Y.min() > 0:
+        logs = LogLink(rows, 0.0)
+        rival = SmallDesign(logs.rows, is_additive=bool(is_additive))
+        stretch = np.log(rows.y_moments[1] / logs.rows.y_moments[1] / rows.Y).mean()  # Box and Cox
+        if (own := rival.tuned()) and own.nats - (
+            len(rows) - 1
+        ) * stretch < first.nats - _LINK_MARGIN:
+            design, first, link = rival, own, logs
+    if not design.explains(first, job, _SOME_SKILL):
+        return None
+    models = design.rivals(first)
+    shares = pruned(softmax([-model.nats / _TEMPER for model in models]))
+    members = [_member(design, model, link.rows if link else rows, job) for model in models]
+    members = [own.through(link, job) for own in members]
+    outputs = np.tensordot(shares, [own.held_out.outputs for own in members], 1)
+    held = replace(members[0].held_out, outputs=outputs)
+    return replace(summed(members, shares, shares, held), misfit=held.misfit())
+
+
+def _member(design: SmallDesign, model: Kriged, rows: Rows, job: Job) -> Member:
+    weights, (level, scale) = model.weights[:, None], rows.y_moments
+    terms = [
+        SingleNetwork(
+            HiddenLayer(input_map, model.kernel, rows.X, 1.0),
+            weights * (height * scale),
+            Tail.constant(),
+            (level + scale * model.level)[None] * (place == 0),
+        )
+        for place, (input_map, height) in enumerate(design.terms(model))
+    ]
+    left = left_out_of_system(weights * scale, model.precisions, model.noise)
+    network = SumNetwork(tuple(terms), np.ones((len(terms), 1)))
+    return Member(f"{model.kernel.name}, additive", network, job.validation(rows).held_out(left))
