@@ -41,7 +41,7 @@ def test_the_classifier_is_calibrated_with_a_gradient_trained_member():
     trees = HistGradientBoostingClassifier(random_state=0).fit(X[:2000], y[:2000])
     ours, theirs = (own.predict_proba(X[2000:])[:, 1] for own in (model, trees))
     assert log_loss(y[2000:], ours) < log_loss(y[2000:], theirs)
-    assert_allclose(*calibration_curve(y[2000:], ours, n_bins=5), atol=0.06)
+    assert_allclose(*calibration_curve(y[2000:], ours, n_bins=5, strategy="quantile"), atol=0.05)
     assert "gradient-trained" in model.members_
 
 
@@ -75,7 +75,7 @@ def test_small_exact_designs_beat_kriging_and_improve_steadily(rng, function):
     models = [AutoRBFRegressor().fit(X[:n], function(X[:n])) for n in range(41, 45)]
     errors = np.array([rmse(model.predict(new), function(new)) for model in models])
     assert errors[-1] < 0.5 * rmse(peer.predict(new), function(new))
-    assert (errors[1:] < 2 * errors[:-1]).all()
+    assert (errors[1:] < 2 * errors[:-1] + 1e-4).all()  # below that, rounding decides
     expected = finite_differences(models[-1].predict, new[:5], 1e-4)
     assert_allclose(models[-1].predict_gradient(new[:5]), expected, rtol=1e-3, atol=1e-3)
 

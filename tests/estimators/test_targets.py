@@ -59,9 +59,8 @@ def test_the_log_link_predicts_the_mean_with_intervals_in_the_units_of_y(rng):
     (mean, std), (low, high) = model.predict(new, return_std=True), model.predict_interval(new).T
     assert mean.mean() == pytest.approx(new_y.mean(), rel=0.07)
     assert np.std((new_y - mean) / std) == pytest.approx(1, abs=0.15)
-    assert low.min() > 0 and np.mean((low < new_y) & (new_y < high)) == pytest.approx(
-        0.95, abs=0.03
-    )
+    assert low.min() > 0
+    assert np.mean((low < new_y) & (new_y < high)) == pytest.approx(0.95, abs=0.03)
     expected = finite_differences(model.predict, new[:5], 1e-6)
     assert_allclose(model.predict_gradient(new[:5]), expected, rtol=1e-3, atol=1e-4)
     chosen = {name: getattr(model, f"{name}_") for name in ("kernel", "metric", "spread", "alpha")}
