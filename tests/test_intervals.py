@@ -156,3 +156,12 @@ def test_a_pickle_grows_with_the_rows_and_not_their_square():
         model.predict_interval(X)
     small, large = (len(pickle.dumps(model)) for model in models)
     assert large < 4 * small
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_even_noise_gets_an_even_width(seed):
+    rng = np.random.default_rng(seed)
+    X = rng.random((6000, 2))
+    model = KMeansRBFRegressor(n_centers=40, spread=0.4, alpha=1e-3)
+    model.fit(X, np.sin(3 * X[:, 0]) + rng.normal(0, 0.1, len(X)))
+    assert_allclose(model.predict(0.1 + 0.8 * X, return_std=True)[1], 0.1, rtol=0.05)

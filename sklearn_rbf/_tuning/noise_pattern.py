@@ -1,6 +1,7 @@
 """Where a network's errors are large: a regression of their sizes, with a log link."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -66,7 +67,12 @@ def fit_noise_pattern(
     for output in range(n_outputs):
         ramps = (values[:, [output]] - knots[:-1, output]) / (gaps[:, output] + 1e-300)
         terms = np.hstack([ramps.clip(0, 1), crowd, local[:, [output]], columns])
-        found.append(_log_linear(terms, priors, sizes[:, output], weight, site))
+        regress = partial(_log_linear, terms, sizes[:, output], weight, site)
+        weights, logs = regress(priors)
+        # A mean that leaves a row out is lower for it, and a negative weight has learned only that.
+        if weights[1 + (place := len(gaps) + 1)] < 0:
+            weights, logs = regress(priors * (np.arange(len(priors)) != place))
+        found.append((weights, logs))
     weights, logs = (np.column_stack(part) for part in zip(*found))
     if not weights.any():
         return None, np.ones(sizes.shape)
@@ -104,7 +110,7 @@ def _local_errors(
 
 
 def _log_linear(
-    terms: Array, priors: Array, sizes: Array, weight: Array, site: Array
+    terms: Array, sizes: Array, weight: Array, site: Array, priors: Array
 ) -> tuple[Array, Array]:
     """The bias and weights of the log of the mean size, and its held-out values; zeros if unclear.
 
