@@ -193,8 +193,9 @@ def test_skl2onnx_gives_labels_and_probabilities(y, last):
         (rbf.RBFInterpolator(kernel="cubic", metric="euclidean", solver="patches"), "patches"),
         (two_stage(kernel=rbf.Kernel(profile=lambda t: np.exp(-t))), "kernel of your own"),
         (make_pipeline(PCA(), two_stage()), "PCA.*skl2onnx"),
+        (rbf.TransferRBFRegressor(surface), "cannot be exported, because its source"),
     ],
-    ids=["patches", "kernel", "pipeline"],
+    ids=["patches", "kernel", "pipeline", "function"],
 )
 def test_what_cannot_be_exported_says_why(model, message):
     with pytest.raises(NotFittedError):

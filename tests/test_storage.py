@@ -81,8 +81,7 @@ def test_regressors_predict_the_same_bits(model, tmp_path):
     network = reloaded(model, tmp_path)
     assert_array_equal(network.predict(WIDE), model.predict(WIDE), strict=True)
     assert_array_equal(network.gradient(WIDE), model.predict_gradient(WIDE))
-    if model.network_.uncertainty:
-        assert_array_equal(network.predict_interval(WIDE, 0.8), model.predict_interval(WIDE, 0.8))
+    assert_array_equal(network.predict_interval(WIDE, 0.8), model.predict_interval(WIDE, 0.8))
 
 
 def test_a_mixed_table_gives_the_same_bits_in_another_process(tmp_path):
