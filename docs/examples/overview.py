@@ -33,7 +33,7 @@ X, y = make_moons(200, noise=0.2, random_state=0)
 SurfaceDisplay.from_estimator(OLSRBFClassifier().fit(X, y), X, y, spreads=False, ax=axes[2])
 
 for ax, name in zip(axes, ["RegularizedRBF", "OLSRBF", "OLSRBFClassifier"]):
-    ax.set(title=name, xlabel="", ylabel="", xticks=[], yticks=[])
+    ax.set(title=name, xlabel="", ylabel="", xticks=[], yticks=[], aspect="auto")
 if len(sys.argv) > 1:
     figure.savefig(sys.argv[1], dpi=90)
 plt.show()

@@ -1,6 +1,6 @@
 """A network's outputs as a graph. It takes the same steps as `RBFNetwork.outputs`, in float64."""
 
-from functools import reduce
+from functools import cache, reduce
 from typing import Any
 
 import numpy as np
@@ -38,10 +38,11 @@ def outputs(network: RBFNetwork, X: Any) -> Any:
         case SingleNetwork():
             values = _single(network, X)
         case SumNetwork():
-            parts = [outputs(member, X) for member in network.members]
-            values = reduce(np.add, map(np.multiply, parts, network.shares))
+            part = cache(lambda member: outputs(member, X))
+            values = reduce(np.add, (part(member) * share for member, share in network._terms))
             if isinstance(network, GatedNetwork):
-                values += network.far_share * _lost(network.outskirts, X) * (parts[-1] - values)
+                gate = network.far_share * _lost(network.outskirts, X)
+                values += gate * (part(network.members[-1]) - values)
         case ScaledNetwork(inner=inner):
             values = outputs(inner, (X - network.offset) * network.factor)
         case BoundedNetwork(inner=inner):

@@ -170,7 +170,7 @@ class SurfaceDisplay(Display):
             self.outlines_ = LineCollection(list(self.outlines), colors="k", lw=0.7, alpha=0.4)
             ax.add_collection(self.outlines_)
         if self.centers is not None:
-            mark = {"marker": "+", "s": 45} if len(self.centers) <= MOST_UNITS else {"s": 0.5}
+            mark = {"marker": "+", "s": 90} if len(self.centers) <= MOST_UNITS else {"s": 0.5}
             self.centers_ = ax.scatter(*self.centers.T, color="k", lw=1, zorder=2, **mark)
         if self.samples is not None:
             X, y = self.samples
