@@ -20,8 +20,6 @@ from sklearn_rbf._tuning import budget
 # The numbers that tell a column's levels apart: each is another dimension for every distance, so
 # columns of many levels share an allowance.
 _WIDTHS, _ALLOWANCE = (8, 24), 120
-# Flags alone serve up to this many levels.
-_FEW = 12
 # Many outputs or classes share this many means.
 _MOST_MEANS = 8
 # How many rows the overall mean may count as in each level.
@@ -74,10 +72,11 @@ def _median(values: Array, weight: Array) -> float:
 
 
 def _ties(encoding: Encoding, widths: tuple[int, ...]) -> Array:
-    """A category's flags or code share a scale, as do a cycle's cosine and sine."""
+    """A category's flags or code share a scale; so do its means, and a cycle's cosine and sine."""
     ties = np.arange(len(encoding.origins))
     for category, width in zip(encoding.categories, widths):
-        ties[np.flatnonzero(encoding.origins == category.column)[:width]] = category.column
+        for part in np.split(np.flatnonzero(encoding.origins == category.column), [width]):
+            ties[part] = part[:1]
     cosines = len(encoding.fills) + len(encoding.flagged) + np.arange(len(encoding.dated))
     ties[cosines + len(cosines)] = cosines
     return np.unique(ties, return_inverse=True)[1]
@@ -88,7 +87,7 @@ def _category(
 ) -> tuple[Category, Array, int]:
     """Also returns the rows' numbers, and how many of those only tell the levels apart."""
     present, level = np.unique(codes, return_inverse=True)
-    has_gaps, has_means = int(present[0] == GAP), uses_y and len(present) > min(_FEW, width)
+    has_gaps, has_means = int(present[0] == GAP), uses_y and len(present) > width
     # A level of one row has nothing to teach about its like, unless the network must meet it.
     table = _apart(np.bincount(level, rows.readings) > has_means, width, column)
     width = table.shape[1]

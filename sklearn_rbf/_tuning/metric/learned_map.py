@@ -102,6 +102,7 @@ class LearnedMap:
         basis = self.basis
         if name in ("ranking", "slopes") and basis is None:
             basis = WarpBasis.at_quantiles(points, n_pieces)
+            basis = replace(basis, used=basis.used & self._is_loose[:, None])
         n_scales = n if self.ties is None else self.ties.max() + 1
         shape = {"ranking": (1,), "scales": (n_scales,), "mixing": (n, n), "slopes": (n, n_pieces)}[
             name
@@ -132,6 +133,8 @@ class LearnedMap:
         gradients, factors = {}, self._factors.astype(curves.dtype)
         if "mixing" in self.groups:
             gradients["mixing"] = np.einsum("ifk,fk->fi", curves, factors) @ to_points
+            if self.ties is not None:
+                gradients["mixing"] *= np.outer(self._is_loose, self._is_loose)
             to_points = to_points + to_points @ self.groups["mixing"].T
         slopes = (to_points.T[:, None] @ curves.transpose(1, 0, 2))[:, 0] * factors
         if self.basis is not None:
@@ -166,6 +169,12 @@ class LearnedMap:
         if self.ties is not None and "scales" in self.groups:
             scales = self.groups["scales"][self.ties]
         return np.exp(self.groups["size"] + self.base + scales)
+
+    @property
+    def _is_loose(self) -> Array:
+        """Tied features stand for levels or phases, which it makes no sense to bend or to mix."""
+        ties = np.arange(len(self.base)) if self.ties is None else self.ties
+        return np.bincount(ties)[ties] == 1
 
     @cached_property
     def _factors(self) -> Array:
