@@ -25,14 +25,25 @@ ENABLED = not numba.config.DISABLE_JIT  # type: ignore[attr-defined]
 _ORDERED = {"contract", "nsz", "nnan"}
 _REORDERED = _ORDERED | {"reassoc"}
 
-# ln 2 in two parts; the first has trailing zeros, so its multiples are exact.
-_LN2_HIGH = math.floor(math.log(2) * 2**32) / 2**32
-_LN2_LOW = 1.9082149292705877e-10
-_LOG2_E = 1 / math.log(2)
-# Adding this rounds to an integer and leaves it, plus the exponent bias, in the low bits.
-_ROUNDER = 1.5 * 2**52 + 1023
+_LN2, _LOG2_E = math.log(2), 1 / math.log(2)
+# Adding this rounds to an integer and leaves it in the low bits.
+_ROUNDER = 1.5 * 2**52
 _EXP_FLOOR = -700.0  # below this the result is zero, which avoids slow subnormal numbers
-_EXP_SERIES = tuple(1 / math.factorial(k) for k in range(13))
+# The series of (exp(r) - 1) / r, economised with Chebyshev's polynomials for |r| <= ln(2) / 2.
+_EXP_ODD = (
+    1.0000000000000013,
+    0.1666666666661564,
+    8.33333336731422e-3,
+    1.9841190644058747e-4,
+    2.7632642126375148e-6,
+)
+_EXP_EVEN = (
+    0.5000000000000006,
+    0.041666666666573135,
+    1.388888893249112e-3,
+    2.4801504344197185e-5,
+    2.76263582777068e-7,
+)
 _ATANH_SERIES = tuple(2 / (2 * k + 1) for k in range(10))
 _SQRT_HALF_BITS = int(np.float64(math.sqrt(0.5)).view(np.int64))
 _ONE_BITS = 1023 << 52
@@ -70,12 +81,11 @@ def _exp(x: Any) -> Any:
     # exp(x) = 2**k * exp(r) with |r| <= ln(2) / 2, for x <= 700
     def implementation(x: Any) -> Any:
         rounded = x * _LOG2_E + _ROUNDER
-        k = rounded - _ROUNDER
-        r = x - k * _LN2_HIGH - k * _LN2_LOW
-        s, c = r * r, _EXP_SERIES
-        even = c[2] + s * (c[4] + s * (c[6] + s * (c[8] + s * (c[10] + s * c[12]))))
-        odd = c[1] + s * (c[3] + s * (c[5] + s * (c[7] + s * (c[9] + s * c[11]))))
-        value = (1.0 + (r * odd + s * even)) * _from_bits(_bits(rounded) << 52)
+        r = x - (rounded - _ROUNDER) * _LN2  # which errs by no more than x's own rounding
+        s, b, c = r * r, _EXP_ODD, _EXP_EVEN
+        odd = b[0] + s * (b[1] + s * (b[2] + s * (b[3] + s * b[4])))
+        even = c[0] + s * (c[1] + s * (c[2] + s * (c[3] + s * c[4])))
+        value = _from_bits(_bits(1.0 + r * (odd + r * even)) + (_bits(rounded) << 52))
         return value if x > _EXP_FLOOR else 0.0
 
     return implementation
@@ -93,7 +103,7 @@ def _log(x: Any) -> Any:
         u = s * s
         even = c[0] + u * (c[2] + u * (c[4] + u * (c[6] + u * c[8])))
         odd = c[1] + u * (c[3] + u * (c[5] + u * (c[7] + u * c[9])))
-        return k * (_LN2_HIGH + _LN2_LOW) + r * (even + s * odd)
+        return k * _LN2 + r * (even + s * odd)
 
     return implementation
 

@@ -27,7 +27,7 @@ Layout: TypeAlias = tuple[Array, Array, Array, int, int, float]
 @compiled
 def _tile_size(n_features: int) -> int:
     # A tile of centres stays in the second cache, and its distances in the first.
-    return max(128, min(512, 2**15 // n_features // 32 * 32))
+    return max(128, min(256, 2**15 // n_features // 32 * 32))
 
 
 @compiled

@@ -217,7 +217,9 @@ class Units:
 
     def _compiled_blocks(self, Z: Array) -> list[slice]:
         cost = (len(self) + 32) * (1 + Z.shape[1] // 16)  # a row's overhead is worth 32 units
-        return row_blocks(len(Z), max(128, _COMPILED_BLOCK // cost))
+        size = max(128, _COMPILED_BLOCK // cost)
+        # Each block packs the centres afresh, so blocks grow while there are enough to share.
+        return row_blocks(len(Z), min(max(size, len(Z) // 16), 8 * size))
 
     @cached_property
     def _parameter(self) -> float:

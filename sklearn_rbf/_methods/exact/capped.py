@@ -10,12 +10,13 @@ from functools import cached_property
 
 import numpy as np
 
-from sklearn_rbf._compute.interpolation import unspent
+from sklearn_rbf._compute.interpolation import InterpolationSystem, unspent
+from sklearn_rbf._compute.lapack import add_gram
 from sklearn_rbf._compute.threads import row_blocks
 from sklearn_rbf._data import Array, Rows
 from sklearn_rbf._hidden.centers import place_centers
 from sklearn_rbf._hidden.kmeans import kmeans
-from sklearn_rbf._hidden.nearest import nearest_center
+from sklearn_rbf._hidden.nearest import nearest_center, squared_norms
 from sklearn_rbf._methods.exact.solver import ExactSolver
 from sklearn_rbf._network.layer import HiddenLayer
 from sklearn_rbf._network.posterior import Posterior
@@ -40,6 +41,8 @@ _LEAST_WEIGHT, _MOST_WEIGHT = 0.1, 30.0
 _NEGLIGIBLE = 1e-10
 # Further steps of k-means change the network's error by nothing that shows.
 _STEPS = 4
+# With this much noise against the products of activations, squaring loses no digit that matters.
+_SQUARABLE = 1e-6
 
 
 class CappedSolver(ExactSolver):
@@ -56,6 +59,9 @@ class CappedSolver(ExactSolver):
         rows, setting = self.rows, self.setting
         layer = setting.layer(_centers(rows, self.job, setting, self.n_centers))
         tail = Tail.spanning(setting.input_map(rows.X[: budget.SAMPLED_ROWS]), setting.degree)
+        is_square = len(layer) == len(rows) and not (rows.population or self.tunes_alpha)
+        if is_square and (network := _by_rows(rows, layer, tail, setting.alpha)):
+            return network
         fitter = self._fitter(layer, tail)
         if self.tunes_alpha:
             self.setting = replace(setting, alpha=fitter.choose_alpha(setting.alpha))
@@ -105,6 +111,22 @@ class CappedSolver(ExactSolver):
     @cached_property
     def _solution(self) -> RidgeSolution:
         return self._fitter(self.network.layer, self.network.tail).solve(self.setting.alpha)
+
+
+def _by_rows(rows: Rows, layer: HiddenLayer, tail: Tail, alpha: float) -> SingleNetwork | None:
+    """Ridge on the weights is kriging with the matrix `H H'`, which is quicker where it is safe."""
+    noise = alpha / rows.weight
+    if layer.kernel.formula.definite or not noise.min():
+        return None
+    H, products = layer.activations(Z := layer.input_map(rows.X)), np.zeros((len(rows),) * 2)
+    if noise.min() < _SQUARABLE * squared_norms(H).max():
+        return None
+    add_gram(products.T, H.T)
+    system = InterpolationSystem(products, tail.matrix(Z), noise)
+    level = rows.y_moments[0] * (tail.degree >= 0)
+    pulls, tail_weights = system.solve(rows.Y - level)
+    tail_weights[:1] += level
+    return SingleNetwork(layer, H.T @ pulls, tail, tail_weights)
 
 
 def _smoothness(layer: HiddenLayer) -> Penalty | None:
