@@ -1,12 +1,14 @@
 """Whether intervals hold what they promise, how sharp they are, and what they cost."""
 
 import numpy as np
+from scipy.stats import norm, qmc
 from sklearn.base import BaseEstimator, is_regressor
 from sklearn.datasets import make_friedman1
 from sklearn.ensemble import HistGradientBoostingRegressor
 
 import sklearn_rbf
 from benchmarks.common import geometric_mean, load_sets, print_table, race, split, timed
+from benchmarks.surrogates import DEVELOPED_ON, KEPT_OUT
 
 COVERAGE = 0.9
 
@@ -112,4 +114,74 @@ def cost(options):
     )
 
 
-CASES = {"sharpness": sharpness, "coverage": coverage, "cost": cost}
+def designs(options):
+    """Uniform queries within 1.96 deviations, in %, after a Latin hypercube of 10 rows a feature.
+
+    There are five runs of each function of `surrogates.designs`.
+    """
+
+    def covered(kind, function, low, high, seed):
+        X = qmc.scale(qmc.LatinHypercube(len(low), seed=seed).random(10 * len(low)), low, high)
+        queries = np.random.default_rng(seed).uniform(low, high, (2000, len(low)))
+        mean, std = kind().fit(X, function(*X.T)).predict(queries, return_std=True)
+        return 100 * np.mean(np.abs(mean - function(*queries.T)) <= 1.96 * std)
+
+    def measure(kind, role, problems):
+        seeds = 100 + 5 * options.seed + np.arange(5)
+        shares = np.array(
+            [covered(kind, *own, seed) for own in problems.values() for seed in seeds]
+        )
+        return (
+            f"`{kind.__name__}`",
+            role,
+            shares.mean(),
+            shares.min(),
+            f"{np.sum(shares < 80)} of {len(shares)}",
+        )
+
+    kinds = sklearn_rbf.RBFInterpolator, sklearn_rbf.RegularizedRBF
+    roles = {"developed on": DEVELOPED_ON, "kept out": KEPT_OUT}
+    print_table(
+        ["Estimator", "Functions", "Mean", "Least", "Under 80"],
+        (measure(kind, *role) for kind in kinds for role in roles.items()),
+    )
+
+
+def search(options):
+    """How far above Branin's minimum `RegularizedRBF` ends, by expected improvement.
+
+    Each of ten searches has 8 runs of a Latin hypercube and 32 chosen ones, as in the gallery.
+    """
+    function, low, high = DEVELOPED_ON["branin"]
+
+    def shortfall(seed, include_noise):
+        rng = np.random.default_rng(seed)
+        X = qmc.scale(qmc.LatinHypercube(2, seed=seed).random(8), low, high)
+        for _ in range(32):
+            y = function(*X.T)
+            steps = rng.normal(size=(600, 2)) * np.geomspace(0.01, 1, 600)[:, None]
+            places = np.vstack(
+                [rng.uniform(low, high, (2000, 2)), (X[y.argmin()] + steps).clip(low, high)]
+            )
+            model = sklearn_rbf.RegularizedRBF().fit(X, y)
+            mean, std = model.predict(places, return_std=True, include_noise=include_noise)
+            gain, std = y.min() - mean, std + 1e-100
+            X = np.vstack(
+                [X, places[np.argmax(gain * norm.cdf(gain / std) + std * norm.pdf(gain / std))]]
+            )
+        return function(*X.T).min() - 5 / (4 * np.pi)
+
+    def measure(include_noise):
+        ends = np.array([shortfall(100 + 10 * options.seed + k, include_noise) for k in range(10)])
+        return include_noise, np.median(ends), ends.max(), f"{np.sum(ends < 1e-3)} of 10"
+
+    print_table(["`include_noise`", "Median", "Worst", "Within 0.001"], map(measure, (False, True)))
+
+
+CASES = {
+    "sharpness": sharpness,
+    "coverage": coverage,
+    "designs": designs,
+    "search": search,
+    "cost": cost,
+}

@@ -18,7 +18,8 @@ from sklearn_rbf._network.tail import Tail
 # Activations in a block of variances: 16 MB, yet enough rows for BLAS to run at speed.
 _BLOCK = 2**21
 # Far sites are screened by near ones, so a cell of sites needs only a ring of others round it.
-_CELL, _RING = 64, 192
+# A few from all over tell of the trend.
+_CELL, _RING, _FAR = 64, 192, 32
 # The neighbours that a covariance between many places is worked out from, in all.
 _JOINT_SITES = 4000
 # Of the kernel's size: what a variance loses to cancellation, and noise that hides any rounding.
@@ -83,7 +84,7 @@ class Posterior(WithoutCaches):
             own = tree.indices[cell[points[0]] * _CELL :][:_CELL]
             # A cell of the tree's order may be in two pieces, so each site has a part of the ring.
             near = tree.query(tree.data[own[::8]], min(_RING // 3, tree.n))[1]
-            yield points, np.union1d(own, near)
+            yield points, np.union1d(own, np.r_[near.ravel(), tree.indices[:: tree.n // _FAR + 1]])
 
     def factored(self, sites: Array | slice) -> tuple[InterpolationSystem, Tail]:
         """The system of some sites. A Gaussian stands in for a kernel that is no covariance."""
