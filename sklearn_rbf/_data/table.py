@@ -51,8 +51,9 @@ class Table:
         if len(self.gappy):
             raise ValueError(
                 f"Input X contains NaN or another gap, in {self.describe(self.gappy)}. A model "
-                "that interpolates, or has lengths or centres in X's own units, takes none. Fill "
-                "the gaps, drop those rows, or use one that tunes itself, such as RegularizedRBF()."
+                "that interpolates, has lengths or centres in X's own units, or comes from a "
+                "version 1 file takes none. Fill the gaps, drop those rows, or fit a model that "
+                "tunes itself, such as RegularizedRBF()."
             )
 
 
