@@ -3,6 +3,7 @@
 Centres come feature by feature, shaped (n_features, n_units), so every inner loop runs along
 contiguous memory. Distances are sums of exact differences, which stay right at any offset.
 `stretch` is shaped like the centres where each unit has a spread per feature, and empty otherwise.
+Arrays are made by `np.empty`, since `np.zeros` is slow to compile.
 """
 
 from typing import TypeAlias
@@ -33,21 +34,20 @@ def _tile_size(n_features: int) -> int:
 @compiled
 def as_panels(by_feature: Array, start: int, stop: int) -> Array:
     """Units `start` to `stop` as (n_panels, n_features, LANES), padded with zeros."""
-    panels = np.zeros(((stop - start + LANES - 1) // LANES, len(by_feature), LANES))
+    panels = np.empty(((stop - start + LANES - 1) // LANES, len(by_feature), LANES))
     for f in range(len(by_feature)):
-        values = by_feature[f, start:stop]
-        for j in range(len(values)):
-            panels[j // LANES, f, j % LANES] = values[j]
+        for j in range(len(panels) * LANES):
+            panels[j // LANES, f, j % LANES] = by_feature[f, start + j] if start + j < stop else 0.0
     return panels
 
 
 @compiled
 def padded(Z: Array) -> Array:
     """The points, with zero rows added to make whole groups."""
-    result = np.zeros(((len(Z) + POINTS - 1) // POINTS * POINTS, Z.shape[1]))
-    for i in range(len(Z)):
+    result = np.empty(((len(Z) + POINTS - 1) // POINTS * POINTS, Z.shape[1]))
+    for i in range(len(result)):
         for f in range(Z.shape[1]):
-            result[i, f] = Z[i, f]
+            result[i, f] = Z[i, f] if i < len(Z) else 0.0
     return result
 
 

@@ -63,7 +63,7 @@ def test_a_zip_import_compiles(tmp_path):
     script = """
 from sklearn_rbf._compute import jit, loops
 assert ".zip" in jit.__file__ and jit.profile_address("gaussian", "value")
-assert loops._tile_size(1) == 512
+assert loops._tile_size(1) == 256
 """
     (tmp_path / "file").touch()  # no cache folder can be made in it
     places = {"PYTHONPATH": archive, "XDG_CACHE_HOME": str(tmp_path / "file")}
