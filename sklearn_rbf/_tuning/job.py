@@ -102,6 +102,7 @@ class Fit:
     head: Head | None = None  # where the usual calibration would be wrong for these outputs
     optimism: float = 0.0  # the nats by which tuning many parameters flatters `held_out`
 
+    is_fair: bool = False  # whether `held_out` had no say in the input map
     misfit: Array | None = None  # from a method that has weighed a linear model itself
 
     def __post_init__(self) -> None:

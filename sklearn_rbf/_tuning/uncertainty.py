@@ -60,6 +60,7 @@ def with_uncertainty(fit: Fit, rows: Rows, request: Request) -> Fit:
     else:
         # Tuning has mostly worked these out already, and must not be kept alive for them.
         held_out = partial(copy, fit.held_out()) if is_tuned else fit.held_out
+        is_tuned &= not fit.is_fair
         uncertainty = DeferredUncertainty(lambda: calibrated(network, rows, held_out(), is_tuned))
     return replace(fit, network=replace(network, uncertainty=uncertainty))
 
@@ -204,8 +205,8 @@ def _freedom_spent(network: RBFNetwork, rows: Rows, held: HeldOut) -> float:
     a choice that mends one mends several.
     """
     input_map = network.main_layer.input_map
-    n_numbers = len(np.unique(input_map.linear))
-    n_numbers *= 2 if input_map.warp else 1 / input_map.linear.ndim
+    n_numbers = len(np.unique(input_map.linear)) / input_map.linear.ndim
+    n_numbers += len(input_map.linear) if input_map.warp else 0
     sample = rows.head(budget.TRIAL_ROWS // 4)
     met = HeldOut(sample, network.evaluate(sample.X), np.arange(len(sample))).misfit().mean()
     leverage = max(1 - met / (held.misfit().mean() + _LEAST_ERROR), 0)

@@ -17,8 +17,8 @@ from sklearn_rbf._methods.two_stage.both_stages import (
     tuned_layer,
     with_penalty,
 )
-from sklearn_rbf._methods.two_stage.iterative import level_network
 from sklearn_rbf._methods.two_stage.placement import center_rule
+from sklearn_rbf._methods.two_stage.stepwise import level_network
 from sklearn_rbf._network.tail import Tail
 from sklearn_rbf._output.lms import LeastMeanSquares
 from sklearn_rbf._output.ridge.equations import gather_equations

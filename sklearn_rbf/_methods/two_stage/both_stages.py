@@ -4,9 +4,9 @@ from dataclasses import dataclass, replace
 
 from sklearn_rbf._data import Array, Rows
 from sklearn_rbf._data.reservoir import Reservoir
-from sklearn_rbf._methods.two_stage.iterative import equivalent_penalty, fit_lms, fit_logistic
 from sklearn_rbf._methods.two_stage.layer_search import choose_layer
 from sklearn_rbf._methods.two_stage.placement import center_rule
+from sklearn_rbf._methods.two_stage.stepwise import equivalent_penalty, fit_lms, fit_logistic
 from sklearn_rbf._network.layer import HiddenLayer
 from sklearn_rbf._network.single import SingleNetwork
 from sklearn_rbf._network.tail import Tail
