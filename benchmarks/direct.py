@@ -35,6 +35,7 @@ def _compare(name, model, fit_peer, n_features):
 
 
 def peers(options):
+    """The same fixed model on 5,000 rows and 40,000 queries; the gap is the largest difference."""
     spline = RBFInterpolator(kernel="thin_plate_spline", metric="euclidean", solver="direct")
     ridge = RegularizedRBF(spread=1.0, alpha=0.01, degree=-1)
     peer = KernelRidge(alpha=0.01, kernel="rbf", gamma=1.0)
@@ -49,6 +50,8 @@ def peers(options):
 
 
 def memory(options):
+    """The peak while predicting with 2,000 units of 8 features."""
+
     def extra_megabytes(n_queries):
         X, y, queries = _problem(8, n_queries)
         model = RegularizedRBF(spread=1.0, alpha=0.01).fit(X[:2000], y[:2000])

@@ -2,18 +2,16 @@
 
 import numpy as np
 from scipy import interpolate
-from scipy.linalg import cho_factor
+from scipy.linalg import cho_factor, lapack
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, TransformerMixin
-from sklearn.calibration import CalibratedClassifierCV
 from sklearn.cluster import KMeans
-from sklearn.kernel_approximation import Nystroem
 from sklearn.kernel_ridge import KernelRidge
 from sklearn.linear_model import LogisticRegression, OrthogonalMatchingPursuit, Ridge
 from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.multioutput import MultiOutputRegressor
 from sklearn.neural_network import MLPClassifier, MLPRegressor
 from sklearn.pipeline import make_pipeline
-from sklearn.svm import SVC, SVR
+from sklearn.svm import LinearSVR
 from sklearn.utils import gen_batches
 from sklearn.utils.validation import validate_data
 
@@ -51,11 +49,11 @@ class SciPyInterpolator(RegressorMixin, BaseEstimator):
 
 
 class ClusterUnits(TransformerMixin, BaseEstimator):
-    def __init__(self, n_centers, gamma):
-        self.n_centers, self.gamma = n_centers, gamma
+    def __init__(self, clusters, gamma):
+        self.clusters, self.gamma = clusters, gamma
 
     def fit(self, X, y=None):
-        self.centers_ = KMeans(self.n_centers, random_state=0).fit(X).cluster_centers_
+        self.centers_ = self.clusters.fit(X).cluster_centers_
         return self
 
     def transform(self, X):
@@ -93,24 +91,42 @@ class KernelAverage(RegressorMixin, BaseEstimator):
 
 
 class OneHot(ClassifierMixin, BaseEstimator):
-    """A regressor on one-hot targets, calibrated on `n_held_out` rows if that is above zero."""
+    """A regressor on one-hot targets, and a logistic calibration of its outputs."""
 
-    def __init__(self, regressor, n_held_out=0):
-        self.regressor, self.n_held_out = regressor, n_held_out
+    def __init__(self, regressor):
+        self.regressor = regressor
 
     def fit(self, X, y):
         self.classes_ = np.unique(y)
         self.regressor.fit(X, 1.0 * (y[:, None] == self.classes_))
-        if self.n_held_out:
-            held = slice(self.n_held_out)
-            LogisticRegression().fit(self.predict_proba(X[held]), y[held])
+        outputs = getattr(self.regressor, "left_out_", None)
+        outputs = self.regressor.predict(X[:2000]) if outputs is None else outputs
+        self.head_ = LogisticRegression().fit(outputs, y[: len(outputs)])
         return self
 
     def predict_proba(self, X):
-        return self.regressor.predict(X)
+        return self.head_.predict_proba(self.regressor.predict(X))
 
     def predict(self, X):
-        return self.classes_[self.predict_proba(X).argmax(axis=1)]
+        return self.head_.predict(self.regressor.predict(X))
+
+
+class LeftOutRidge(RegressorMixin, BaseEstimator):
+    """Kernel ridge regression with the leave-one-out outputs that calibration needs."""
+
+    def __init__(self, alpha, gamma):
+        self.alpha, self.gamma = alpha, gamma
+
+    def fit(self, X, y):
+        self.centers_, H = X, rbf_kernel(X, gamma=self.gamma)
+        H.flat[:: len(H) + 1] += self.alpha
+        root = lapack.dtrtri(lapack.dpotrf(H.T, overwrite_a=1)[0], overwrite_c=1)[0]
+        self.weights_ = root @ (root.T @ y)
+        self.left_out_ = y - self.weights_ / np.einsum("ij,ij->i", root, root)[:, None]
+        return self
+
+    def predict(self, X):
+        return gaussian_sums(X, self.centers_, self.weights_, self.gamma)
 
 
 class Floor:
@@ -139,10 +155,12 @@ def pairs(n_rows, n_features, n_outputs):
     descent = own | {"n_centers": units, "max_iter": EPOCHS, "early_stopping": False}
     perceptron = {"hidden_layer_sizes": units, "max_iter": EPOCHS, "tol": 0, "random_state": 0}
     smooth = {"spread": spread, "alpha": 0.1} | ({} if dense else {"max_centers": 1000})
-    clusters = ClusterUnits(units, gamma)
+    clusters = ClusterUnits(KMeans(units, random_state=0), gamma)
     pursuit = Pursuit(units // 2, 9 * gamma, candidates)
-    nystroem = Nystroem(gamma=gamma, n_components=1000, random_state=0)
-    svr = SVR(gamma=gamma) if n_outputs == 1 else MultiOutputRegressor(SVR(gamma=gamma))
+    rough = KMeans(1000, init="random", n_init=1, max_iter=4, random_state=0)
+    capped = make_pipeline(ClusterUnits(rough, gamma), Ridge(1e-3))
+    svr = LinearSVR(epsilon=0.1, random_state=0)
+    svr = svr if n_outputs == 1 else MultiOutputRegressor(svr)
     spatial = n_features <= 3
     return {
         "RBFInterpolator": (
@@ -151,21 +169,21 @@ def pairs(n_rows, n_features, n_outputs):
             SciPyInterpolator(neighbors=None if dense else 50),
         )
         if dense or spatial
-        else None,
+        else None,  # SciPy's dense solve would not fit, and its neighbours are another model
         "RegularizedRBF": (
-            rbf.RegularizedRBF(**smooth),
+            rbf.RegularizedRBF(**smooth, degree=-1 if dense else 0),
             *(
                 ("KernelRidge", KernelRidge(0.1, kernel="rbf", gamma=gamma))
                 if dense
-                else ("Nystroem, Ridge", make_pipeline(nystroem, Ridge(0.1)))
+                else ("KMeans, Ridge", capped)
             ),
         ),
         "RegularizedRBFClassifier": (
             rbf.RegularizedRBFClassifier(**smooth),
             *(
-                ("calibrated SVC", CalibratedClassifierCV(SVC(gamma=gamma), ensemble=False))
+                ("NumPy, calibrated", OneHot(LeftOutRidge(0.1, gamma)))
                 if dense
-                else ("Nystroem, logistic", make_pipeline(nystroem, LogisticRegression()))
+                else ("KMeans, Ridge, calibrated", OneHot(capped))
             ),
         ),
         "KMeansRBFRegressor": (
@@ -195,18 +213,12 @@ def pairs(n_rows, n_features, n_outputs):
         "PNNClassifier": (
             rbf.PNNClassifier(spread=spread / 3),
             "NumPy, calibrated",
-            OneHot(KernelAverage(9 * gamma), n_held_out=2000),
+            OneHot(KernelAverage(9 * gamma)),
         ),
         "TransferRBFRegressor": (
             rbf.TransferRBFRegressor(C=1.0, epsilon=0.1, overlap=2.0, n_centers=units // 2, **own),
-            "SVR",
-            svr,
-        )
-        if dense
-        else (
-            rbf.TransferRBFRegressor(C=1.0, epsilon=0.1, overlap=2.0, n_centers=units // 2, **own),
-            "floor",
-            Floor(units // 2),
+            "KMeans, LinearSVR",
+            make_pipeline(ClusterUnits(KMeans(units // 2, random_state=0), gamma), svr),
         ),
         "ResourceAllocatingRBF": (rbf.ResourceAllocatingRBF(**own), "floor", Floor(100)),
         "EvolutionaryRBFRegressor": (

@@ -5,9 +5,9 @@ from functools import partial
 import numpy as np
 from sklearn.kernel_approximation import RBFSampler
 from sklearn.linear_model import SGDRegressor
-from sklearn.neighbors import KNeighborsRegressor
 
 from benchmarks.common import print_table, race, rmse, timed
+from benchmarks.rivals import KernelAverage
 from sklearn_rbf import OLSRBF, EvolutionaryRBFRegressor, GRNNRegressor, ResourceAllocatingRBF
 
 REGRESSORS = (OLSRBF, EvolutionaryRBFRegressor, GRNNRegressor, ResourceAllocatingRBF)
@@ -80,15 +80,15 @@ def sizes(options):
 
 
 def averages(options):
-    """The same Gaussian average over 5,000 rows at 10,000 queries, by scikit-learn's neighbours."""
+    """The same Gaussian average over 5,000 rows at 10,000 queries, by NumPy in blocks."""
     X, y = _bumpy(15_000, 8, options.seed)
     model = GRNNRegressor(spread=1.0).fit(X[:5000], y[:5000])
-    peer = KNeighborsRegressor(5000, weights=lambda r: np.exp(-(r**2)), algorithm="brute")
+    peer = KernelAverage(gamma=1.0)
     peer.fit(X[:5000], y[:5000])
     (ours, mine), (theirs, other) = race(
-        lambda: model.predict(X[5000:]), lambda: peer.predict(X[5000:]), repeats=2
+        lambda: model.predict(X[5000:]), lambda: peer.predict(X[5000:])[:, 0], repeats=2
     )
-    header = ["ours, s", "neighbours, s", "speed-up", "largest difference"]
+    header = ["ours, s", "NumPy, s", "speed-up", "largest difference"]
     print_table(header, [(ours, theirs, theirs / ours, float(np.abs(mine - other).max()))])
 
 

@@ -1,28 +1,34 @@
-"""Every public estimator through every interface, as speed-ups on its peer in `rivals.py`.
-
-`--only` takes estimators' names. Where there is no peer, fitting is set against a floor, and marked
-with "f"; predictions and gradients are set against NumPy on as many Gaussian units.
-"""
+"""Every public estimator through every interface, as speed-ups on its peer in `rivals.py`."""
 
 import multiprocessing
+import os
 import resource
 import subprocess
 import sys
 import time
 import warnings
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
+from tempfile import TemporaryDirectory
+from types import SimpleNamespace
 
 import numpy as np
+import pandas as pd
+from numpy.testing import assert_allclose
 from scipy.linalg import cho_factor, cho_solve
 from scipy.spatial.distance import cdist
-from sklearn.base import clone, is_classifier
-from sklearn.gaussian_process.kernels import Matern
+from sklearn.base import clone, is_classifier, is_regressor
+from sklearn.compose import make_column_transformer
+from sklearn.gaussian_process import GaussianProcessRegressor
+from sklearn.gaussian_process.kernels import RBF, Matern, WhiteKernel
 from sklearn.metrics.pairwise import laplacian_kernel
-from sklearn.model_selection import GridSearchCV
+from sklearn.model_selection import GridSearchCV, GroupKFold, cross_val_predict
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder
 
 import sklearn_rbf
-from benchmarks.common import print_table, race, timed
-from benchmarks.rivals import Floor, SciPyInterpolator, gaussian_gradients, gaussian_sums, pairs
+from benchmarks.common import error_rate, print_table, race, rmse, timed
+from benchmarks.rivals import SciPyInterpolator, gaussian_gradients, gaussian_sums, pairs
 from sklearn_rbf import Kernel, RegularizedRBF
 from sklearn_rbf._compute.profiles import PROFILES
 
@@ -40,12 +46,16 @@ N_QUERIES = 10_000
 
 
 def problem(n_rows, n_features, n_outputs, seed):
-    """Ridges in random directions with noise; classes are the largest of a few of them."""
+    """Ridges in random directions with noise; classes are the largest of a few of them.
+
+    Returns X, y and the labels, for the training rows and then for the queries.
+    """
     rng = np.random.default_rng([seed, n_rows, n_features])
-    X, queries = (rng.normal(size=(n, n_features)) for n in (n_rows, min(n_rows * 10, N_QUERIES)))
+    X = rng.normal(size=(n_rows + min(n_rows * 10, N_QUERIES), n_features))
     ridges = X @ rng.normal(size=(n_features, max(n_outputs, 2))) / np.sqrt(n_features)
     Y = np.sin(ridges) + 0.3 * ridges**2 + 0.1 * rng.normal(size=ridges.shape)
-    return X, Y[:, 0] if n_outputs == 1 else Y, Y.argmax(axis=1), queries
+    columns = X, Y[:, 0] if n_outputs == 1 else Y, Y.argmax(axis=1)
+    return [own[:n_rows] for own in columns], [own[n_rows:] for own in columns]
 
 
 def speed_up(ours, theirs):
@@ -57,81 +67,162 @@ def speed_up(ours, theirs):
 
 
 def count_units(network):
-    network = getattr(network, "scores", network)
+    if hasattr(network, "inner"):
+        return count_units(network.inner)
     if hasattr(network, "members"):
         return sum(map(count_units, network.members))
-    return len(network.layer) if hasattr(network, "layer") else 100
+    return len(network.layer) if hasattr(network, "layer") else network.weights.shape[2]
 
 
-def measure(ours, peer, X, y, queries):
-    """Speed-ups for fit, predict, one row, and probabilities or gradients."""
-    fit = speed_up(lambda: ours.fit(X, y), lambda: peer.fit(X, y))
-    row = queries[:1]
-    if not hasattr(ours, "predict"):
-        calls = [
-            (lambda Q=Q: ours.transform(Q), lambda Q=Q: peer.transform(Q)) for Q in (queries, row)
-        ]
-        return [fit, *(speed_up(*pair) for pair in calls), "-"]
-    centers = np.resize(X, (count_units(ours.network_), X.shape[1]))
-    weights = np.ones((len(centers), ours.network_.n_outputs))
+def check(model, queries):
+    """One row must get its answer in a batch, and gradients be the predictions' own."""
+    answer = getattr(model, "predict_proba", None) or getattr(model, "predict", None)
+    values = (answer := answer or model.transform)(queries)
+    assert_allclose(answer(queries[:1]), values[:1], rtol=1e-6, atol=1e-6)
+    if is_classifier(model):
+        assert_allclose(values.sum(axis=1), 1)
+    elif hasattr(model, "predict_gradient"):
+        step = 1e-6 * queries[-1]
+        rise = (answer(queries[:20] + step) - answer(queries[:20] - step)) / 2e-6
+        assert_allclose(model.predict_gradient(queries)[:20] @ queries[-1], rise, 1e-2, 1e-2)
 
-    def by_numpy(Q):
-        return gaussian_sums(Q, centers, weights, 1 / X.shape[1])
 
-    predict = getattr(peer, "predict", by_numpy)
-    calls = [(lambda Q=Q: ours.predict(Q), lambda Q=Q: predict(Q)) for Q in (queries, row)]
-    if is_classifier(ours):
-        chances = getattr(peer, "predict_proba", by_numpy)
-        calls.append((lambda: ours.predict_proba(queries), lambda: chances(queries)))
+def error(model, queries, truth):
+    if not hasattr(model, "predict"):
+        return "-"
+    if is_classifier(model):
+        return error_rate(model.predict(queries), truth)
+    return rmse(model.predict(queries).reshape(truth.shape), truth)
+
+
+def against(ours, peer, method, *arguments):
+    return speed_up(*(partial(getattr(own, method), *arguments) for own in (ours, peer)))
+
+
+def measure(ours, peer, X, y, queries, truth):
+    """Speed-ups for fit, predict, one row, and probabilities or gradients; then both errors."""
+    if getattr(peer, "neighbors", None):  # it does a fit's work at each query
+        fit = speed_up(*(lambda m=m: m.fit(X, y).predict(queries) for m in (ours, peer)))
     else:
-        few = queries[:2000]
-        calls.append(
-            (
-                lambda: ours.predict_gradient(few),
-                lambda: gaussian_gradients(few, centers, weights, 1 / X.shape[1]),
-            )
-        )
-    return [
-        f"{fit:.2g} f" if isinstance(peer, Floor) else fit,
-        *(speed_up(*pair) for pair in calls),
-    ]
+        fit = against(ours, peer, "fit", X, y)
+    check(ours, queries)
+    if not hasattr(ours, "predict"):
+        calls = (against(ours, peer, "transform", Q) for Q in (queries, queries[:1]))
+        return [fit, *calls, "-", "-", "-"]
+    centers, gamma = np.resize(X, (max(count_units(ours.network_), 1), X.shape[1])), 1 / X.shape[1]
+    by_numpy = {"centers": centers, "weights": np.ones((len(centers), ours.network_.n_outputs))}
+    plain = SimpleNamespace(
+        predict=partial(gaussian_sums, **by_numpy, gamma=gamma),
+        predict_proba=partial(gaussian_sums, **by_numpy, gamma=gamma),
+        predict_gradient=partial(gaussian_gradients, **by_numpy, gamma=gamma),
+    )
+    last = (
+        ("predict_proba", queries) if is_classifier(ours) else ("predict_gradient", queries[:2000])
+    )
+    calls = [("predict", queries), ("predict", queries[:1]), last]
+    speeds = [against(ours, peer if hasattr(peer, name) else plain, name, Q) for name, Q in calls]
+    return [fit, *speeds, error(ours, queries, truth), error(peer, queries, truth)]
 
 
 def _cases(options, shapes):
+    names = [word for word in options.only or () if not word.isdigit()]
+    sizes = [int(word) for word in options.only or () if word.isdigit()]
     for shape in shapes:
-        X, y, labels, queries = problem(*shape, options.seed)
+        parts = problem(*shape, options.seed)
         for name, pair in pairs(*shape).items():
-            if pair and (not options.only or name in options.only):
-                yield name, shape, pair, X, labels if is_classifier(pair[0]) else y, queries
+            if pair and name in (names or [name]) and shape[0] in (sizes or shape):
+                target = 2 if is_classifier(pair[0]) else 1
+                yield name, shape, pair, *(own[k] for own in parts for k in (0, target))
 
 
-def interfaces(options, shapes=SHAPES):
-    def rows():
-        for name, shape, (ours, peer_name, peer), *data in _cases(options, shapes):
-            yield name, *shape, peer_name, *measure(ours, peer, *data)
+def _sum_up(label, cells):
+    if ratios := [cell for cell in cells if isinstance(cell, float)]:
+        print(
+            f"{label}: median {np.median(ratios):.2f}, least {min(ratios):.2g}, "
+            f"{sum(ratio < 1 for ratio in ratios)} of {len(ratios)} behind.\n"
+        )
+
+
+def interfaces(options):
+    """Speed-ups on a peer that does the same work, and each one's RMSE or error rate on new rows.
+
+    Where there is no peer, fitting is set against a floor: one matrix of activations and its
+    factorisation. Whatever a peer lacks is set against NumPy on as many Gaussian units. The later
+    tables are on 3,000 rows of 20 features. `--only` takes estimators' names and numbers of rows.
+    """
+
+    def row(name, shape, pair, *data):
+        return name, *shape, pair[1], *measure(pair[0], pair[2], *data)
 
     header = ["Estimator", "Rows", "Features", "Outputs", "Peer", "Fit", "Predict", "One row"]
+    header += ["Probabilities or gradients", "Error", "Peer's error"]
     with warnings.catch_warnings(action="ignore"):
-        done = print_table([*header, "Probabilities or gradients"], rows())
-    for label, large in (("3,000 rows and more", True), ("100 rows", False)):
-        cells = [cell for row in done if (row[1] >= 3000) == large for cell in row[5:]]
-        if ratios := [cell for cell in cells if isinstance(cell, float)]:
-            behind = sum(ratio < 1 for ratio in ratios)
-            print(f"{label}: median {np.median(ratios):.2f}, {behind} of {len(ratios)} behind\n")
+        done = print_table(header, (row(*case) for case in _cases(options, SHAPES)))
+        cases = [case for case in _cases(options, [(3000, 20, 1)]) if case[2][1] != "floor"]
+        header = ["Estimator", "Interface", "Peer", "Speed-up", "Error or coverage", "Peer's"]
+        further = print_table(header, (own for case in cases for own in _further(*case)))
+    cells = [cell for row in done for cell in row[5:9]] + [row[3] for row in further]
+    _sum_up("Every cell", cells)
+    _sum_up("Of those, fits against a floor", [row[5] for row in done if row[4] == "floor"])
+
+
+def _further(name, shape, pair, X, y, queries, truth):
+    """Frames, groups and intervals, against what a user would put around the peer."""
+    ours, _, peer = pair
+    if hasattr(ours, "predict"):
+        table, asked = (_frame(own) for own in (X, queries))
+        flags = make_column_transformer((OneHotEncoder(), ["a", "b"]), remainder="passthrough")
+        both = ours, make_pipeline(flags, clone(peer))
+        fit, errors = against(*both, "fit", table, y), [error(own, asked, truth) for own in both]
+        yield name, "frame, fit", "one-hot", fit, *errors
+        yield name, "frame, predict", "one-hot", against(*both, "predict", asked), "-", "-"
+        yield name, "frame, one row", "one-hot", against(*both, "predict", asked[:1]), "-", "-"
+    if is_regressor(ours):
+        label, bounds = "5-fold conformal", partial(_conformal, peer, X, y, queries)
+        if hasattr(ours, "sample_y"):
+            label, bounds = "Gaussian process", partial(_kriged, X, y, queries)
+        results = race(lambda: ours.fit(X, y).predict_interval(queries).T, bounds, repeats=1)
+        covered = [np.mean((low <= truth) & (truth <= high)) for _, (low, high) in results]
+        yield name, "fit and intervals", label, results[1][0] / results[0][0], *covered
+    if is_regressor(ours) and (grid := [key for key in peer.get_params() if key.endswith("alpha")]):
+        search = GridSearchCV(peer, {grid[0]: [1e-3, 1e-2, 0.1, 1]}, cv=GroupKFold(3))
+        if "alpha" in ours.get_params():
+            both, groups = (clone(ours).set_params(alpha="auto"), search), np.arange(len(X)) % 60
+            fit = speed_up(*(partial(own.fit, X, y, groups=groups) for own in both))
+            errors = [error(own, queries, truth) for own in both]
+            yield name, "alpha by groups", "grid search", fit, *errors
+
+
+def _frame(X):
+    frame = pd.DataFrame(X).add_prefix("x")
+    levels = np.array(["low", "middle", "high"])[np.digitize(X[:, :2], [-0.5, 0.5])]
+    return frame.assign(a=levels[:, 0], b=pd.Categorical(levels[:, 1]))
+
+
+def _conformal(peer, X, y, queries):
+    margins = np.quantile(y - cross_val_predict(peer, X, y).ravel(), [[0.025], [0.975]])
+    return peer.fit(X, y).predict(queries).ravel() + margins
+
+
+def _kriged(X, y, queries):
+    process = GaussianProcessRegressor(RBF(X.shape[1] ** 0.5) + WhiteKernel(0.1), optimizer=None)
+    mean, std = process.fit(X, y).predict(queries, return_std=True)
+    return mean - 1.96 * std, mean + 1.96 * std
 
 
 def kernels(options):
-    X, y, _, queries = problem(3000, 3, 1, options.seed)
+    """Speed-ups on the same fixed model by a peer, on 3,000 rows of 3 features, and both RMSEs."""
+    (X, y, _), (queries, truth, _) = problem(3000, 3, 1, options.seed)
 
     def row(name):
         scale_free = PROFILES[name].power
         ours = RegularizedRBF(kernel=name, spread="auto" if scale_free else 1.0, alpha=0.1)
         ours.set_params(metric="euclidean")
         peer_name, peer = _kernel_peer(name)
-        return name, peer_name, *measure(ours, peer, X, y, queries)
+        return name, peer_name, *measure(ours, peer, X, y, queries, truth)
 
-    header = ["Kernel", "Peer", "Fit", "Predict", "One row", "Gradients"]
-    print_table(header, map(row, PROFILES))
+    header = ["Kernel", "Peer", "Fit", "Predict", "One row", "Gradients", "Error", "Peer's error"]
+    print_table(header, map(row, options.only or PROFILES))
 
 
 class ByHand:
@@ -160,7 +251,7 @@ def _kernel_peer(name):
 def two_jobs(options):
     """A search of about five seconds, by two jobs against one; the workers are already up."""
 
-    def row(name, shape, pair, X, y, queries):
+    def row(name, shape, pair, X, y, *_):
         ours = pair[0]
         ours.fit(X, y)
         count = int(np.clip(2.5 / timed(lambda: ours.fit(X, y))[0], 1, 200))
@@ -194,14 +285,15 @@ def cold(options):
 
 def largest(options):
     """Defaults on 200,000 rows of 10 features, each in a process of its own."""
-    names = options.only or pairs(100, 10, 1)
+    # The interpolator has only the iterative solver for this, which takes many minutes.
+    names = options.only or [name for name in pairs(100, 10, 1) if name != "RBFInterpolator"]
     spawn = multiprocessing.get_context("spawn")
     with ProcessPoolExecutor(1, spawn, max_tasks_per_child=1) as pool:
         print_table(["Estimator", "Outcome", "Seconds", "Peak GB"], pool.map(_fit_largest, names))
 
 
 def _fit_largest(name):
-    X, y, labels, _ = problem(200_000, 10, 1, seed=0)
+    X, y, labels = problem(200_000, 10, 1, seed=0)[0]
     model, start = getattr(sklearn_rbf, name)(), time.perf_counter()
     try:
         model.fit(X, labels if is_classifier(model) else y)
@@ -210,6 +302,22 @@ def _fit_largest(name):
         outcome = "refuses"
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
     return name, outcome, time.perf_counter() - start, peak
+
+
+def compiling(options):
+    """Seconds that an empty cache adds to a first large fit, prediction and gradient."""
+    script = (
+        "import numpy as np, sklearn_rbf; X = np.random.default_rng(0).random((3000, 5))"
+        "; model = sklearn_rbf.RegularizedRBF(spread=1.0, alpha=0.1).fit(X, X[:, 0])"
+        "; model.predict(X), model.predict_gradient(X)"
+    )
+    with TemporaryDirectory() as folder:
+        places = os.environ | {"NUMBA_CACHE_DIR": folder}
+        run = partial(subprocess.check_call, [sys.executable, "-c", script], env=places)
+        first, second = (timed(run)[0] for _ in range(2))
+    print_table(
+        ["First process, s", "Second, s", "Compiling, s"], [(first, second, first - second)]
+    )
 
 
 def import_time(options):
@@ -232,6 +340,7 @@ CASES = {
     "kernels": kernels,
     "two_jobs": two_jobs,
     "cold": cold,
+    "compiling": compiling,
     "largest": largest,
     "import_time": import_time,
 }
