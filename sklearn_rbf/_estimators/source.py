@@ -55,13 +55,14 @@ def network_of(model: Any, name: str) -> RBFNetwork:
     if type(network) is PipelineNetwork:
         steps, network = [*steps, *network.steps], network.inner
     scalings, encoding = [_scaling(step) for step in steps], network.encoding
-    is_plain = encoding is None or encoding.is_plain
-    if not (all(scalings) and is_plain) or isinstance(network, ForeignNetwork):
+    is_numeric = encoding is None or not (encoding.categories or len(encoding.dated))
+    if not (all(scalings) and is_numeric) or isinstance(network, ForeignNetwork):
         n_columns = getattr(steps[0], "n_features_in_", network.n_features)
         return PipelineNetwork(tuple(steps), n_columns, network, **labels)
     for offset, factor in filter(None, reversed(scalings)):
-        network = _behind_scaler(network, offset, factor)
         encoding = encoding and replace(encoding, fills=offset + encoding.fills / factor)
+        flags = np.zeros(network.n_features - len(offset))  # of gaps, which no scaler touches
+        network = _behind_scaler(network, np.r_[offset, flags], np.r_[factor, flags + 1])
     return replace(network, encoding=encoding, **labels)
 
 

@@ -386,11 +386,12 @@ def test_intervals_cover_new_rows(rows, given, rng):
 
 
 def test_scalers_pass_on_intervals_and_gaps_and_a_loaded_file_is_a_source(tmp_path):
-    pipeline = make_pipeline(StandardScaler(), small()).fit(100 * U, old(U) + NOISE)
+    X = np.where(U > [1, 0.9], np.nan, 100 * U)
+    pipeline = make_pipeline(StandardScaler(), small()).fit(X, old(U) + NOISE)
     rbf.save_network(pipeline, tmp_path / "model.npz")
     loaded = rbf.load_network(tmp_path / "model.npz")
-    expected = pipeline[-1].predict_interval(pipeline[0].transform(100 * FEW))
-    assert_allclose(loaded.predict_interval(100 * FEW), expected)
+    expected = pipeline[-1].predict_interval(pipeline[0].transform(X))
+    assert_allclose(loaded.predict_interval(X), expected)
     with pytest.warns(UserWarning, match="gaps"):
         assert_allclose(*(model.predict([[np.nan, 50]]) for model in (loaded, pipeline)))
     models = [TransferRBFRegressor(own).fit(100 * FEW, new(FEW)) for own in (loaded, pipeline)]

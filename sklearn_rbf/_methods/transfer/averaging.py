@@ -19,10 +19,10 @@ from sklearn_rbf._output.robust.evidence import RATIOS, TEMPER, Belief, Spectrum
 from sklearn_rbf._tuning.search import Trial, best_trial, search_scale
 
 # The tube's half-width and the loss's slope, for noise of deviation one. At this slope the loss has
-# the squared loss's average curvature, so both smooth alike.
-_TUBE, _SLOPE = 0.3, 1.3
+# a little less than the squared loss's average curvature, so both smooth about alike.
+_TUBE, _SLOPE = 0.3, 1.15
 # The prior's deviation on the overlap, in octaves.
-_OCTAVES = 1.5
+_OCTAVES = 1.0
 # The first look at overlaps goes by this factor, so that a flat stretch does not end the search.
 _COARSE_STEP, _MOST_COARSE_STEPS = 4.0, 5
 # Units with less than this share of the likeliest ones' chance do not repay a layer.

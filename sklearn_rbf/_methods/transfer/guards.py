@@ -14,7 +14,7 @@ from sklearn_rbf._output.robust.evidence import SURELY_EXACT
 # A row is wrong if it misses by this many robust deviations of the errors,
 _DEVIATIONS = 4.0
 # and by this many of all that the source leaves unexplained. The loss copes with anything less.
-_GROSS = 2.0
+_GROSS = 2.5
 # A good source leaves so little that any detail stands out, so y's own deviation counts too.
 _NOTICEABLE = 0.5
 # Wrong rows spoil the first fit and so hide each other. Suspects come back if cleared without them.

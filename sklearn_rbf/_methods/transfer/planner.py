@@ -20,6 +20,8 @@ from sklearn_rbf._tuning.request import Request
 
 # Each trial decomposes a matrix of this size. More rows hardly change the choices.
 TUNING_ROWS = 400
+# Beyond this many columns, a full matrix for a map does not repay its cost.
+_MOST_WHITENED = 100
 # Rows that were hidden by worse ones show up within a few rounds.
 _MOST_ROUNDS = 4
 # The full search is dear, so it may revise the first verdicts just once.
@@ -178,6 +180,8 @@ class Planner:
     def _free_families(self, target_maps: list[InputMap]) -> list[Family]:
         """Units among the target's rows, under the source's map and under each of the target's."""
         simplest, *learned = target_maps
+        if self.source and self.request.metric is None and self.rows.X.shape[1] <= _MOST_WHITENED:
+            simplest = _half_whitened(self.sample)
         maps = [simplest] if self.network is None else [self.network.main_layer.input_map, simplest]
         handicap = _NATS_A_FEATURE * self.rows.X.shape[1]
         families = [self._added(input_map) for input_map in maps]
@@ -201,6 +205,15 @@ class Planner:
         return target_units(
             self._sites, self.job, input_map, self.request.kernel, count, smooth=False
         )
+
+
+def _half_whitened(rows: Rows) -> InputMap:
+    """Standardised columns, with less weight on what several of them repeat."""
+    plain = standardized_map(rows)
+    Z = plain(rows.X) * np.sqrt(rows.weight / rows.weight.sum())[:, None]
+    variances, directions = np.linalg.eigh(Z.T @ Z)
+    mixing = directions / np.sqrt(1 + variances) @ directions.T
+    return replace(plain, linear=plain.linear[:, None] * mixing)
 
 
 def _is_free(given: Request) -> bool:
