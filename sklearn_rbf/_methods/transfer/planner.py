@@ -97,7 +97,9 @@ class Planner:
             errors -= weighted_median(errors[known], self.rows.weight[known])
         most = np.fmax.reduce(np.abs(errors[kept]))
         luck = _FLATTERY / np.sqrt(self.sample.effective_count)
-        return errors.clip(-most, most) * (1 + luck)
+        # The programme does not care for errors within its tube, however exact the rows are.
+        sizes = np.maximum(np.minimum(np.abs(errors), most), plan.choice.epsilon)
+        return np.copysign(sizes, errors) * (1 + luck)
 
     def _screened(
         self, output: int, given: Request, families: list[Family], start: Array | None = None
