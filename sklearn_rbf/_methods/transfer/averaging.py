@@ -4,7 +4,7 @@ Its evidence has a closed form. With few rows the best point of a grid is mostly
 the signal-to-noise ratio and the kind of unit are averaged by their posterior chances.
 """
 
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
@@ -21,8 +21,6 @@ from sklearn_rbf._tuning.search import Trial, best_trial, search_scale
 # The tube's half-width and the loss's slope, for noise of deviation one. At this slope the loss has
 # a little less than the squared loss's average curvature, so both smooth about alike.
 _TUBE, _SLOPE = 0.3, 1.15
-# The prior's deviation on the overlap, in octaves.
-_OCTAVES = 1.0
 # The first look at overlaps goes by this factor, so that a flat stretch does not end the search.
 _COARSE_STEP, _MOST_COARSE_STEPS = 4.0, 5
 # Units with less than this share of the likeliest ones' chance do not repay a layer.
@@ -44,9 +42,6 @@ class Observed:
     C: float | None
     overlap: float | None
 
-    def spectrum(self, basis: Features) -> Spectrum:
-        return Spectrum(basis.kernel_matrix(self.rows.X), self.rows, self.fit_intercept)
-
     def believe(self, spectrum: Spectrum, gain: float | None) -> Belief:
         y, f = self.rows.Y.T
         y, f = (y, f) if gain is None else (y - gain * f, None)
@@ -64,7 +59,6 @@ class Correction:
     C: float
     epsilon: float
     overlap: float
-    _: KW_ONLY
     bases: dict[Features, float]
     variance: float = 0.0  # of a feature's weight, over that of the noise in a row of mean weight
     exactness: float = 0.0  # the chance that there is no noise
@@ -106,6 +100,7 @@ class _Hypothesis:
 
 
 def average_choices(task: Observed, families: list[Family], max_layers: int) -> Correction:
+    """One programme, whose features are those of the likeliest families."""
     candidates = [_likeliest_overlap(task, family) for family in families]
     gain = task.gain
     if gain is None:
@@ -124,9 +119,7 @@ def average_choices(task: Observed, families: list[Family], max_layers: int) -> 
     overlap = candidates[used.min()].overlap
     C, epsilon = _SLOPE * largest * noise, _TUBE * noise
     exactness = float(chance @ [belief.exactness for belief in beliefs])
-    return Correction(
-        gain, C, epsilon, overlap, bases=strengths, variance=largest, exactness=exactness
-    )
+    return Correction(gain, C, epsilon, overlap, strengths, largest, exactness)
 
 
 def _weigh(
@@ -144,16 +137,16 @@ def _likeliest_overlap(task: Observed, family: Family) -> _Hypothesis:
     @cache
     def attempt(overlap: float) -> Trial[_Hypothesis]:
         basis = family.at(overlap)
-        spectrum = task.spectrum(basis)
-        log_prior = family.log_prior - ((np.log2(overlap / family.usual) / _OCTAVES) ** 2) / 2
+        spectrum = Spectrum(basis.kernel_matrix(task.rows.X), task.rows, task.fit_intercept)
+        # Student's t in octaves, since a far row or fine detail can make the usual far too wide.
+        log_prior = family.log_prior - 2.5 * np.log1p(np.log2(overlap / family.usual) ** 2 / 4)
         log_posterior = task.believe(spectrum, task.gain).log_evidence + log_prior
         # On the scale of a squared error, which the search's margins are made for.
         loss = np.exp(np.clip(-2 * log_posterior / spectrum.freedom, -300, 300))
         return Trial(float(loss), _Hypothesis(basis, overlap, spectrum, log_prior))
 
-    if task.overlap is not None or not (
-        len(family.layer) and family.layer.kernel.formula.has_width
-    ):
+    has_width = len(family.layer) and family.layer.kernel.formula.has_width
+    if task.overlap is not None or not has_width:
         return attempt(task.overlap or 1.0).detail
     ladder = family.usual / _COARSE_STEP ** np.arange(_MOST_COARSE_STEPS)
     ladder = ladder[(ladder >= family.narrowest) | (ladder == family.usual)]

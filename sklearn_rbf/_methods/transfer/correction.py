@@ -1,7 +1,7 @@
 """Solving each output's programme, and putting the network together."""
 
 from dataclasses import replace
-from functools import cache, partial
+from functools import partial
 from typing import Any, cast
 
 import numpy as np
@@ -56,7 +56,6 @@ def fit_transfer(rows: Rows, request: Request, job: Job, source: Source | None) 
         for place, (basis, p) in enumerate(weights.items())
     ]
 
-    @cache
     def held_out() -> HeldOut:
         if request.C is not None and n_rows > 1:  # no ridge fit need be like this programme
             return _refitted(planner, plans)

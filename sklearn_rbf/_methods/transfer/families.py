@@ -84,7 +84,8 @@ class Line(Features):
         return np.positive(self.layer.input_map(X), out=out)
 
     def network(self, p: Array, bias: Array | None) -> SingleNetwork:
-        tail, ones = Tail(1, np.zeros(len(p)), p), np.eye(p.shape[1])
+        used = np.union1d(0, np.flatnonzero(p.any(axis=0)))  # other outputs have other layers
+        tail, ones = Tail(1, np.zeros(len(p)), p[:, used]), np.eye(p.shape[1])[used]
         weights = np.vstack([0 * p[0] if bias is None else bias, ones])
         return SingleNetwork(self.layer, p[:0], tail, weights)
 

@@ -88,10 +88,12 @@ class Screening:
         return float(np.median(np.abs(self.error[self.kept])) / _NORMAL_MEDIAN)
 
     @property
+    def is_precise(self) -> bool:
+        return self.typical_error <= _SLIGHT * self.y[self.kept].std()
+
+    @property
     def is_exact(self) -> bool:
-        return (
-            self.exactness > SURELY_EXACT or self.typical_error <= _SLIGHT * self.y[self.kept].std()
-        )
+        return self.exactness > SURELY_EXACT or self.is_precise
 
     def plausible(self, *, first_look: bool) -> Array:
         """Which rows to tune on next."""
@@ -129,7 +131,7 @@ class Screening:
         if self.is_exact:  # beyond the last row, nothing speaks against a step
             Z, others = self.Z[suspects], self.Z[kept]
             is_real |= ((others.min(axis=0) > Z) | (others.max(axis=0) < Z)).any(axis=1)
-        if self.typical_error > _SLIGHT * self.y[kept].std():
+        if not self.is_precise:
             is_real &= np.abs(error) < _ABSURD * self.y[kept].std()
         return suspects[~is_real]
 

@@ -66,9 +66,9 @@ class Planner:
         if not _is_free(given) and self._plain is None:
             self._plain = self._plain_target_units()
         plain = [] if self._plain is None else [self._plain]
-        numbers: list[Any] = [given.rho, given.C, given.epsilon, given.overlap]
+        numbers: tuple[Any, Any, Any, Any] = given.rho, given.C, given.epsilon, given.overlap
         if None not in numbers:
-            return Plan(Correction(*numbers, bases={plain[0].at(numbers[-1]): 1.0}))
+            return Plan(Correction(*numbers, {plain[0].at(numbers[-1]): 1.0}))
         if not _is_free(given):
             return self._screened(output, given, plain)[0]
         # Metric learning uses squared loss, so the wrong rows have to go first.
