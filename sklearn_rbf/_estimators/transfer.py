@@ -27,6 +27,7 @@ from sklearn_rbf._tuning.importance import importances
 from sklearn_rbf._tuning.job import Fit
 from sklearn_rbf._tuning.losses import SquaredLoss
 from sklearn_rbf._tuning.request import is_auto
+from sklearn_rbf._tuning.uncertainty import with_uncertainty
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -140,7 +141,7 @@ class TransferRBFRegressor(RBFRegressor):
         self._warn_about_spread(fit.network, rows)
         self._show(_correction(fit, ours is not None), fit.chosen, y.ndim == 1)
         self.outliers_ = (fit.state[site] & (site >= 0)[:, None]).reshape(y.shape)
-        network = fit.network
+        network = with_uncertainty(fit, rows, self._request()).network
         if callable(source):
             gain = np.full(Y.shape[1], fit.chosen["gain"])
             network = ForeignNetwork((), network.n_features, network, source, gain)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from sklearn_rbf._data import Array
-from sklearn_rbf._data.as_numbers import as_numbers, check_values
+from sklearn_rbf._data.as_numbers import check_values
 from sklearn_rbf._network.input_map import InputMap
 from sklearn_rbf._network.layer import HiddenLayer
 from sklearn_rbf._network.limits import Limits, level_off
@@ -102,8 +102,9 @@ class PipelineNetwork(WrappingNetwork):
         for step in self.steps:
             X = step.transform(X)
         # The steps have checked the user's columns, and hand on their own in a fixed order.
-        X = X.toarray() if hasattr(X, "toarray") else np.asarray(as_numbers(X, "X"))
-        return replace(self.inner, feature_names=None).check_rows(X)
+        names = tuple(name for name in getattr(X, "columns", ()) if isinstance(name, str))
+        X = X.toarray() if hasattr(X, "toarray") else X
+        return replace(self.inner, feature_names=names or None).check_rows(X)
 
     def _outputs(self, X: Array) -> Array:
         return self.inner.outputs(X)

@@ -16,6 +16,7 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import (
+    FunctionTransformer,
     MaxAbsScaler,
     MinMaxScaler,
     OneHotEncoder,
@@ -299,7 +300,7 @@ def forrester(X):
     return (6 * X[:, 0] - 2) ** 2 * np.sin(12 * X[:, 0] - 4)
 
 
-@pytest.mark.parametrize("gain", [2, -3, 1e-9, -1e12])
+@pytest.mark.parametrize("gain", [2, -3, 1e-90, -1e90])
 def test_four_exact_rows_find_any_gain_and_a_plane(gain):
     def cheap(X):
         return (forrester(X) + 20 * X[:, 0] - 20) / gain
@@ -307,7 +308,9 @@ def test_four_exact_rows_find_any_gain_and_a_plane(gain):
     X, line = [[0], [0.4], [0.6], [1]], np.linspace(0, 1, 50)[:, None]
     for source in (cheap, rbf.RBFInterpolator().fit(line, cheap(line))):
         model = TransferRBFRegressor(source).fit(X, forrester(np.array(X)))
-        assert (model.gain_, model.rho_) == pytest.approx((gain, np.clip(gain, 0, 1)), rel=0.01)
+        assert (model.gain_, model.rho_) == pytest.approx(
+            (gain, np.clip(gain, 0, 1)), rel=0.01, abs=0
+        )
         assert rmse(model.predict(line), forrester(line)) < 0.02 * forrester(line).std()
     slopes = finite_differences(model.predict, line)
     assert_allclose(model.predict_gradient(line), slopes, atol=0.01)
@@ -351,13 +354,15 @@ def formula(frame):
     return surface(np.column_stack([frame["a"], frame["b"]])) + is_night
 
 
-@pytest.mark.parametrize("kind", ["ours", "boosted", "function", "polars", "none"])
+@pytest.mark.parametrize("kind", ["ours", "piped", "boosted", "function", "polars", "none"])
 def test_frames_with_text_and_gaps(kind):
     frame = pl.DataFrame if kind == "polars" else pd.DataFrame
     (X, y), (T, truth) = plant(U, frame), plant(QUERIES, frame)
     source = None if kind == "none" else formula
     if kind == "ours":
         source = rbf.RegularizedRBF().fit(*plant(HOME))
+    if kind == "piped":
+        source = make_pipeline(FunctionTransformer(), small()).fit(*plant(HOME))
     if kind == "boosted":
         encode = make_column_transformer((OneHotEncoder(), ["shift"]), remainder="passthrough")
         boosted = HistGradientBoostingRegressor(max_iter=30, min_samples_leaf=3)
@@ -383,6 +388,12 @@ def test_intervals_cover_new_rows(rows, given, rng):
         return np.mean((low < y[rows:]) & (y[rows:] < high))
 
     assert 0.86 < np.mean([covered() for _ in range(15)]) < 0.95
+
+
+@pytest.mark.parametrize("rows", [2, 3])
+def test_too_few_rows_give_wide_intervals(rows):
+    model = TransferRBFRegressor(old).fit(U[:rows], np.cos(9 * U[:rows, 0]))
+    assert np.diff(model.predict_interval(QUERIES)).min() > np.cos(9 * U[:rows, 0]).std()
 
 
 def test_scalers_pass_on_intervals_and_gaps_and_a_loaded_file_is_a_source(tmp_path):

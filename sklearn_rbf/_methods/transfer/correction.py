@@ -11,14 +11,12 @@ from sklearn_rbf._data import Array, Rows
 from sklearn_rbf._methods.transfer.families import Features
 from sklearn_rbf._methods.transfer.planner import TUNING_ROWS, Plan, Planner, Source
 from sklearn_rbf._network import BoundedNetwork, RBFNetwork, SingleNetwork, SumNetwork
-from sklearn_rbf._network.uncertainty import DeferredUncertainty
 from sklearn_rbf._output.holdout import LeftOut
 from sklearn_rbf._output.robust.epsilon_insensitive import Programme, solve, solve_with_cvxpy
 from sklearn_rbf._output.robust.interior_point import solve_by_interior_point
 from sklearn_rbf._tuning.job import Chosen, Fit, Job
 from sklearn_rbf._tuning.request import Request
 from sklearn_rbf._tuning.safeguard import within_limits
-from sklearn_rbf._tuning.uncertainty import calibrated
 from sklearn_rbf._tuning.validation import HeldOut
 
 PROGRAMME_SOLVERS = {"cvxpy": solve_with_cvxpy, "interior_point": solve_by_interior_point}
@@ -64,8 +62,7 @@ def fit_transfer(rows: Rows, request: Request, job: Job, source: Source | None) 
 
     if request.C is None and request.overlap is None:
         layers = [_limited(layer, rows, np.array([p.error for p in plans])) for layer in layers]
-    uncertainty = DeferredUncertainty(lambda: calibrated(layers[-1], rows, held_out(), False))
-    network = replace(_assembled(planner.network, plans, layers), uncertainty=uncertainty)
+    network = _assembled(planner.network, plans, layers)
     outliers = np.column_stack([np.isin(np.arange(n_rows), plan.rejected) for plan in plans])
     return Fit(network, _shown(plans) | {"solver": solver}, held_out, outliers)
 

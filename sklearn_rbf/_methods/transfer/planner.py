@@ -26,7 +26,7 @@ _MOST_WHITENED = 100
 _MOST_ROUNDS = 4
 # The full search is dear, so it may revise the first verdicts just once.
 _ROUNDS_OF_APPEAL = 2
-# A source's outputs are cut off at this many times y's size, so that their squares fit a float.
+# A source's outputs are brought within this factor of y's size, so that their squares fit a float.
 _LARGEST = 1e50
 # Enough of a source's centres to show the range of its outputs.
 _HOME_CENTERS = 2000
@@ -92,10 +92,12 @@ class Planner:
         """At every row. One that was set aside counts as no worse than the worst of the others."""
         kept = np.isin(np.arange(len(self.rows)), plan.rejected, invert=True)
         errors = self._left_out(output, given, plan, kept, self.rows)[0]
-        known = kept & np.isfinite(errors)
-        if known.any() and self.request.fit_intercept:  # the programme aims near the median
-            errors -= weighted_median(errors[known], self.rows.weight[known])
-        most = np.fmax.reduce(np.abs(errors[kept]))
+        # Where the other rows predict nothing, all that is known is how far y varies.
+        blind = self.rows.y_moments[1][output] * (-1) ** np.arange(len(errors))
+        errors = np.where(np.isnan(errors) | (len(errors) < 3), blind, errors)
+        if self.request.fit_intercept:  # the programme aims near the median
+            errors -= weighted_median(errors[kept], self.rows.weight[kept])
+        most = np.abs(errors[kept]).max()
         luck = _FLATTERY / np.sqrt(self.sample.effective_count)
         # The programme does not care for errors within its tube, however exact the rows are.
         sizes = np.maximum(np.minimum(np.abs(errors), most), plan.choice.epsilon)
@@ -156,7 +158,9 @@ class Planner:
             f = level_off(f, *bounds)
         level = np.median(y) * self.request.fit_intercept
         scale, unit = float(np.abs(y - level).max() or abs(level) or 1.0), self.sample.weight.mean()
-        Y = (np.column_stack([y - level, f]) / scale).clip(-_LARGEST, _LARGEST)
+        reach = np.abs(f).max() / scale or 1.0
+        factor = np.clip(reach, 1 / _LARGEST, _LARGEST) / reach if given.rho is None else 1.0
+        Y = (np.column_stack([y - level, factor * f]) / scale).clip(-_LARGEST, _LARGEST)
         task = Observed(
             rows=replace(rows, Y=Y, weight=rows.weight / unit),
             fit_intercept=self.request.fit_intercept,
@@ -170,7 +174,7 @@ class Planner:
         choice = average_choices(task, families, len(families) if mixes else 1)
         C = choice.C * scale / unit if given.C is None else given.C
         epsilon = choice.epsilon * scale if given.epsilon is None else given.epsilon
-        return Plan(replace(choice, C=C, epsilon=epsilon), bounds)
+        return Plan(replace(choice, gain=float(factor * choice.gain), C=C, epsilon=epsilon), bounds)
 
     def _target_maps(self, seen: Screening) -> list[InputMap]:
         """Maps learned from what the source leaves unexplained in the rows that look right."""
