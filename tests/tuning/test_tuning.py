@@ -10,6 +10,7 @@ from sklearn_rbf._data import Rows
 from sklearn_rbf._tuning.blocks import local_blocks
 from sklearn_rbf._tuning.job import Job
 from sklearn_rbf._tuning.kernel_search.block_score import BlockScorer
+from sklearn_rbf._tuning.kernel_search.small_design import SmallDesign
 from sklearn_rbf._tuning.losses import LogLoss, SquaredLoss
 from sklearn_rbf._tuning.metric.learned_map import LearnedMap
 from sklearn_rbf._tuning.search import Trial, search_scale
@@ -50,6 +51,19 @@ def test_gradients_of_the_score_equal_finite_differences(rng, loss, name, groupe
         assert_allclose(gradient.ravel(), expected, rtol=1e-3, atol=1e-3)
     change = (objective(shape, 0.1 * np.exp(1e-5)) - objective(shape, 0.1 * np.exp(-1e-5))) / 2e-5
     assert_allclose(score.log_alpha_gradient, change, rtol=1e-3)
+
+
+@pytest.mark.parametrize("name", ["matern52", "gaussian"])
+def test_gradients_of_a_designs_evidence_equal_finite_differences(rng, name):
+    X = rng.random((80, 3))
+    design = SmallDesign(Rows.of(X, surface(X)[:, None], rng.uniform(1, 2, 80)), is_additive=True)
+
+    def at(point):
+        return design._at(Kernel(name), design._exact, point.reshape(3, 4))
+
+    point = rng.normal(0, 0.5, 12) - 5 * (np.arange(12) == 7)
+    expected = finite_differences(lambda own: at(own).nats, point[None], 1e-5)
+    assert_allclose(at(point).gradient.ravel(), np.ravel(expected), rtol=1e-4, atol=1e-5)
 
 
 def test_irrelevant_columns_fade():

@@ -8,6 +8,7 @@ import numpy as np
 from sklearn_rbf._compute.kernel import Kernel
 from sklearn_rbf._compute.threads import serial_blas
 from sklearn_rbf._data import Rows
+from sklearn_rbf._methods.blend.linear import linear_member
 from sklearn_rbf._methods.blend.shares import Member, blend, evenness
 from sklearn_rbf._methods.blend.surrogate import fit_surrogate
 from sklearn_rbf._methods.exact.direct import DirectSolver
@@ -24,9 +25,7 @@ from sklearn_rbf._tuning import budget
 from sklearn_rbf._tuning.job import Fit, Job
 from sklearn_rbf._tuning.kernel_search.stages import KernelSearch, search_kernel
 from sklearn_rbf._tuning.kernel_search.tuner import Candidate
-from sklearn_rbf._tuning.linear_part import LinearPart
 from sklearn_rbf._tuning.losses import SquaredLoss
-from sklearn_rbf._tuning.metric.fixed_maps import standardized_map
 from sklearn_rbf._tuning.request import Request, Setting
 from sklearn_rbf._tuning.validation import HeldOut
 
@@ -87,10 +86,8 @@ class _Crew:
         ]
         if members and not flat.score:
             return members, []
-        frame = standardized_map(self._rows)
-        frame = replace(frame, linear=frame.linear * search.columns)
-        linear = LinearPart(self._job.validation(self._rows), frame(self._rows.X))
-        return members, [Member("linear", linear.network(frame), linear.held_out)]
+        with serial_blas():
+            return members, [linear_member(self._rows, self._job, search.columns)]
 
     def descended(self, optimism: float) -> Member:
         rows = self._link.rows if self._link else self._rows
@@ -119,7 +116,7 @@ class _Crew:
         found = [search.learn_warps(c) for c in self._job.steps(starts, "Warping")]
         found += [best] * (not self._is_hurried)
         limit = min(map(_charged, found)) + _HOPELESS * n_rows * (effort >= 0.5)
-        found = [c for c in found if c.score and _charged(c) <= limit and c.outdoes(flat)]
+        found = [c for c in found if c.score and _charged(c) <= limit and _rivals_flat(c, flat)]
         if self._is_hurried and found and found[0].score and found[0].score.mean_loss < _CLEAN:
             found[0] = search.polish(found[0], widening=2, n_steps=6)
         return logged + [(search.setting(c), None, c.optimism) for c in found]
@@ -154,6 +151,11 @@ class _Crew:
 
 def _charged(candidate: Candidate) -> float:
     return candidate.value + candidate.optimism
+
+
+def _rivals_flat(candidate: Candidate, flat: Candidate) -> bool:
+    """If it is only level with a linear model, the shares can split the difference."""
+    return candidate.outdoes(flat) or _charged(candidate) + budget.UNCLEAR < flat.value
 
 
 def _refined(rows: Rows, job: Job, setting: Setting) -> tuple[RBFNetwork, HeldOut] | None:

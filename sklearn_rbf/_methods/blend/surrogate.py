@@ -18,8 +18,9 @@ from sklearn_rbf._tuning.kernel_search.small_design import Kriged, SmallDesign, 
 
 # Rows that are missed by more of y's deviation than this cannot be told from noisy ones.
 _SOME_SKILL = 0.8
-# Nats that the log link must gain. Values near zero flatter it, and it then costs the most.
-_LINK_MARGIN = 10.0
+# Nats that the log link must gain, and the most of the error that it may leave. Values near zero
+# flatter it, and it then costs the most.
+_LINK_MARGIN, _LINK_GAIN = 10.0, 0.85
 # No member is the truth, so this many nats of evidence count as one.
 _TEMPER = 5.0
 
@@ -28,17 +29,14 @@ def fit_surrogate(rows: Rows, job: Job) -> Fit | None:
     """None unless the rows are such a design."""
     if not is_small_design(rows, job):
         return None
-    is_additive, link = np.count_nonzero(rows.x_moments[1]) > 1, None
-    design = SmallDesign(rows, is_additive=bool(is_additive))
+    is_additive, link = bool(np.count_nonzero(rows.x_moments[1]) > 1), None
+    design = SmallDesign(rows, is_additive=is_additive)
     if not (first := design.tuned()):
         return None
     if rows.Y.min() > 0:
         logs = LogLink(rows, 0.0)
-        rival = SmallDesign(logs.rows, is_additive=bool(is_additive))
-        stretch = np.log(rows.y_moments[1] / logs.rows.y_moments[1] / rows.Y).mean()  # Box and Cox
-        if (own := rival.tuned()) and own.nats - (
-            len(rows) - 1
-        ) * stretch < first.nats - _LINK_MARGIN:
+        rival = SmallDesign(logs.rows, is_additive=is_additive)
+        if (own := rival.tuned()) and _gains(rows, logs, first, own):
             design, first, link = rival, own, logs
     if not design.explains(first, job, _SOME_SKILL):
         return None
@@ -49,6 +47,14 @@ def fit_surrogate(rows: Rows, job: Job) -> Fit | None:
     outputs = np.tensordot(shares, [own.held_out.outputs for own in members], 1)
     held = replace(members[0].held_out, outputs=outputs)
     return replace(summed(members, shares, shares, held), misfit=held.misfit())
+
+
+def _gains(rows: Rows, link: LogLink, plain: Kriged, logged: Kriged) -> bool:
+    """Whether y is clearly more likely under the link (Box and Cox), and is predicted better."""
+    stretch = (rows.Y * link.rows.y_moments[1] / rows.y_moments[1])[:, 0]
+    nats = logged.nats + (len(rows) - 1) * np.log(stretch).mean()
+    misfit = np.sqrt(np.mean((stretch * logged.weights / logged.precisions) ** 2))
+    return bool(nats + _LINK_MARGIN < plain.nats and misfit < _LINK_GAIN * plain.misfit)
 
 
 def _member(design: SmallDesign, model: Kriged, rows: Rows, job: Job) -> Member:

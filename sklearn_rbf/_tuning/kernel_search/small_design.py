@@ -11,11 +11,14 @@ where the sum, if wanted, lets each feature have an effect of its own.
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from typing import NamedTuple, Self
 
 import numpy as np
 from scipy.linalg.lapack import dpotrf, dpotri, dpotrs
+from scipy.spatial.distance import squareform
 
 from sklearn_rbf._compute.kernel import Kernel
+from sklearn_rbf._compute.threads import row_blocks
 from sklearn_rbf._data import Array, Rows
 from sklearn_rbf._network.input_map import InputMap
 from sklearn_rbf._network.warp import Warp
@@ -28,8 +31,8 @@ from sklearn_rbf._tuning.request import Request, Setting
 
 # The least and most rows for each feature, and the most in all.
 _ROWS_A_FEATURE, _MOST_ROWS = (4, 40), 400
-# A column that spans more deviations than this has a far value, and is no design's.
-_WIDEST = 8.0
+# A column with a gap of this many deviations has a far value, and is no design's.
+_WIDEST = 3.0
 # The spreads of the normal priors. Of the rows of a point: log scales, bends and log heights.
 _PRIOR = np.array([[2.0], [0.4], [1.5]])
 # Of its last column: the log of all scales, of the noise, and of all heights.
@@ -38,9 +41,13 @@ _LOG_NOISE, _FIRST_LOG_NOISE = -34.0, -9.0
 # Shares of the leave-one-out errors' variance that are no noise, and too much for exact rows.
 _NOISELESS, _MOSTLY_NOISE = 0.05, 0.5
 # Against a plane's error, a model must have less than this share; below the other, it is exact.
-_CLEARLY, _AFFINE = 0.8, 1e-5
+_CLEARLY, _AFFINE = 0.9, 1e-5
 # One network is trusted to these rows only if it misses by less than this share of y's deviation.
 _WELL = 0.2
+# Numbers whose temporaries stay in cache.
+_CACHED = 2**13
+# Logs of the factors on all scales that descent may start from.
+_NARROWINGS = 0.0, 0.6, 1.2, 1.8
 _FIRST_KERNEL = Kernel("matern52")
 # A curve's slope falls to zero no nearer than this to the middle, so beyond the data.
 _FOLD = 1.2
@@ -60,7 +67,8 @@ def is_small_design(rows: Rows, job: Job) -> bool:
         return False
     varies = deviation > 0
     points = rows.X[:, varies] / deviation[varies]
-    is_spread = varies.any() and np.ptp(points, axis=0).max() < _WIDEST and rows.ties is None
+    steps = np.diff(np.sort(points, axis=0), axis=0)
+    is_spread = varies.any() and steps.max() < _WIDEST and rows.ties is None
     return bool(is_spread and not job.validation(rows).gaps(points, anywhere=False))
 
 
@@ -101,14 +109,27 @@ class Kriged:
         return float(np.median(self.noise * self.precisions))
 
 
+class _Pairs(NamedTuple):
+    """Each feature's differences between every two rows, and those rows' midpoints."""
+
+    gaps: Array
+    middles: Array
+    y: Array
+
+    @classmethod
+    def of(cls, t: Array, y: Array) -> Self:
+        first, second = (t.take(own, axis=1) for own in np.triu_indices(len(y), 1))
+        return cls(first - second, (first + second) / 2, y)
+
+
 class SmallDesign:
     def __init__(self, rows: Rows, *, is_additive: bool, interpolates: bool = False) -> None:
         self._rows, self._is_additive, self._interpolates = rows, is_additive, interpolates
         self._varies, low, high = rows.x_moments[1] > 0, rows.X.min(axis=0), rows.X.max(axis=0)
         self._middle, self._half = (low + high) / 2, np.where(self._varies, (high - low) / 2, 1.0)
         t = ((rows.X - self._middle) / self._half).T[self._varies]
-        self._exact = t, rows.standardized_outputs().Y[:, 0]
-        self._t, self._y = (rounded(values, 32) for values in self._exact)
+        y, self._t = rows.standardized_outputs().Y[:, 0], rounded(t, 32)
+        self._exact, self._rounded = _Pairs.of(t, y), _Pairs.of(self._t, rounded(y, 32))
         self._weight = (rows.weight / rows.weight.mean()).clip(1e-20).astype(np.float32)
         self._spreads = np.hstack([np.tile(_PRIOR, len(self._t)), _SHARED_PRIOR])
         self._mean = np.zeros(self._spreads.shape)
@@ -131,17 +152,19 @@ class SmallDesign:
     def tuned(self, kernel: Kernel = _FIRST_KERNEL, start: Kriged | None = None) -> Kriged | None:
         """The most probable model, or None if no system could be solved."""
         point = self._mean.copy() if start is None else start.point.copy()
-        at = partial(self._at, kernel, self._t, self._y)
+        at = partial(self._at, kernel, self._rounded)
         if start is None:
             point[1, -1] = _FIRST_LOG_NOISE
         elif start.noise_share < _NOISELESS:  # descent would creep there
             point[1, -1] = _LOG_NOISE
-        for _ in range(6):  # narrow is the safe side
-            if first := at(point):
-                best = _descend(at, first, np.minimum(self._spreads / 3, 2))
-                return self._at(kernel, *self._exact, best.point)
-            point[0, -1] += 0.7
-        return None
+        # The kernels' widths do not correspond, and the likelihood has several peaks.
+        starts = np.array([point * [[1], [bend], [1]] for bend in (1, 0) for _ in _NARROWINGS])
+        starts[:, 0, -1] += np.tile(_NARROWINGS, 2)
+        starts[:, 1, -1] = point[1, -1]
+        if not (found := [own for own in map(at, np.unique(starts, axis=0)) if own]):
+            return None
+        best = _descend(at, min(found, key=lambda own: own.nats), np.minimum(self._spreads / 3, 2))
+        return self._at(kernel, self._exact, best.point)
 
     def terms(self, model: Kriged) -> list[tuple[InputMap, float]]:
         """Each term's map, for units of spread one, and its height. The joint term is first."""
@@ -154,21 +177,26 @@ class SmallDesign:
         pairs = [(linear, 1.0), *(alone if self._is_additive else ())]
         return [(InputMap(self._middle, own, warp), height) for own, height in pairs]
 
-    def _at(self, kernel: Kernel, t: Array, y: Array, point: Array) -> Kriged | None:
+    def _at(self, kernel: Kernel, pairs: _Pairs, point: Array) -> Kriged | None:
         """The level and the variance are integrated out (restricted likelihood)."""
         scales, bends, heights = _unpacked(point)
-        formula, n, bent = kernel.formula, len(y), scales[:, None] * t * t / 2
-        z = scales[:, None] * t + bends[:, None] * bent
-        gaps = z[:, :, None] - z[:, None]
-        squares = gaps * gaps
-        joint, heights = squares.sum(axis=0), heights * self._is_additive
-        K, peak = formula.value(joint, 0), 1 + heights.sum()
-        if self._is_additive:
-            alone = formula.value(squares, 0).reshape(len(z), -1)
-            K += (heights @ alone).reshape(n, n)
+        formula, y, n, heights = kernel.formula, pairs.y, len(pairs.y), heights * self._is_additive
+        blocks, peak = row_blocks(pairs.gaps.shape[1], _CACHED // len(scales)), 1 + heights.sum()
+
+        def mapped(b: slice) -> tuple[Array, Array]:
+            """The pairs' differences in z, and what they are without a bend."""
+            straight = scales[:, None] * pairs.gaps[:, b]
+            return straight * (1 + bends[:, None] * pairs.middles[:, b]), straight
+
+        def values(b: slice) -> Array:
+            squares = mapped(b)[0] ** 2
+            joint = formula.value(squares.sum(axis=0), 0)
+            return joint + heights @ formula.value(squares, 0) if self._is_additive else joint
+
+        K = squareform(np.concatenate([values(b) for b in blocks]), checks=False)
         free_noise = peak * np.exp(point[1, -1]) / self._weight * (not self._interpolates)
         noise = free_noise + peak * _JITTER
-        K.flat[:: n + 1] += noise
+        K.flat[:: n + 1] = peak + noise
         factor, failed = dpotrf(K, lower=True)
         if failed:
             return None
@@ -189,14 +217,20 @@ class SmallDesign:
         pulled = (n - 1) / energy / 2 * weights
         pulled += to_excess * (B @ weights) / (weights @ weights + 1e-300)
         G = (B - np.outer(pulled, weights) - np.outer(weights, pulled)) / 2
-        slopes, gradient = formula.slope(joint, 0), np.zeros(point.shape)
-        if self._is_additive:
-            slopes = slopes + heights[:, None, None] * formula.slope(squares, 0)
-            to_peak = (G.diagonal() @ noise + to_excess) / peak
-            gradient[2, :-1] = heights * (alone @ G.ravel() + to_peak)
-        to_z = 4 * np.vecdot(slopes * G, gaps)
-        gradient[0, :-1] = np.vecdot(to_z, z)
-        gradient[1, :-1] = np.vecdot(to_z, bent) * (1 / _FOLD - _FOLD * bends**2)
+        to_pairs, gradient = 2 * squareform(G, checks=False), np.zeros(point.shape)
+        for b in blocks:
+            gaps, straight = mapped(b)
+            squares = gaps * gaps
+            slopes = formula.slope(squares.sum(axis=0), 0)
+            if self._is_additive:
+                slopes = slopes + heights[:, None] * formula.slope(squares, 0)
+                gradient[2, :-1] += formula.value(squares, 0) @ to_pairs[b]
+            to_gaps = 2 * to_pairs[b] * slopes * gaps
+            gradient[0, :-1] += np.vecdot(to_gaps, gaps)
+            gradient[1, :-1] += np.vecdot(to_gaps, straight * pairs.middles[:, b])
+        gradient[1, :-1] *= 1 / _FOLD - _FOLD * bends**2
+        gradient[2, :-1] += (G.diagonal() @ (peak + noise) + to_excess) / peak
+        gradient[2, :-1] *= heights
         gradient[:, -1] = gradient[0].sum(), G.diagonal() @ free_noise, gradient[2].sum()
         return Kriged(kernel, point, nats, gradient + pull, weights, level, B.diagonal(), noise)
 
