@@ -5,6 +5,8 @@ import warnings
 import numpy as np
 from scipy import interpolate
 from sklearn.calibration import CalibratedClassifierCV
+from sklearn.compose import TransformedTargetRegressor
+from sklearn.decomposition import PCA
 from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.gaussian_process.kernels import RBF, ConstantKernel, WhiteKernel
 from sklearn.kernel_ridge import KernelRidge
@@ -12,10 +14,12 @@ from sklearn.metrics import log_loss
 from sklearn.model_selection import GridSearchCV
 from sklearn.preprocessing import StandardScaler
 
+import sklearn_rbf
 from benchmarks.common import (
     error_rate,
     geometric_mean,
     load_sets,
+    peak_bytes,
     print_table,
     race,
     rmse,
@@ -23,7 +27,7 @@ from benchmarks.common import (
     timed,
 )
 from benchmarks.peers import peer_error, tuned_svm
-from sklearn_rbf import RBFInterpolator, RegularizedRBF, RegularizedRBFClassifier
+from sklearn_rbf import AutoRBFRegressor, RBFInterpolator, RegularizedRBF, RegularizedRBFClassifier
 
 
 def _splits(options, kind, max_rows=8000):
@@ -118,7 +122,46 @@ def small(options):
     print_table(header, (row(*case) for case in _standardized(options, 200)))
 
 
+def _fields(n_rows, n_outputs, seed):
+    """A pulse along a line, whose place, width and height follow three inputs."""
+    X, line = np.random.default_rng(seed).random((n_rows, 3)), np.linspace(0, 1, n_outputs)
+    place, width, height = X.T[:, :, None]
+    return X, (1 + height) * np.exp(-(((line - 0.4 - 0.2 * place) / (0.2 + 0.1 * width)) ** 2))
+
+
+def many_outputs(options):
+    """Fields of many outputs, against PCA to ten components and one Gaussian process on those.
+
+    The process has a length for each input. Times are the best of three, and RMSE is on new rows.
+    """
+    kernel = ConstantKernel() * RBF(np.ones(3)) + WhiteKernel(1e-4, (1e-10, 1))
+    process = GaussianProcessRegressor(kernel, normalize_y=True)
+    peer = TransformedTargetRegressor(process, transformer=PCA(10), check_inverse=False)
+    models = peer, RBFInterpolator(), RegularizedRBF(), AutoRBFRegressor()
+    (X, Y), (X_test, Y_test) = (_fields(60, 20_000, 2 * options.seed + k) for k in (0, 1))
+    with warnings.catch_warnings(action="ignore"):  # length scales at their bounds
+        results = race(*(lambda m=m: m.fit(X, Y) for m in models))
+    print_table(
+        ["60 rows of 20,000 outputs", "Fit, s", "Time / peer", "RMSE"],
+        (
+            (type(m).__name__, seconds, seconds / results[0][0], rmse(m.predict(X_test), Y_test))
+            for seconds, m in results
+        ),
+    )
+    (X, Y), (X_test, Y_test) = (_fields(200, 5000, 2 * options.seed + k) for k in (0, 1))
+
+    def row(name):
+        model = getattr(sklearn_rbf, name)()
+        seconds, peak = timed(lambda: peak_bytes(lambda: model.fit(X, Y)))
+        return name, seconds, peak / 1e6, rmse(model.predict(X_test), Y_test)
+
+    names = [name for name in sklearn_rbf.__all__ if name.endswith(("RBF", "Regressor", "ator"))]
+    header = ["200 rows of 5,000 outputs", "Traced fit, s", "Peak, MB", "RMSE"]
+    print_table(header, (row(name) for name in names if name in (options.only or names)))
+
+
 CASES = {
+    "many_outputs": many_outputs,
     "regression": regression,
     "scattered": scattered,
     "classification": classification,

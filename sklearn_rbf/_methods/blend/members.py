@@ -53,7 +53,12 @@ def fit_blend(rows: Rows, request: Request, job: Job) -> Fit:
             return fit
     crew = _Crew(rows, request, job)
     members, linear = crew.full_and_linear()
-    if len(rows) * request.effort >= _MANY_ROWS and len(rows) >= _MANY_ROWS / 4:
+    # Least squares suits noisy classes badly, so there descent pays on fewer rows.
+    is_noisy = linear and not isinstance(job.loss, SquaredLoss)
+    if (
+        len(rows) * request.effort * (4 if is_noisy else 1) >= _MANY_ROWS
+        and len(rows) >= _MANY_ROWS / 4
+    ):
         crowd = evenness(0) * np.log(len(members + linear) + 1) * rows.is_grouped
         members.append(crew.descended(crowd))
     fit = blend(rows, job.loss, members + linear)

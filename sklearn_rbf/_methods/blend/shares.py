@@ -11,6 +11,7 @@ from sklearn_rbf._data import Array, Rows
 from sklearn_rbf._methods.log_link import LogLink
 from sklearn_rbf._network.network import RBFNetwork
 from sklearn_rbf._network.sum import SumNetwork
+from sklearn_rbf._tuning.components import on_axes, principal_axes
 from sklearn_rbf._tuning.job import Fit, Job
 from sklearn_rbf._tuning.losses import Loss, SquaredLoss
 from sklearn_rbf._tuning.validation import HeldOut
@@ -96,6 +97,10 @@ def pruned(shares: Array) -> Array:
 
 def _shares(rows: Rows, loss: Loss, outputs: Array, optimism: Array) -> Array:
     """Shares that sum to one, for (n_members, n_rows, n_outputs) out-of-sample outputs."""
+    if (axes := principal_axes(rows, loss)) is not None:
+        mean, scale = rows.y_moments
+        outputs = np.array([(own - mean) @ (axes / scale[:, None]) for own in outputs])
+        rows = on_axes(rows, axes)
     weight, count = rows.weight / rows.weight.sum(), rows.effective_count
     if isinstance(loss, SquaredLoss):
         losses = loss.by_row(rows, np.median(outputs, axis=0))[0] + 1e-300

@@ -33,6 +33,7 @@ from sklearn_rbf._methods.gradient.learner import (
 )
 from sklearn_rbf._network import Head, InputMap, SingleNetwork
 from sklearn_rbf._tuning import budget
+from sklearn_rbf._tuning.components import on_axes, principal_axes
 from sklearn_rbf._tuning.job import Fit, Job
 from sklearn_rbf._tuning.losses import SquaredLoss
 from sklearn_rbf._tuning.metric.fixed_maps import fixed_map
@@ -40,6 +41,8 @@ from sklearn_rbf._tuning.request import Request
 from sklearn_rbf._tuning.ridge_fit import RidgeFitter
 from sklearn_rbf._tuning.validation import HeldOut
 
+# Many outputs are trained as this many principal components; the refit then sees them all.
+_COMPONENTS = 24
 # The map has few parameters: a small network and a sample of the rows are enough to find it.
 _PILOT_UNITS, _PILOT_ROWS, _PILOT_HELD = 256, 16_000, 1000
 _PILOT_SHARE, _PILOT_STEPS, _PILOT_BATCH = 0.125, 2000, 128
@@ -85,7 +88,13 @@ def fit_gradient(
     _require_memory(rows, n_units)
     least_squares, given = isinstance(job.loss, SquaredLoss), rows
     mean, scale = rows.y_moments if least_squares else (np.zeros(1), np.ones(1))
-    rows = rows.standardized_outputs() if least_squares else rows
+    rows = whole = rows.standardized_outputs() if least_squares else rows
+    if start is None and (axes := principal_axes(rows, job.loss, _COMPONENTS)) is not None:
+        # Rates suit outputs of about unit size, and this keeps the components' proportions.
+        size = on_axes(rows, axes).y_moments[1].max()
+        rows, back = on_axes(rows, axes / size), axes.T * size
+    else:
+        back = None
     # Products this small gain nothing from BLAS's threads; a diverging run is caught by its loss.
     with serial_blas(), np.errstate(all="ignore"):
         if start is None:
@@ -100,6 +109,9 @@ def fit_gradient(
             course = replace(course, rate=_WARM_RATE * course.rate)
         descent = _descend(learner, rows, job, course, "descent")
     network = network_of(learner.parts, kernel, inputs)
+    if back is not None:
+        weights, bias = network.weights @ back, network.tail_weights @ back
+        network, rows = replace(network, weights=weights, tail_weights=bias), whole
     network, shrink = (
         _refitted(rows, job, network, descent.losses) if least_squares else (network, 1.0)
     )
@@ -116,6 +128,11 @@ def fit_gradient(
                 [np.arange(n)], network.evaluate(rows.X) * (np.nan if is_unknown else 1)
             )
         held = descent.held_out
+        if back is not None:
+            judged = job.validation(rows).of_folds(
+                course.folds, rows.Y[np.concatenate(course.folds)]
+            )
+            held = replace(judged, outputs=held.outputs @ back)
         own = replace(held.rows, Y=mean + scale * held.rows.Y)
         outputs = held.rows.Y - shrink * (held.rows.Y - held.outputs)  # as the refit would miss
         return HeldOut(own, mean + scale * outputs, held.index)

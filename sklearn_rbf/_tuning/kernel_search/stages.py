@@ -17,6 +17,7 @@ from sklearn_rbf._compute.threads import serial_blas
 from sklearn_rbf._data import Array, Rows
 from sklearn_rbf._hidden.lengths import extent
 from sklearn_rbf._tuning import budget
+from sklearn_rbf._tuning.components import on_axes, principal_axes
 from sklearn_rbf._tuning.job import Job
 from sklearn_rbf._tuning.kernel_search.small_design import design_setting
 from sklearn_rbf._tuning.kernel_search.tuner import Candidate, Tuner
@@ -95,7 +96,9 @@ class KernelSearch:
             self._frame = replace(self._frame, linear=self._frame.linear * columns)
         self._is_hurried = is_hurried and not rows.is_grouped
         self._ties = None if self._given_map else rows.ties
-        self._n_outputs, self._is_grouped = rows.Y.shape[1], rows.is_grouped
+        self._axes = principal_axes(rows, job.loss)
+        rows = rows if self._axes is None else on_axes(rows, self._axes)
+        self._variances, self._is_grouped = rows.y_moments[1] ** 2, rows.is_grouped
         points = self._frame(rows.X)
         # The length, in the frame, that the tuner sees as one.
         self._unit = (request.length or extent(points)) if self._given_map else 1.0
@@ -283,7 +286,7 @@ class KernelSearch:
             spread = 1 / best.map.after(self._frame, 1.0).linear.max()
         else:
             input_map = best.map.after(self._frame, spread)
-        misfit = np.ones(self._n_outputs)
+        misfit = np.ones(len(self._variances))
         if request.alpha == 0 and self._is_spatial and self.tuner.n_rows == self._n_varying + 1:
             best, misfit = (
                 replace(best, score=None, degree=1),
@@ -291,6 +294,9 @@ class KernelSearch:
             )  # a simplex has one affine map
         if best.score:
             misfit[self.tuner.outputs] = np.sqrt(best.score.unexplained)
+        if self._axes is not None:  # each output is a mix of the components, and of some remainder
+            explained = self._axes**2 @ (self._variances * (1 - misfit**2))
+            misfit = np.sqrt((1 - explained).clip(misfit.min() ** 2))
         return Setting(
             input_map,
             kernel,
