@@ -6,76 +6,110 @@ import numpy as np
 from sklearn.metrics import log_loss
 
 from benchmarks.common import error_rate, geometric_mean, load_sets, print_table, rmse, split, timed
-from benchmarks.peers import fit_lightgbm, peer_error
-from sklearn_rbf import AutoRBFClassifier, AutoRBFRegressor
+from benchmarks.peers import fit_catboost, fit_lightgbm, usual_errors
+from sklearn_rbf import (
+    AutoRBFClassifier,
+    AutoRBFRegressor,
+    GradientRBFRegressor,
+    KMeansRBFRegressor,
+    RegularizedRBF,
+)
+
+# Every third set. The blend's present members, links and search were chosen without them.
+KEPT_OUT = {"airfoil", "concrete", "energy", "house_8l", "naval", "protein", "wine_red"}
 
 
-def _members(model):
-    return "; ".join(f"{share:.2f} {name}" for name, share in zip(model.members_, model.shares_))
+def _splits(options, kind, max_rows=8000):
+    for name, (X, y) in load_sets(options.data, kind, options.only).items():
+        yield name, split(X, y, options.seed, options.rows or max_rows)
 
 
 def _regression_table(options, max_rows):
     def row(name, data):
         X, y, X_test, y_test = data
-        theirs, peer = timed(lambda: fit_lightgbm(X, y))
-        ours, model = timed(lambda: AutoRBFRegressor().fit(X, y))
-        measured = rmse(peer.predict(X_test), y_test)
-        usual = options.seed == 0 and max_rows and options.data
-        peers = peer_error(options, name, "lightgbm", data) if usual else measured
-        return (
-            name,
-            len(X),
-            rmse(model.predict(X_test), y_test) / peers,
-            ours,
-            theirs,
-            _members(model),
-        )
+        fits = AutoRBFRegressor().fit, fit_lightgbm, fit_catboost
+        times, models = zip(*(timed(lambda fit=fit: fit(X, y)) for fit in fits))
+        ours, *peers = (rmse(model.predict(X_test), y_test) for model in models)
+        neural = usual_errors(options, name).get("realmlp") if max_rows else None
+        ratios = [ours / own for own in (*peers, neural) if own]
+        role = "kept out" if name in KEPT_OUT else "developed on"
+        return name, role, len(X), max(ratios), *(*ratios, "")[:3], times[0], times[0] / times[2]
 
-    sets = load_sets(options.data, "regression", options.only)
-    header = ["Set", "Rows", "RMSE / LightGBM", "Fit, s", "LightGBM, s", "Members"]
-    rows = print_table(header, (row(n, split(*sets[n], options.seed, max_rows)) for n in sets))
-    ratios, ours, theirs = np.array([row[2:5] for row in rows]).T
-    print(
-        f"Median {np.median(ratios):.3f}, worst {ratios.max():.3f}, wins {np.sum(ratios < 1)} of "
-        f"{len(ratios)}, {ours.sum() / theirs.sum():.1f} times the time\n"
-    )
+    X = np.random.default_rng(0).random((2500, 5))
+    AutoRBFRegressor().fit(X, np.sin(9 * X).sum(axis=1) + X[::-1, 0])  # loads the compiled loops
+    header = ["Set", "Role", "Rows", "RMSE / best", "/ LightGBM", "/ CatBoost", "/ RealMLP"]
+    header += ["Fit, s", "Time / CatBoost"]
+    rows = print_table(header, (row(*case) for case in _splits(options, "regression", max_rows)))
+    for role in ("developed on", "kept out", "all"):
+        if found := [(own[3], own[-1]) for own in rows if role in (own[1], "all")]:
+            (error, time), worst = np.median(found, axis=0), max(found)[0]
+            print(f"- Sets {role}: median {error:.3f}, worst {worst:.3f}, median time {time:.1f}")
+    print()
 
 
 def regression(options):
+    """Test RMSE of `AutoRBFRegressor` over that of each peer, on a random split of each set.
+
+    LightGBM stops early and CatBoost has its defaults; both are run here. RealMLP's errors are
+    those recorded with the data, so it takes part only on seed 0, the split used in development.
+    """
     _regression_table(options, 8000)
 
 
 def all_rows(options):
-    """Meant for `--only protein california`."""
+    """As `auto.regression`, with no cap on the rows. Meant for `--only protein california`."""
     _regression_table(options, None)
     print(f"Peak memory {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6:.1f} GB\n")
 
 
+def huber(options):
+    """Test RMSE once five training targets are multiplied by ten, over that of the clean fit."""
+
+    def row(name, kind, data):
+        X, y, X_test, y_test = data
+        wrong = y * np.where(np.arange(len(y)) < 5, 10, 1)
+        clean, *others = (
+            rmse(kind(loss=loss).fit(X, own).predict(X_test), y_test)
+            for own in (y, wrong)
+            for loss in ("squared_error", "huber")
+        )
+        return name, kind.__name__, *(error / clean for error in others)
+
+    sets = load_sets(options.data, "regression", options.only or ["concrete"])
+    kinds = AutoRBFRegressor, RegularizedRBF, KMeansRBFRegressor, GradientRBFRegressor
+    header = ["Set", "Estimator", "Huber, clean", "Squared error, wrong", "Huber, wrong"]
+    print_table(header, (row(n, k, split(*sets[n], options.seed)) for n in sets for k in kinds))
+
+
 def effort(options):
+    """Test RMSE and time at other efforts, over those of the default, on at most 3,000 rows."""
+
     def row(name, X, y, X_test, y_test):
         fits = [timed(lambda e=e: AutoRBFRegressor(effort=e).fit(X, y)) for e in (0.25, 1, 4)]
         errors = [rmse(model.predict(X_test), y_test) for _, model in fits]
         return name, *(x for i in (0, 2) for x in (errors[i] / errors[1], fits[i][0] / fits[1][0]))
 
-    sets = load_sets(options.data, "regression", options.only)
     header = ["Set", "RMSE at 0.25", "Time", "RMSE at 4", "Time"]
-    print_table(header, (row(name, *split(*sets[name], options.seed, 4000)) for name in sets))
+    print_table(header, (row(name, *data) for name, data in _splits(options, "regression", 4000)))
 
 
 def classification(options):
+    """Wrong labels and log loss of `AutoRBFClassifier`, over the best of LightGBM and CatBoost."""
+
     def row(name, data):
         X, y, X_test, y_test = data
         seconds, model = timed(lambda: AutoRBFClassifier().fit(X, y))
-        best = min(peer_error(options, name, p, data, True) for p in ("hgb", "lightgbm", "svm"))
-        ours, theirs = (
-            log_loss(y_test, m.predict_proba(X_test)) for m in (model, fit_lightgbm(X, y, True))
+        ours, *peers = (
+            (
+                error_rate(own.predict(X_test).ravel(), y_test),
+                log_loss(y_test, own.predict_proba(X_test)),
+            )
+            for own in (model, fit_lightgbm(X, y, True), fit_catboost(X, y, True))
         )
-        errors = error_rate(model.predict(X_test), y_test)
-        return name, errors / best, ours / theirs, seconds, _members(model)
+        return name, *(ours / np.min(peers, axis=0)), seconds
 
-    sets = load_sets(options.data, "classification", options.only)
-    header = ["Set", "Errors / best peer", "Log loss / LightGBM", "Fit, s", "Members"]
-    rows = print_table(header, (row(name, split(*sets[name], options.seed)) for name in sets))
+    header = ["Set", "Errors / best", "Log loss / best", "Fit, s"]
+    rows = print_table(header, (row(*case) for case in _splits(options, "classification")))
     print("Geometric means", *(f"{geometric_mean([r[i] for r in rows]):.3f}" for i in (1, 2)), "\n")
 
 
@@ -84,4 +118,5 @@ CASES = {
     "classification": classification,
     "all_rows": all_rows,
     "effort": effort,
+    "huber": huber,
 }

@@ -9,16 +9,32 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC, SVR
 
 from benchmarks.common import error_rate, recorded_peers, rmse
+from sklearn_rbf._compute.threads import thread_count
 
 
 def tuned_svm(X, y, classify=False):
-    """On standardised data, with C and gamma by 3 folds on the first 2,000 rows; not yet fitted."""
-    grid = {"C": [1, 10, 100], "gamma": np.array([0.25, 1, 4]) / X.shape[1]}
-    target = y if classify else (y - y.mean()) / y.std()
-    search = GridSearchCV(SVC() if classify else SVR(epsilon=0.05), grid, cv=3)
-    search.fit(StandardScaler().fit_transform(X)[:2000], target[:2000])
+    """On standardised data, with C and gamma by 3 folds on the first 2,000 rows; not yet fitted.
+
+    The grid moves on, a few times at most, while its best point lies on its edge.
+    """
+    Z, target = StandardScaler().fit_transform(X), y if classify else (y - y.mean()) / y.std()
+    best, ratios = {"C": 10, "gamma": 1 / X.shape[1]}, {"C": 10.0, "gamma": 4.0}
+    for _ in range(3):
+        grid = {name: best[name] * ratios[name] ** np.arange(-1, 2) for name in best}
+        search = GridSearchCV(SVC() if classify else SVR(epsilon=0.05), grid, cv=3)
+        before, best = best, search.fit(Z[:2000], target[:2000]).best_params_
+        if best == before:
+            break
     model = make_pipeline(StandardScaler(), search.best_estimator_)
     return model if classify else TransformedTargetRegressor(model, transformer=StandardScaler())
+
+
+def fit_catboost(X, y, classify=False):
+    """With its defaults, on as many threads as we are allowed."""
+    import catboost
+
+    kind = catboost.CatBoostClassifier if classify else catboost.CatBoostRegressor
+    return kind(verbose=False, allow_writing_files=False, thread_count=thread_count()).fit(X, y)
 
 
 def fit_lightgbm(X, y, classify=False):
@@ -43,9 +59,16 @@ def fit_lightgbm(X, y, classify=False):
     return model.set_params(n_estimators=model.best_iteration_).fit(X, y)
 
 
+def usual_errors(options, name):
+    """Other tools' recorded errors on a set, if this is the split that they were recorded on."""
+    is_usual = options.seed == 0 and not options.rows
+    return recorded_peers(options.data).get(name, {}) if is_usual else {}
+
+
 def peer_error(options, name, peer, data, classify=False):
     """The test error of "svm", "hgb" or "lightgbm": recorded for the usual split, or measured."""
-    if options.seed == 0 and (recorded := recorded_peers(options.data).get(name)):
+    # The recorded SVM had a grid that ended too soon.
+    if peer != "svm" and peer in (recorded := usual_errors(options, name)):
         return recorded[peer]
     X, y, X_test, y_test = data
     if peer == "lightgbm":

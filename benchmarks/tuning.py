@@ -32,7 +32,7 @@ from sklearn_rbf import AutoRBFRegressor, RBFInterpolator, RegularizedRBF, Regul
 
 def _splits(options, kind, max_rows=8000):
     for name, (X, y) in load_sets(options.data, kind, options.only).items():
-        yield name, split(X, y, options.seed, max_rows)
+        yield name, split(X, y, options.seed, options.rows or max_rows)
 
 
 def _error_and_coverage(model, X, y):
@@ -41,6 +41,8 @@ def _error_and_coverage(model, X, y):
 
 
 def regression(options):
+    """Test RMSE of `RegularizedRBF` over a tuned SVR's, and the share of rows in its 95% band."""
+
     def row(name, data):
         seconds, model = timed(lambda: RegularizedRBF().fit(*data[:2]))
         error, coverage = _error_and_coverage(model, *data[2:])
@@ -54,6 +56,8 @@ def regression(options):
 
 
 def scattered(options):
+    """Test RMSE over that of SciPy's default interpolator, and the share of rows in 95% bands."""
+
     def row(name, data):
         X, y, X_test, y_test = data
         peer = rmse(interpolate.RBFInterpolator(X, y)(X_test), y_test)
@@ -69,6 +73,8 @@ def scattered(options):
 
 
 def classification(options):
+    """`RegularizedRBFClassifier` against a tuned SVC, which is calibrated for the log loss."""
+
     def row(name, data):
         X, y, X_test, y_test = data
         seconds, model = timed(lambda: RegularizedRBFClassifier().fit(X, y))
@@ -93,6 +99,8 @@ def _standardized(options, n_rows):
 
 
 def grid_search(options):
+    """`RegularizedRBF` against a grid search over `KernelRidge`, on 2,000 standardised rows."""
+
     def row(name, X, y, X_test, y_test):
         grid = {"gamma": np.logspace(-2, 1, 6) / X.shape[1], "alpha": np.logspace(-6, 1, 8)}
         models = [
@@ -110,16 +118,18 @@ def grid_search(options):
 
 
 def small(options):
+    """Default fits on 200 rows, against a Gaussian process with noise and a length a feature."""
+
     def row(name, X, y, X_test, y_test):
         kernel = ConstantKernel() * RBF(np.ones(X.shape[1])) + WhiteKernel(0.1)
-        models = RegularizedRBF(), GaussianProcessRegressor(kernel)
+        models = GaussianProcessRegressor(kernel), RegularizedRBF(), AutoRBFRegressor()
         with warnings.catch_warnings(action="ignore"):  # length scales at their bounds
-            (ours, _), (theirs, _) = race(*(lambda m=m: m.fit(X, y) for m in models), repeats=2)
-        errors = [rmse(model.predict(X_test), y_test) for model in models]
-        return name, ours, theirs / ours, errors[0] / errors[1]
+            results = race(*(lambda m=m: m.fit(X, y) for m in models), repeats=2)
+        peer, *ours = np.array([(own, rmse(m.predict(X_test), y_test)) for own, m in results])
+        return name, peer[0], *np.ravel(ours / peer)
 
-    header = ["Set", "Fit, s", "Speed-up on the Gaussian process", "RMSE ratio"]
-    print_table(header, (row(*case) for case in _standardized(options, 200)))
+    header = ["Set", "Process, s", "Regularized: time ratio", "RMSE ratio", "Auto: time ratio"]
+    print_table([*header, "RMSE ratio"], (row(*case) for case in _standardized(options, 200)))
 
 
 def _fields(n_rows, n_outputs, seed):
@@ -133,8 +143,9 @@ def many_outputs(options):
     """Fields of many outputs, against PCA to ten components and one Gaussian process on those.
 
     The process has a length for each input. Times are the best of three, and RMSE is on new rows.
+    `--only` names other estimators for the second table.
     """
-    kernel = ConstantKernel() * RBF(np.ones(3)) + WhiteKernel(1e-4, (1e-10, 1))
+    kernel = ConstantKernel() * RBF(np.ones(3), (0.3, 100)) + WhiteKernel(1e-4, (1e-10, 1))
     process = GaussianProcessRegressor(kernel, normalize_y=True)
     peer = TransformedTargetRegressor(process, transformer=PCA(10), check_inverse=False)
     models = peer, RBFInterpolator(), RegularizedRBF(), AutoRBFRegressor()
@@ -155,9 +166,9 @@ def many_outputs(options):
         seconds, peak = timed(lambda: peak_bytes(lambda: model.fit(X, Y)))
         return name, seconds, peak / 1e6, rmse(model.predict(X_test), Y_test)
 
-    names = [name for name in sklearn_rbf.__all__ if name.endswith(("RBF", "Regressor", "ator"))]
+    names = ["AutoRBFRegressor", "GradientRBFRegressor", "RegularizedRBF", "RBFInterpolator"]
     header = ["200 rows of 5,000 outputs", "Traced fit, s", "Peak, MB", "RMSE"]
-    print_table(header, (row(name) for name in names if name in (options.only or names)))
+    print_table(header, map(row, options.only or names))
 
 
 CASES = {

@@ -16,7 +16,7 @@ _FAINT = 1e-4
 
 
 def principal_axes(rows: Rows, loss: Loss, count: int = 8) -> Array | None:
-    """The standardised outputs' leading directions, as orthonormal columns; None for few outputs."""
+    """The standardised outputs' main directions, as orthonormal columns; None for few outputs."""
     if rows.Y.shape[1] <= _FEW_OUTPUTS or not isinstance(loss, SquaredLoss):
         return None
     sample, (mean, scale) = rows.head(budget.TRIAL_ROWS), rows.y_moments

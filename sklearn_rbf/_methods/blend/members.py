@@ -34,8 +34,8 @@ _MANY_ROWS = 2_000
 _DESCENT_HELD_OUT = 4_000
 # A candidate that trails by more nats a row than this would get no share worth its solve.
 _HOPELESS = 0.3
-# One within this is as good.
-_CLOSE = 0.1
+# One within the first is as good, and a linear model is cheap enough to try up to the second.
+_CLOSE, _OUT_OF_SIGHT = 0.1, 0.7
 # The kernels that err most unlike the others come first.
 _RIVALS = "laplacian", "matern32", "gaussian"
 # With less of y's variance unexplained than this, far rows matter, and small blocks mislead.
@@ -54,11 +54,8 @@ def fit_blend(rows: Rows, request: Request, job: Job) -> Fit:
     crew = _Crew(rows, request, job)
     members, linear = crew.full_and_linear()
     # Least squares suits noisy classes badly, so there descent pays on fewer rows.
-    is_noisy = linear and not isinstance(job.loss, SquaredLoss)
-    if (
-        len(rows) * request.effort * (4 if is_noisy else 1) >= _MANY_ROWS
-        and len(rows) >= _MANY_ROWS / 4
-    ):
+    worth = request.effort * (4 if linear and not isinstance(job.loss, SquaredLoss) else 1)
+    if len(rows) * min(worth, 4) >= _MANY_ROWS:
         crowd = evenness(0) * np.log(len(members + linear) + 1) * rows.is_grouped
         members.append(crew.descended(crowd))
     fit = blend(rows, job.loss, members + linear)
@@ -89,7 +86,7 @@ class _Crew:
             self._solved(setting, link, optimism + crowd)
             for setting, link, optimism in self._job.steps(found, "Members")
         ]
-        if members and not flat.score:
+        if members and flat.value > best.value + _OUT_OF_SIGHT * search.tuner.n_rows:
             return members, []
         with serial_blas():
             return members, [linear_member(self._rows, self._job, search.columns)]

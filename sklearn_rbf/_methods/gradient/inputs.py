@@ -55,7 +55,7 @@ class LearnedInputs:
         self._frame = standardized_map(rows)
         points, varies = rounded(self._frame(rows.X)), self._frame.linear > 0
         self.names = ["slopes" if warped else "scales"] + ["mixing"] * full
-        shape = LearnedMap(np.zeros(len(varies)))
+        shape = LearnedMap(np.zeros(len(varies)), ties=rows.ties)
         for name in self.names:
             shape = shape.with_group(name, points, PIECES)
         # Halfway, in logs, between the feature itself and its ranks: long tails start tame.
@@ -64,7 +64,8 @@ class LearnedInputs:
         deviation = moments(shape(curves), rows.weight)[1]
         self._start = replace(shape, base=rounded(-np.log(np.where(deviation > 0, deviation, 1.0))))
         self.curves = curves.astype(np.float32)
-        self.sizes = np.where(varies, 0, -_BITS * np.log(2)).astype(np.float32)
+        # A category's numbers are together as long as one feature.
+        self.sizes = single(np.log(np.where(varies, moments(points, rows.weight)[1], 2.0**-_BITS)))
         # A constant feature stays out of the other coordinates, and they out of its own.
         mixing = (
             _MATRIX_RATE

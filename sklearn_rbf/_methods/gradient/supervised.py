@@ -34,7 +34,7 @@ from sklearn_rbf._methods.gradient.learner import (
 from sklearn_rbf._network import Head, InputMap, SingleNetwork
 from sklearn_rbf._tuning import budget
 from sklearn_rbf._tuning.components import on_axes, principal_axes
-from sklearn_rbf._tuning.job import Fit, Job
+from sklearn_rbf._tuning.job import Chosen, Fit, Job
 from sklearn_rbf._tuning.losses import SquaredLoss
 from sklearn_rbf._tuning.metric.fixed_maps import fixed_map
 from sklearn_rbf._tuning.request import Request
@@ -89,12 +89,10 @@ def fit_gradient(
     least_squares, given = isinstance(job.loss, SquaredLoss), rows
     mean, scale = rows.y_moments if least_squares else (np.zeros(1), np.ones(1))
     rows = whole = rows.standardized_outputs() if least_squares else rows
-    if start is None and (axes := principal_axes(rows, job.loss, _COMPONENTS)) is not None:
-        # Rates suit outputs of about unit size, and this keeps the components' proportions.
+    axes = principal_axes(rows, job.loss, _COMPONENTS) if start is None else None
+    if axes is not None:  # rates suit outputs of about unit size
         size = on_axes(rows, axes).y_moments[1].max()
         rows, back = on_axes(rows, axes / size), axes.T * size
-    else:
-        back = None
     # Products this small gain nothing from BLAS's threads; a diverging run is caught by its loss.
     with serial_blas(), np.errstate(all="ignore"):
         if start is None:
@@ -109,7 +107,7 @@ def fit_gradient(
             course = replace(course, rate=_WARM_RATE * course.rate)
         descent = _descend(learner, rows, job, course, "descent")
     network = network_of(learner.parts, kernel, inputs)
-    if back is not None:
+    if axes is not None:
         weights, bias = network.weights @ back, network.tail_weights @ back
         network, rows = replace(network, weights=weights, tail_weights=bias), whole
     network, shrink = (
@@ -128,10 +126,9 @@ def fit_gradient(
                 [np.arange(n)], network.evaluate(rows.X) * (np.nan if is_unknown else 1)
             )
         held = descent.held_out
-        if back is not None:
-            judged = job.validation(rows).of_folds(
-                course.folds, rows.Y[np.concatenate(course.folds)]
-            )
+        if axes is not None:
+            folds = course.folds
+            judged = job.validation(rows).of_folds(folds, rows.Y[np.concatenate(folds)])
             held = replace(judged, outputs=held.outputs @ back)
         own = replace(held.rows, Y=mean + scale * held.rows.Y)
         outputs = held.rows.Y - shrink * (held.rows.Y - held.outputs)  # as the refit would miss
@@ -139,7 +136,8 @@ def fit_gradient(
 
     # Folds of whole repeated sites cannot correct the network's own probabilities.
     head = Head(1.0, np.zeros(rows.Y.shape[1])) if validation.knows_noise else None
-    return Fit(network, {"loss_curve": curve, "n_iter": len(curve)}, held_out, network, head)
+    chosen: Chosen = {"loss_curve": curve, "n_iter": len(curve)}
+    return Fit(network, chosen, held_out, network, head, is_fair=True)
 
 
 def _learn_map(rows: Rows, request: Request, job: Job, course: Course) -> InputMap:

@@ -46,7 +46,7 @@ class Score:
 
 
 @dataclass(frozen=True, eq=False)
-class _Solved:
+class _Block:
     units: Units
     inverse: Array
     weights: Array
@@ -120,7 +120,7 @@ class BlockScorer:
 
         point_gradient, alpha_gradient = np.zeros(Z.shape), np.zeros(len(Z))
 
-        def differentiate(pair: tuple[slice, _Solved]) -> None:
+        def differentiate(pair: tuple[slice, _Block]) -> None:
             b, block = pair
             B, w = block.inverse, block.weights
             if block.groups:  # the diagonal's part is then that of each group's own square
@@ -174,7 +174,7 @@ class BlockScorer:
 
     def _solve(
         self, kernel: Kernel, Z: Array, alpha: float, degree: int, b: slice
-    ) -> _Solved | None:
+    ) -> _Block | None:
         units = Units(kernel, Z[b], 1.0, _PASSES_WORTH * len(Z) * len(Z[b]))
         tail = Tail.spanning(Z[b], degree).matrix(Z[b])
         system = InterpolationSystem(units, tail, alpha / self.rows.weight[b])
@@ -185,7 +185,7 @@ class BlockScorer:
         if (precisions <= 0).any() or (groups and not (groups.precisions > 0).all()):
             return None
         weights = inverse @ self.rows.Y[b]
-        return _Solved(units, inverse, weights, precisions, log_determinant, system.freedom, groups)
+        return _Block(units, inverse, weights, precisions, log_determinant, system.freedom, groups)
 
 
 def _sandwich(B: Array, diagonal: Array) -> Array:

@@ -196,7 +196,7 @@ class KernelSearch:
         return self.tuner.rearrange(best) if "scales" in best.map.groups else best
 
     def learn_mixing(self, best: Candidate) -> Candidate:
-        freedom = self._n_varying * (self._n_varying - 1)
+        freedom = self._n_scales * (self._n_scales - 1)
         if self._request.metric is None and self.tuner.n_rows < 4 * freedom:
             return best
         richer = self._try_group(best, "mixing", freedom)
@@ -211,9 +211,9 @@ class KernelSearch:
             return best
         budget = self.tuner.n_rows * self._job.loss.information(best.score.mean_loss)
         best = self.tuner.widen(best, "ranking")
-        costs = {"scales": 2 * self._n_scales, "slopes": N_PIECES * self._n_varying}
+        costs = {"scales": 2 * self._n_scales, "slopes": N_PIECES * self._n_scales}
         if self._is_hurried and best.kernel.formula.norm == 2:
-            costs["mixing"] = _ROWS_AN_ENTRY * self._n_varying**2
+            costs["mixing"] = _ROWS_AN_ENTRY * self._n_scales**2
         for group, cost in costs.items():
             if budget >= cost:
                 best = self.tuner.widen(best, group)
