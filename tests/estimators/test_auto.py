@@ -11,7 +11,13 @@ from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.gaussian_process.kernels import ConstantKernel, Matern
 from sklearn.metrics import log_loss
 
-from sklearn_rbf import AutoRBFClassifier, AutoRBFRegressor, Kernel
+from sklearn_rbf import (
+    AutoRBFClassifier,
+    AutoRBFRegressor,
+    GradientRBFRegressor,
+    Kernel,
+    RegularizedRBF,
+)
 from sklearn_rbf._compute.units import Units
 from sklearn_rbf._data import Rows
 from sklearn_rbf._methods.blend.shares import Member, blend
@@ -100,3 +106,15 @@ def test_the_refined_solve_equals_plain_solves_with_and_without_a_row(rng):
     left_out = Y[7] - A[7, others] @ np.linalg.solve(A[others][:, others], right[others])
     assert_allclose(weights[7] / precisions[7], left_out, rtol=1e-3)
     assert solve_refined(Units(Kernel("gaussian"), Z, 1.0), 1e-9 * noise, Y, 40) is None
+
+
+@pytest.mark.parametrize("kind", [AutoRBFRegressor, RegularizedRBF, GradientRBFRegressor])
+def test_many_outputs_are_learned_as_well_as_the_few_that_they_mix(rng, kind):
+    (X, new), mix = rng.random((2, 120, 2)), rng.normal(size=(3, 60)) * rng.lognormal(0, 3, 60)
+    few, expected = (np.sin(own @ [[3, 1, 4], [1, 4, -2]]) for own in (X, new))
+    few += 0.05 * rng.normal(size=few.shape)
+    models = kind().fit(X, few @ mix), kind().fit(X, few)
+    size = (expected @ mix).std(axis=0)
+    ours, usual = models[0].predict(new) / size, models[1].predict(new) @ mix / size
+    assert rmse(ours, expected @ mix / size) < 1.3 * rmse(usual, expected @ mix / size)
+    assert (models[0].predict(new, return_std=True)[1].mean(axis=0) < 0.3 * size).all()
