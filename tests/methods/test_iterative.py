@@ -96,7 +96,7 @@ def test_groups_are_left_out_whole(monkeypatch, rng, n_groups):
 
 
 @pytest.mark.parametrize(
-    ("kernel", "expected"), [("gaussian", "iterative"), ("matern12", "patches")]
+    ("kernel", "expected"), [("gaussian", "iterative"), ("matern32", "patches")]
 )
 def test_patches_are_the_default_only_where_they_are_as_accurate(monkeypatch, kernel, expected):
     monkeypatch.setattr(solver_choice, "_DIRECT_ROWS_SPATIAL", 650)

@@ -143,10 +143,10 @@ class _ConjugateGradients:
         with serial_blas():
             for _ in self._job.steps(range(_MOST_STEPS), "Solving"):
                 guess = corrected(self.project(self.inverse.times(residuals)))
-                energy = np.vecdot(guess, residuals, axis=0) + 1e-300
+                energy = np.vecdot(guess.T, residuals.T) + 1e-300
                 direction, last = guess + energy / last * direction, energy
                 change = self.project(self.product(direction))
-                length = energy / (np.vecdot(direction, change, axis=0) + 1e-300)
+                length = energy / (np.vecdot(direction.T, change.T) + 1e-300)
                 weights += length * direction
                 residuals -= length * change
                 self._pairs += len(units) ** 2

@@ -1,6 +1,7 @@
 """A unit on every sample: choose the solver, tune, and solve."""
 
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from copy import copy
 from dataclasses import replace
 from itertools import islice
@@ -39,8 +40,11 @@ def fit_exact(rows: Rows, request: Request, job: Job, *, may_cap: bool = True) -
     setting = replace(setting, input_map=centred(setting.input_map, rows))
     if n_centers < min(len(rows), _FEW_CENTERS) and _may_change_spread(request, setting):
         setting = _widen_for_few_centers(rows, request, job, setting, n_centers)
-    if solver is PatchSolver and request.solver is None:
-        solver = instead_of_patches(rows, _in_range(rows, setting))
+    is_open = solver is PatchSolver and request.solver is None
+    if is_open and (exact := instead_of_patches(rows, _in_range(rows, setting))):
+        fixed = replace(request, chooses_kernel=False, spread=setting.spread, alpha=setting.alpha)
+        with suppress(Unsolvable):  # patches are better than any safer setting
+            return solve_exact(rows, fixed, job, setting, exact, n_centers)
     return solve_exact(rows, request, job, setting, solver, n_centers)
 
 

@@ -50,11 +50,11 @@ def choose_solver(rows: Rows, request: Request, *, may_cap: bool) -> tuple[type[
     return solver, n_centers
 
 
-def instead_of_patches(rows: Rows, setting: Setting) -> type[ExactSolver]:
-    """An exact solver, if it is quick and kriging says that rows beyond a patch matter."""
+def instead_of_patches(rows: Rows, setting: Setting) -> type[ExactSolver] | None:
+    """An exact solver, if it is quick and rows beyond a patch matter, as for a smooth kernel."""
     formula = setting.kernel.formula
-    if len(rows) > _QUICK_ROWS or not formula.definite or setting.degree < formula.min_degree:
-        return PatchSolver
+    if len(rows) > _QUICK_ROWS or not formula.bend or setting.degree < formula.min_degree:
+        return None
     posterior = Posterior(setting.layer(rows.X), setting.degree, setting.alpha / rows.weight)
     Z, variances = posterior.layer.units.centers, np.zeros(2)
     for point in Z[:_PROBES, None]:
@@ -63,7 +63,7 @@ def instead_of_patches(rows: Rows, setting: Setting) -> type[ExactSolver]:
             system, tail = posterior.factored(order[:count])
             variances[k] += abs(system.variances(point, tail.matrix(point))[0]) + _NEGLIGIBLE
     if variances[0] < _AS_ACCURATE * variances[1]:
-        return PatchSolver
+        return None
     return DirectSolver if len(rows) <= _DIRECT_ROWS else IterativeSolver
 
 

@@ -26,7 +26,7 @@ from sklearn_rbf._tuning.request import Request
 def fit_slopes(rows: SlopedRows, request: Request, job: Job, weight: ArrayLike | None) -> Fit:
     """`weight` multiplies the slopes' squared errors, for all features or for each."""
     _refuse_unfit(rows, request)
-    if np.shape(weight) not in ((), rows.lengths.shape):
+    if weight is not None and np.shape(weight) not in ((), rows.lengths.shape):
         raise ValueError(
             f"gradient_weight must be one number, or {len(rows.lengths)}: one a feature."
         )

@@ -38,10 +38,10 @@ def tune_on_slopes(
 ) -> tuple[Setting, Array]:
     """The setting, and the `factors` on the weight of each feature's slopes if those are open."""
     likelihood = SlopeLikelihood(rows, request, factors)
-    names = _KERNELS if request.chooses_kernel else [None]
-    trials, free = [], likelihood.free
-    for name in job.steps(names, "Tuning"):
-        kernel = Kernel(name) if name else request.kernel
+    kernels = list(map(Kernel, _KERNELS)) if request.chooses_kernel else [request.kernel]
+    trials: list[tuple[float, Groups, Kernel]] = []
+    free = likelihood.free
+    for kernel in job.steps(kernels, "Tuning"):
         start = likelihood.start(kernel, trials[0][1] if trials else None)
         trials.append((*likelihood.descend(kernel, start, free), kernel))
     value, groups, kernel = min(trials, key=lambda trial: trial[0])
@@ -94,9 +94,8 @@ class SlopeLikelihood:
         """The best of a few sizes, which leaves descent no room to take detail for noise."""
         k, d = len(self._shrink), len(self._lengths)
         shapes = {"size": 1, "scales": k, "mixing": (k, k), "alpha": 1, "ratio": 1, "ratios": d}
-        groups = earlier or {name: np.zeros(shapes[name]) for name in _PRIOR} | {
-            "alpha": self._first_alpha
-        }
+        first = {name: np.zeros(shapes[name]) for name in _PRIOR} | {"alpha": self._first_alpha}
+        groups = earlier or first
         if "size" not in self.free:
             return groups
         steps = (0, 1) if earlier else range(-1, 6)
@@ -111,10 +110,8 @@ class SlopeLikelihood:
 
         def objective(point: Array) -> tuple[float, Array]:
             nonlocal best
-            groups = start | {
-                name: own.reshape(start[name].shape)
-                for name, own in zip(names, np.split(point, ends))
-            }
+            parts = zip(names, np.split(point, ends))
+            groups = start | {name: own.reshape(start[name].shape) for name, own in parts}
             value, gradients = self.score(kernel, groups)
             if not gradients:  # a wall that the line search backs away from
                 return min(best[0], 1e9) + self.count, 0 * point
@@ -134,9 +131,8 @@ class SlopeLikelihood:
         if not self._given_map:
             spread = request.length or (1.0 if request.spans_data else spread)
             linear = self._frame.linear[:, None] * self._linear(groups) * spread
-            input_map = replace(
-                input_map, linear=linear if groups["mixing"].any() else linear.diagonal().copy()
-            )
+            linear = linear if groups["mixing"].any() else linear.diagonal().copy()
+            input_map = replace(input_map, linear=linear)
         alpha = alpha * self._mean_weight if request.alpha is None else request.alpha
         spread = 1.0 if request.spans_data and request.alpha else spread
         return Setting(input_map, kernel, spread, alpha, request.degree_for(kernel)), factors
@@ -158,8 +154,10 @@ class SlopeLikelihood:
         """The negative log-likelihood and its gradients; infinite if a block cannot be solved."""
         linear, (alpha, factors) = self._linear(groups), self._noise(groups)
         degree = max(self._request.degree_for(kernel), kernel.formula.min_degree)
-        freedom, energy = self._further, 1e-12 + (self._scatter and self._scatter / alpha)
-        volume, solved = self._further and self._further * np.log(alpha), []
+        freedom, volume, scatter = self._further, 0.0, 0.0
+        if self._further:
+            volume, scatter = self._further * np.log(alpha), self._scatter / alpha
+        energy, solved = scatter + 1e-12, []
         for block in self._blocks:
             own = block.mapped(linear)
             terms = block.terms(Tail.spanning(block.reach, degree))
@@ -173,10 +171,7 @@ class SlopeLikelihood:
             volume += system.log_determinant() * len(own.outputs)
             solved.append((own, noise, system, weights))
         # Outputs share one variance, or a noise-free one would decide for all.
-        value, precision = (
-            (freedom * np.log(energy / max(freedom, 1)) + volume) / 2,
-            freedom / energy,
-        )
+        value = (freedom * np.log(energy / max(freedom, 1)) + volume) / 2
         excess = sum((weights**2).sum() for *_, weights in solved) / self.count / _SAFE_WEIGHT**2
         excess *= self._request.alpha == 0
         value += self.count * np.log1p(excess)
@@ -186,25 +181,21 @@ class SlopeLikelihood:
         to_map, to_noise = np.zeros(linear.shape), np.zeros(len(factors) + 1)
         for own, noise, system, weights in solved:
             B = system.into_inverse()[0]
-            pulled = (
-                precision * weights / 4
-                + (excess > 0) * B @ weights / (1 + excess) / _SAFE_WEIGHT**2
-            )
-            G = (
-                B * (len(own.outputs) / 2)
-                - np.hstack([pulled, weights]) @ np.hstack([weights, pulled]).T
-            )
+            pulled = freedom / energy * weights / 4
+            if excess:
+                pulled += B @ weights / (1 + excess) / _SAFE_WEIGHT**2
+            G = B * (len(own.outputs) / 2)  # the derivative with respect to the system's matrix
+            G -= np.hstack([pulled, weights]) @ np.hstack([weights, pulled]).T
             to_map += own.pull_back(kernel, G)
             np.add.at(to_noise, own.feature, G.diagonal() * noise)
         mixing = np.eye(len(linear)) + groups["mixing"]
         to_mixing = np.linalg.solve(mixing.T, to_map)
         to_scales = np.vecdot(to_mixing, mixing)
-        to_scatter = self._further and (self._further - precision * self._scatter / alpha) / 2
         return value, {
             "size": to_scales.sum(),
             "scales": to_scales,
             "mixing": to_mixing,
-            "alpha": to_noise.sum() + to_scatter,
+            "alpha": to_noise.sum() + (self._further - freedom * scatter / energy) / 2,
             "ratio": to_noise[:-1].sum(),
             "ratios": to_noise[:-1],
         }

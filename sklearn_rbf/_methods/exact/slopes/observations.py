@@ -44,8 +44,10 @@ class SlopedRows(Rows):
         return cls(*rows.columns, slopes=sums / np.where(total > 0, total, 1), slope_weight=total)
 
     def take(self, index: Array | slice) -> SlopedRows:
-        own = {"slopes": self.slopes[index], "slope_weight": self.slope_weight[index]}
-        return SlopedRows(*super().take(index).columns, **own)
+        columns = super().take(index).columns
+        return SlopedRows(
+            *columns, slopes=self.slopes[index], slope_weight=self.slope_weight[index]
+        )
 
     @cached_property
     def lengths(self) -> Array:
@@ -78,8 +80,10 @@ class Observations:
     @classmethod
     def of(cls, rows: SlopedRows, input_map: InputMap, lengths: Array) -> Iterator[Observations]:
         points, n = input_map(rows.X), len(rows)
-        axes = np.tile(np.eye(points.shape[1]), (n, 1, 1))
-        steps = input_map.pull_back(rows.X, axes) * lengths
+        axes = input_map.linear if input_map.linear.ndim == 2 else np.diag(input_map.linear)
+        steps = np.tile(lengths, (n, 1))
+        if input_map.warp:
+            steps *= input_map.warp.derivative(rows.X - input_map.offset)
         patterns, pattern = np.unique(rows.slope_weight, axis=1, return_inverse=True)
         for k, weight in enumerate(patterns.swapaxes(0, 1)):
             outputs, (site, feature) = np.flatnonzero(pattern == k), weight.nonzero()
@@ -91,7 +95,7 @@ class Observations:
                 np.r_[rows.weight, weight[site, feature] / lengths[feature] ** 2],
                 np.vstack([rows.Y, rises])[:, outputs],
                 points,
-                np.vstack([0 * points, steps[site, :, feature]]),
+                np.vstack([0 * points, steps[site, feature, None] * axes[feature]]),
             )
 
     def mapped(self, linear: Array) -> Observations:
