@@ -4,7 +4,10 @@ import numpy as np
 
 from sklearn_rbf._compute.kernel import Kernel
 from sklearn_rbf._data import Array, Rows
-from sklearn_rbf._network import HiddenLayer, InputMap, SingleNetwork, Tail
+from sklearn_rbf._network.input_map import InputMap
+from sklearn_rbf._network.layer import HiddenLayer
+from sklearn_rbf._network.single import SingleNetwork
+from sklearn_rbf._network.tail import Tail
 from sklearn_rbf._output.holdout import LeftOut, groups_left_out, left_out_of_ridge
 from sklearn_rbf._tuning.search import Trial, best_trial
 from sklearn_rbf._tuning.validation import Validation
@@ -53,10 +56,11 @@ class LinearPart:
     def network(self, input_map: InputMap) -> SingleNetwork:
         """A tail with no units, where `input_map` made the points."""
         n_features, n_outputs = self._slopes.shape
-        sizes = np.abs(self._slopes).max(axis=0) + 1e-300
-        basis, weights = self._slopes / sizes, np.diag(sizes)
         if n_outputs > n_features:
             basis, weights = np.eye(n_features), self._slopes
+        else:
+            sizes = np.abs(self._slopes).max(axis=0) + 1e-300
+            basis, weights = self._slopes / sizes, np.diag(sizes)
         layer = HiddenLayer(input_map, Kernel("gaussian"), np.empty((0, n_features)), 1.0)
         tail = Tail(1, self._middle, basis)
         return SingleNetwork(

@@ -146,7 +146,7 @@ def carry_safeguard(chosen: dict[str, Any], safeguard: Safeguard) -> None:
 
 def _input_limits(network: RBFNetwork, rows: Rows, misfit: Array) -> Limits:
     low, high, deviation = rows.X.min(axis=0), rows.X.max(axis=0), rows.x_moments[1]
-    X = rows.X[: min(_PROBED, 2**22 // (len(low) * len(misfit)) + 1)]
+    X = rows.X[: min(_PROBED, 2**19 // (len(low) * len(misfit)) + 4)]
     step = _STEP * deviation * np.random.default_rng(0).choice([-1, 1], X.shape)
     here, there = (
         network.jacobians(X + side) * deviation / rows.y_moments[1][:, None]
