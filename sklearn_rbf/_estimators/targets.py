@@ -58,5 +58,5 @@ class ChoiceOfLink(RBFRegressor):
 
     def _labelled(self, network: Any, flat_output: bool) -> Any:
         if self.link == "log":
-            network = ExpNetwork(network, vars(self).pop("_gain"))
+            network = ExpNetwork(network, self.__dict__.pop("_gain"))
         return super()._labelled(network, flat_output)

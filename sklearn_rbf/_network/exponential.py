@@ -1,6 +1,6 @@
 """A network that was fitted to the logarithm of y."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -27,8 +27,8 @@ class ExpNetwork(WrappingNetwork):
         logs = self.inner.forecast(X, include_noise)
         # The gain is the mean of the noise, so it belongs only where that is left out.
         factor = np.ones_like(self.gain) if include_noise else self.gain
-        values = self.gain * np.exp(logs.values)
-        return _LogNormal(**vars(logs) | {"values": values}, logs=logs, factor=factor[:, None])
+        fields = vars(replace(logs, values=self.gain * np.exp(logs.values)))
+        return _LogNormal(**fields, logs=logs, factor=factor[:, None])
 
 
 @dataclass(frozen=True, eq=False)

@@ -12,6 +12,7 @@ from sklearn_rbf._methods.blend.linear import linear_member
 from sklearn_rbf._methods.blend.shares import Member, blend, evenness
 from sklearn_rbf._methods.blend.surrogate import fit_surrogate
 from sklearn_rbf._methods.exact.direct import DirectSolver
+from sklearn_rbf._methods.exact.iterative import IterativeSolver
 from sklearn_rbf._methods.exact.regularization import solve_exact
 from sklearn_rbf._methods.exact.solver_choice import choose_solver
 from sklearn_rbf._methods.gradient.supervised import fit_gradient
@@ -32,6 +33,8 @@ from sklearn_rbf._tuning.validation import HeldOut
 # From this many rows a solve is dear and the choice of kernel sure, and descent adds something.
 _MANY_ROWS = 2_000
 _DESCENT_HELD_OUT = 4_000
+# Beyond this many, an iterative solve takes a minute.
+_ONE_SOLVE_ROWS = 40_000
 # A candidate that trails by more nats a row than this would get no share worth its solve.
 _HOPELESS = 0.3
 # One within the first is as good, and a linear model is cheap enough to try up to the second.
@@ -111,7 +114,9 @@ class _Crew:
         unmixed = replace(best, map=best.map.without("mixing"))
         rivals = (search.switch(unmixed, Kernel(name)) for name in names)
         rivals = (c for c in rivals if c.value < best.value + _HOPELESS * n_rows)
-        starts = [best, *islice(rivals, int(min(effort * (1 if self._is_hurried else 2), 2)))]
+        n_rivals = min(effort * (1 if self._is_hurried else 2), 2)
+        is_dear = self._solver is IterativeSolver and len(self._rows) > _ONE_SOLVE_ROWS * effort
+        starts = [best, *islice(rivals, 0 if is_dear else int(n_rivals))]
         logged = self._through_link(search, best)
         if logged and self._is_hurried and starts[-1].value < best.value + _CLOSE * n_rows:
             starts = starts[1:] or starts  # the link stands in for its own kernel
