@@ -128,3 +128,9 @@ def test_blocks_are_disjoint_compact_and_within_budget(rng):
 def test_the_scale_search_finds_a_minimum(best):
     found = search_scale(lambda s: Trial(np.exp(np.log(s / best) ** 2), s), 1.0).detail
     assert found == pytest.approx(best, rel=0.05)
+
+
+def test_one_signal_is_found_among_many_outputs_of_noise(rng):
+    X, new = rng.random((2, 80, 2))
+    model = RegularizedRBF().fit(X, np.column_stack([surface(X), rng.normal(size=(80, 50))]))
+    assert rmse(model.predict(new)[:, 0], surface(new)) < 0.01
