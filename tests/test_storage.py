@@ -35,9 +35,11 @@ FIXTURES = Path(__file__).parent / "fixtures"
 Y = surface(U)
 WIDE = np.vstack([QUERIES, 5 * QUERIES[:9] - 2])
 
-every_fixture = pytest.mark.parametrize(
-    "path", sorted(FIXTURES.glob("*/*.npz")), ids=lambda path: path.stem
-)
+FILES = {f"{path.parent.name}/{path.stem}": path for path in sorted(FIXTURES.glob("*/*.npz"))}
+# These hold no record that the others lack.
+_REPEATED = {f"version_2/{name}" for name in ("adapted", "blended_classes", "limits", "patches")}
+_DISTINCT = [name for name in FILES if name not in _REPEATED]
+every_record = pytest.mark.parametrize("path", [FILES[name] for name in _DISTINCT], ids=_DISTINCT)
 
 
 def two_stage(**parameters):
@@ -195,7 +197,7 @@ def test_a_loaded_network_checks_columns_and_serves_as_a_source(tmp_path):
     assert_array_equal(fits[0].predict(frame), fits[1].predict(frame))
 
 
-@every_fixture
+@pytest.mark.parametrize("path", FILES.values(), ids=FILES)
 def test_files_of_every_version_still_load(path):
     """These files stand for those that users hold, so they are never written again."""
     expected = json.loads((path.parent / "expected.json").read_text(encoding="utf-8"))
@@ -210,8 +212,9 @@ def test_files_of_every_version_still_load(path):
         assert_allclose(network.predict_interval(X), case["intervals"], rtol=1e-6)
 
 
-def test_the_fixtures_hold_every_kind_of_record():
-    trees = " ".join(str(np.load(path)["network"]) for path in FIXTURES.glob("*/*.npz"))
+@pytest.mark.parametrize("names", [_DISTINCT, [name for name in FILES if "version_2" in name]])
+def test_the_fixtures_hold_every_kind_of_record(names):
+    trees = " ".join(str(np.load(FILES[name])["network"]) for name in names)
     assert set(re.findall(r'"kind": "(\w+)"', trees)) == {*RECORDS, "array", "objects"}
 
 
@@ -246,7 +249,7 @@ def assert_refused_or_unharmed(path, original):
     assert_array_equal(network.evaluate(X), original.evaluate(X))
 
 
-@every_fixture
+@every_record
 @given(data=st.data())
 def test_changed_bytes_are_refused_or_harmless(path, tmp_path, data):
     content = bytearray(path.read_bytes())
@@ -259,7 +262,7 @@ def test_changed_bytes_are_refused_or_harmless(path, tmp_path, data):
     assert_refused_or_unharmed(tmp_path / "model.npz", load_network(path))
 
 
-@every_fixture
+@every_record
 @given(data=st.data())
 def test_reshaped_arrays_are_refused_or_harmless(path, tmp_path, data):
     copy, network = tmp_path / "model.npz", load_network(path)
@@ -277,7 +280,7 @@ def with_last(array, value):
     return changed
 
 
-@every_fixture
+@every_record
 @pytest.mark.parametrize(
     ("names", "change"),
     [

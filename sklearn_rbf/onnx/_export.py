@@ -10,8 +10,8 @@ from sklearn.pipeline import Pipeline
 from sklearn_rbf._data import Array
 from sklearn_rbf._estimators.source import network_of
 from sklearn_rbf._network import ClassifierNetwork, PipelineNetwork, RBFNetwork
-from sklearn_rbf.onnx._columns import encoded, joined, text_columns
 from sklearn_rbf.onnx._formulas import outputs
+from sklearn_rbf.onnx._frames import encoded, joined, text_columns
 from sklearn_rbf.onnx._graph import Graph, Tensor
 
 # Old ones, so that old runtimes read the model.
