@@ -142,6 +142,7 @@ class Setting:
     alpha: float
     degree: int = 0
     misfit: Array | None = None  # of each output, where the search has measured it
+    optimism: float = 0.0  # the nats by which tuning the map flatters held-out outputs
 
     def layer(self, centers: Array) -> HiddenLayer:
         return HiddenLayer(self.input_map, self.kernel, centers, self.spread)

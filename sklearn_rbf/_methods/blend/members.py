@@ -86,8 +86,8 @@ class _Crew:
             found = self._candidates(search, best, flat)
         crowd = budget.UNCLEAR + evenness(len(self._rows)) * np.log(max(len(found), 1))
         members = [
-            self._solved(setting, link, optimism + crowd)
-            for setting, link, optimism in self._job.steps(found, "Members")
+            self._solved(setting, link, setting.optimism + crowd)
+            for setting, link in self._job.steps(found, "Members")
         ]
         if members and flat.value > best.value + _OUT_OF_SIGHT * search.tuner.n_rows:
             return members, []
@@ -104,7 +104,7 @@ class _Crew:
 
     def _candidates(
         self, search: KernelSearch, best: Candidate, flat: Candidate
-    ) -> list[tuple[Setting, LogLink | None, float]]:
+    ) -> list[tuple[Setting, LogLink | None]]:
         """The best network behind a linear map, and warped ones that err differently."""
         effort, n_rows = self._request.effort, search.tuner.n_rows
         if best.value == flat.value:  # the warps cannot start from units that flat
@@ -126,11 +126,11 @@ class _Crew:
         found = [c for c in found if c.score and _charged(c) <= limit and _rivals_flat(c, flat)]
         if self._is_hurried and found and found[0].score and found[0].score.mean_loss < _CLEAN:
             found[0] = search.polish(found[0], widening=2, n_steps=6)
-        return logged + [(search.setting(c), None, c.optimism) for c in found]
+        return logged + [(search.setting(c), None) for c in found]
 
     def _through_link(
         self, search: KernelSearch, best: Candidate
-    ) -> list[tuple[Setting, LogLink | None, float]]:
+    ) -> list[tuple[Setting, LogLink | None]]:
         rows, (mean, scale) = self._rows, self._rows.y_moments
         skew = np.average(((rows.Y - mean) / scale) ** 3, axis=0, weights=rows.weight)
         is_quantity = isinstance(self._job.loss, SquaredLoss) and len(mean) == 1
@@ -142,8 +142,8 @@ class _Crew:
         start = own.polish(own.tuner.scored(best, gradient=False), n_steps=4)
         if not start.score or link.error(start.score.held) > best.score.unexplained[0]:
             return []
-        self._link, warped = link, own.learn_warps(start)
-        return [(own.setting(warped), link, warped.optimism)]
+        self._link = link
+        return [(own.setting(own.learn_warps(start)), link)]
 
     def _solved(self, setting: Setting, link: LogLink | None, optimism: float) -> Member:
         rows, job = link.rows if link else self._rows, self._job

@@ -304,6 +304,7 @@ class KernelSearch:
             alpha,
             self.tuner.degree(replace(best, kernel=kernel)),
             misfit,
+            best.optimism,
         )
 
     def _bases(self) -> list[Array]:
