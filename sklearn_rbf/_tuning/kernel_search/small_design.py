@@ -44,6 +44,10 @@ _NOISELESS, _MOSTLY_NOISE = 0.05, 0.5
 _CLEARLY, _AFFINE = 0.9, 1e-5
 # One network is trusted to these rows only if it misses by less than this share of y's deviation.
 _WELL = 0.2
+# With more rows a feature than the first, leave-one-out tunes better, unless rows are met to this.
+_SPARSE, _VERY_WELL = 25, 0.01
+# Nats that a kernel must gain to replace the first.
+_MARGIN = 1.0
 # Numbers whose temporaries stay in cache.
 _CACHED = 2**13
 # Logs of the factors on all scales that descent may start from.
@@ -80,7 +84,7 @@ def design_setting(rows: Rows, request: Request, job: Job) -> Setting | None:
     design = SmallDesign(rows, is_additive=False, interpolates=request.alpha == 0)
     if not ((first := design.tuned()) and design.explains(first, job, _WELL)):
         return None
-    best = min(design.rivals(first), key=lambda own: own.nats + budget.UNCLEAR * (own is not first))
+    best = min(design.rivals(first), key=lambda own: own.nats + _MARGIN * (own is not first))
     alpha = 0.0 if request.alpha == 0 else float(best.noise @ rows.weight / len(rows))
     return Setting(design.terms(best)[0][0], best.kernel, 1.0, alpha, 0, np.array([best.misfit]))
 
@@ -137,6 +141,8 @@ class SmallDesign:
 
     def explains(self, model: Kriged, job: Job, misfit: float) -> bool:
         """Whether the rows look exact, and are predicted to `misfit` and better than by a plane."""
+        if len(self._rows) > _SPARSE * len(self._t):
+            misfit = _VERY_WELL
         if model.noise_share > _MOSTLY_NOISE or model.misfit > misfit:
             return False
         plane = np.sqrt(LinearPart(job.validation(self._rows), self._t.T).loss)
