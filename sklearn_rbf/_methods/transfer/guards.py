@@ -128,11 +128,13 @@ class Screening:
         falls = np.minimum(*hints) - slack < ordered[1]
         is_real = np.where(error > 0, rises, falls) & (may_be_exact or is_sparse)
         is_real |= may_be_exact and is_sparse
-        if self.is_exact:  # beyond the last row, nothing speaks against a step
+        if self.is_precise:  # beyond the last row, nothing speaks against a step
             Z, others = self.Z[suspects], self.Z[kept]
             is_real |= ((others.min(axis=0) > Z) | (others.max(axis=0) < Z)).any(axis=1)
-        if not self.is_precise:
-            is_real &= np.abs(error) < _ABSURD * self.y[kept].std()
+        else:  # rows that do not resolve their function leave room for more of it between them
+            size = np.abs(error) / self.y[kept].std()
+            is_real |= self.is_exact | (may_be_exact & (size < _DEVIATIONS))
+            is_real &= size < _ABSURD
         return suspects[~is_real]
 
 
