@@ -127,11 +127,11 @@ class Screening:
         rises = np.maximum(*hints) + slack > ordered[-2]
         falls = np.minimum(*hints) - slack < ordered[1]
         is_real = np.where(error > 0, rises, falls) & (may_be_exact or is_sparse)
-        is_real |= may_be_exact and is_sparse
-        if self.is_precise:  # beyond the last row, nothing speaks against a step
-            Z, others = self.Z[suspects], self.Z[kept]
-            is_real |= ((others.min(axis=0) > Z) | (others.max(axis=0) < Z)).any(axis=1)
-        else:  # rows that do not resolve their function leave room for more of it between them
+        # Beyond the last row, nothing speaks against a step.
+        Z, others = self.Z[suspects], self.Z[kept]
+        is_outermost = ((others.min(axis=0) > Z) | (others.max(axis=0) < Z)).any(axis=1)
+        is_real |= may_be_exact & (is_sparse | is_outermost)
+        if not self.is_precise:  # rows that do not resolve a function leave room for more of it
             size = np.abs(error) / self.y[kept].std()
             is_real |= self.is_exact | (may_be_exact & (size < _DEVIATIONS))
             is_real &= size < _ABSURD
