@@ -121,3 +121,14 @@ def test_an_interrupt_leaves_the_estimator_as_it_was(monkeypatch):
 def test_what_it_cannot_solve_is_refused(given):
     with pytest.raises(ValueError, match="needs a definite kernel"):
         RegularizedRBF(solver="iterative", **given).fit(X, wavy(X))
+
+
+def test_a_long_solve_stops_sooner_at_no_cost_in_error(monkeypatch):
+    monkeypatch.setattr(iterative, "_CHEAP_PAIRS", 0)
+    monkeypatch.setattr(iterative, "_DEAR_PAIRS", 0)
+    ours, dense = (
+        RegularizedRBF(spread=0.7, alpha=0.003, solver=name).fit(X, wavy(X) + NOISE[:700])
+        for name in ("iterative", "direct")
+    )
+    gap = rmse(ours.predict(QUERIES), dense.predict(QUERIES))
+    assert 1e-6 < gap < 0.1 * rmse(dense.predict(QUERIES), wavy(QUERIES))

@@ -29,8 +29,9 @@ DENSE_ROWS = BLOCK + FAR
 _ROUNDS, _MOST_STEPS = ((3000, 8), (6000, 12), (9000, 40)), 400
 # Steps go on to this share of y's deviation while they are cheap: up to this many pairs of rows.
 _TIGHT, _CHEAP_PAIRS = 1e-9, 5e9
-# After that, a smoother need only meet its equations to this share of its held-out error.
-_UNSEEN = 0.03
+# After that, a smoother need only meet each equation to this share of its held-out error. After
+# about a minute it settles for the second share, since most rows are met far better than the worst.
+_UNSEEN, _HARMLESS, _DEAR_PAIRS = 0.03, 0.3, 1.5e11
 # Noise that lets the coarse rows be factored under a flat kernel. Smooth data are still met.
 _JITTER = 3e-13
 # Rows in a dense solve that groups are left out of, and the groups that it needs.
@@ -65,7 +66,9 @@ class IterativeSolver(ExactSolver):
         self.precisions = descent.inverse.true_diagonal(signs * solution[:, -1])
         weights = solution[:, :-1] * scale
         misses = rows.Y - level - descent.product(weights) + jitter * weights
-        require_exact(rows, descent.project(misses), smoothed=is_smoothed)
+        allowed = descent.goal(solution[:, :-1], is_smoothed) * scale * is_smoothed
+        excess = np.maximum(np.abs(descent.project(misses)) - allowed, 0)
+        require_exact(rows, excess, smoothed=is_smoothed)
         tail_weights = descent.to_tail @ misses
         tail_weights[:1] += level
         return SingleNetwork(posterior.layer, weights, descent.tail, tail_weights)
@@ -152,15 +155,18 @@ class _ConjugateGradients:
                 self._pairs += len(units) ** 2
                 sizes.append(np.abs(residuals[:, :-1]).max(axis=0))
                 show_loss(sizes[-1].max())
-                if (sizes[-1] <= self._goal(weights[:, :-1], is_smoothed)).all():
+                if (sizes[-1] <= self.goal(weights[:, :-1], is_smoothed)).all():
                     return True
                 best = np.minimum.accumulate(np.max(sizes, axis=1))
                 if len(best) > patience and not best[-1] < best[-1 - patience] / 3:
                     break
         return bool(sizes[-1].max() <= EXACT / 2)
 
-    def _goal(self, weights: Array, is_smoothed: bool) -> Array | float:
+    def goal(self, weights: Array, is_smoothed: bool) -> Array | float:
+        """The largest residual that each column may keep."""
         if self._pairs <= _CHEAP_PAIRS:
             return _TIGHT
         held_out = np.median(np.abs(weights) / self.inverse.diagonal[:, None], axis=0)
+        if is_smoothed and self._pairs > _DEAR_PAIRS:
+            return np.maximum(_HARMLESS * held_out, EXACT / 2)
         return np.clip(_UNSEEN * held_out, EXACT / 2, tolerance(is_smoothed) / 2)

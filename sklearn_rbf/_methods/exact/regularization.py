@@ -88,7 +88,14 @@ def solve_exact(
     if solver is None:
         raise Unsolvable(_too_flat(request, reasons[-1]))
     state, chosen = Solved(copy(solver)), chosen | _shown(solver.setting)
-    return Fit(solver.network, chosen, solver.held_out, state, misfit=solver.setting.misfit)
+    return Fit(
+        solver.network,
+        chosen,
+        solver.held_out,
+        state,
+        misfit=solver.setting.misfit,
+        optimism=solver.setting.optimism,
+    )
 
 
 def _may_change_spread(request: Request, setting: Setting) -> bool:

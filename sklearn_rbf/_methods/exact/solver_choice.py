@@ -25,7 +25,7 @@ _DIRECT_ROWS_SPATIAL, _DIRECT_ROWS = 8_000, 12_000
 # Beyond this, solver="direct" with max_centers="auto" would take many gigabytes, and is "auto".
 _MOST_DIRECT_ROWS = 30_000
 # An iterative solve is some tens of products, which at this size take a few minutes in all.
-_ITERATIVE_WORK = 3e10
+_ITERATIVE_WORK = 2.5e10
 # Up to this many rows it takes under a minute, and is worth that where patches are less accurate.
 _QUICK_ROWS = 50_000
 # At a few rows, the variance given a patch's neighbours is set against that given many more.
