@@ -56,7 +56,9 @@ def test_gradients_of_the_score_equal_finite_differences(rng, loss, name, groupe
 @pytest.mark.parametrize("name", ["matern52", "gaussian"])
 def test_gradients_of_a_designs_evidence_equal_finite_differences(rng, name):
     X = rng.random((80, 3))
-    design = SmallDesign(Rows.of(X, surface(X)[:, None], rng.uniform(1, 2, 80)), is_additive=True)
+    design = SmallDesign(
+        Rows.of(X, surface(X)[:, None], rng.uniform(1, 2, 80)), 1, is_additive=True
+    )
 
     def at(point):
         return design._at(Kernel(name), design._exact, point.reshape(3, 4))

@@ -30,15 +30,15 @@ def fit_surrogate(rows: Rows, job: Job) -> Fit | None:
     if not is_small_design(rows, job):
         return None
     is_additive, link = bool(np.count_nonzero(rows.x_moments[1]) > 1), None
-    design = SmallDesign(rows, is_additive=is_additive)
+    design = SmallDesign(rows, _SOME_SKILL, is_additive=is_additive)
     if not (first := design.tuned()):
         return None
     if rows.Y.min() > 0:
         logs = LogLink(rows, 0.0)
-        rival = SmallDesign(logs.rows, is_additive=is_additive)
+        rival = SmallDesign(logs.rows, _SOME_SKILL, is_additive=is_additive)
         if (own := rival.tuned()) and _gains(rows, logs, first, own):
             design, first, link = rival, own, logs
-    if not design.explains(first, job, _SOME_SKILL):
+    if not design.explains(first, job):
         return None
     models = design.rivals(first)
     shares = pruned(softmax([-model.nats / _TEMPER for model in models]))

@@ -42,8 +42,9 @@ _LOG_NOISE, _FIRST_LOG_NOISE = -34.0, -9.0
 _NOISELESS, _MOSTLY_NOISE = 0.05, 0.5
 # Against a plane's error, a model must have less than this share; below the other, it is exact.
 _CLEARLY, _AFFINE = 0.9, 1e-5
-# One network is trusted to these rows only if it misses by less than this share of y's deviation.
-_WELL = 0.2
+# One smoother is trusted to these rows only if it misses by less than this share of y's deviation.
+# An interpolant has no noise to mistake, and may miss by more.
+_WELL, _FAIRLY = 0.2, 0.5
 # With more rows a feature than the first, leave-one-out tunes better, unless rows are met to this.
 _SPARSE, _VERY_WELL = 25, 0.01
 # Nats that a kernel must gain to replace the first.
@@ -59,6 +60,7 @@ _FOLD = 1.2
 _JITTER, _SAFE_WEIGHT = 2e-14, 3e6
 # Descent ends after this many steps, or once three gain fewer nats than this.
 _MOST_STEPS, _CONVERGED = 60, 0.05
+_TRIAL_STEPS = 9
 
 
 def is_small_design(rows: Rows, job: Job) -> bool:
@@ -81,11 +83,14 @@ def design_setting(rows: Rows, request: Request, job: Job) -> Setting | None:
     is_open = request.chooses_kernel and request.metric is None and request.degree is None
     if not (is_open and request.alpha in (0, None) and is_small_design(rows, job)):
         return None
-    design = SmallDesign(rows, is_additive=False, interpolates=request.alpha == 0)
-    if not ((first := design.tuned()) and design.explains(first, job, _WELL)):
+    is_exact = request.alpha == 0
+    design = SmallDesign(
+        rows, _FAIRLY if is_exact else _WELL, is_additive=False, interpolates=is_exact
+    )
+    if not ((first := design.tuned()) and design.explains(first, job)):
         return None
     best = min(design.rivals(first), key=lambda own: own.nats + _MARGIN * (own is not first))
-    alpha = 0.0 if request.alpha == 0 else float(best.noise @ rows.weight / len(rows))
+    alpha = 0.0 if is_exact else float(best.noise @ rows.weight / len(rows))
     return Setting(design.terms(best)[0][0], best.kernel, 1.0, alpha, 0, np.array([best.misfit]))
 
 
@@ -127,23 +132,26 @@ class _Pairs(NamedTuple):
 
 
 class SmallDesign:
-    def __init__(self, rows: Rows, *, is_additive: bool, interpolates: bool = False) -> None:
+    """It is of use only if it misses left-out rows by less than `misfit` of y's deviation."""
+
+    def __init__(
+        self, rows: Rows, misfit: float, *, is_additive: bool, interpolates: bool = False
+    ) -> None:
         self._rows, self._is_additive, self._interpolates = rows, is_additive, interpolates
         self._varies, low, high = rows.x_moments[1] > 0, rows.X.min(axis=0), rows.X.max(axis=0)
         self._middle, self._half = (low + high) / 2, np.where(self._varies, (high - low) / 2, 1.0)
         t = ((rows.X - self._middle) / self._half).T[self._varies]
         y, self._t = rows.standardized_outputs().Y[:, 0], rounded(t, 32)
         self._exact, self._rounded = _Pairs.of(t, y), _Pairs.of(self._t, rounded(y, 32))
+        self._misfit = _VERY_WELL if len(rows) > _SPARSE * len(t) else misfit
         self._weight = (rows.weight / rows.weight.mean()).clip(1e-20).astype(np.float32)
         self._spreads = np.hstack([np.tile(_PRIOR, len(self._t)), _SHARED_PRIOR])
         self._mean = np.zeros(self._spreads.shape)
         self._mean[:2, -1] = -0.5 * np.log(len(self._t)), _LOG_NOISE
 
-    def explains(self, model: Kriged, job: Job, misfit: float) -> bool:
-        """Whether the rows look exact, and are predicted to `misfit` and better than by a plane."""
-        if len(self._rows) > _SPARSE * len(self._t):
-            misfit = _VERY_WELL
-        if model.noise_share > _MOSTLY_NOISE or model.misfit > misfit:
+    def explains(self, model: Kriged, job: Job) -> bool:
+        """Whether the rows look exact, and are predicted well enough and better than by a plane."""
+        if model.noise_share > _MOSTLY_NOISE or model.misfit > self._misfit:
             return False
         plane = np.sqrt(LinearPart(job.validation(self._rows), self._t.T).loss)
         return bool(max(model.misfit, _AFFINE) < _CLEARLY * plane)
@@ -169,7 +177,9 @@ class SmallDesign:
         starts[:, 1, -1] = point[1, -1]
         if not (found := [own for own in map(at, np.unique(starts, axis=0)) if own]):
             return None
-        best = _descend(at, min(found, key=lambda own: own.nats), np.minimum(self._spreads / 3, 2))
+        best = _descend(
+            at, min(found, key=lambda own: own.nats), np.minimum(self._spreads / 3, 2), self._misfit
+        )
         return self._at(kernel, self._exact, best.point)
 
     def terms(self, model: Kriged) -> list[tuple[InputMap, float]]:
@@ -246,14 +256,20 @@ def _unpacked(point: Array) -> tuple[Array, Array, Array]:
     return scales, np.tanh(point[1, :-1]) / _FOLD, heights
 
 
-def _descend(at: Callable[[Array], Kriged | None], best: Kriged, reach: Array) -> Kriged:
-    """BFGS, with no step beyond `reach`.
+def _descend(
+    at: Callable[[Array], Kriged | None], best: Kriged, reach: Array, misfit: float
+) -> Kriged:
+    """BFGS, with no step beyond `reach`. It gives up on rows that look noisy or far from `misfit`.
 
     SciPy's line searches leap onto the plateau where units are too narrow to meet, and stay there.
     """
     reach, history = reach.ravel(), [best.nats]
     inverse, is_fresh = np.diag(reach**2), True
-    for _ in range(_MOST_STEPS):
+    for count in range(_MOST_STEPS):
+        # Small errors pass for noise until the scales are found.
+        is_noisy = best.noise_share > _MOSTLY_NOISE and best.misfit > _WELL / 2
+        if count >= _TRIAL_STEPS and (is_noisy or best.misfit > 3 * misfit):
+            break
         step = -inverse @ best.gradient.ravel()
         step /= max(np.abs(step / reach).max() / 2, 1)
         for _ in range(5):
