@@ -16,9 +16,10 @@ from sklearn_rbf._compute.memory import require_memory
 from sklearn_rbf._data import Array
 from sklearn_rbf._data.as_numbers import as_numbers
 from sklearn_rbf._estimators.base import RBFEstimator, check_weights
-from sklearn_rbf._network import ClassifierNetwork
+from sklearn_rbf._network.head import ClassifierNetwork
 from sklearn_rbf._output.calibration import fit_head
 from sklearn_rbf._tuning.losses import LogLoss
+from sklearn_rbf._tuning.search import luck_on
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -54,8 +55,7 @@ class RBFClassifier(ClassifierMixin, RBFEstimator):
             self._state = None
         if (head := fit.head) is None:
             held = fit.held_out()
-            seen = len(np.unique(held.index)) / len(rows)
-            head = fit_head(held.rows, held.outputs, fit.optimism, seen)
+            head = fit_head(held.rows, held.outputs, luck_on(held, len(rows), fit.optimism))
         self._show(fit.network, fit.chosen, flat_output=False)
         self.classes_ = classes.copy()
         network = ClassifierNetwork(fit.network, head, classes)

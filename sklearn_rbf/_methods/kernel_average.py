@@ -15,14 +15,18 @@ from sklearn_rbf._compute.threads import row_blocks, serial_blas, thread_map
 from sklearn_rbf._compute.units import Units
 from sklearn_rbf._data import Array, Rows
 from sklearn_rbf._hidden.lengths import extent, spacing
-from sklearn_rbf._network import Head, HiddenLayer, InputMap, SingleNetwork, Tail
+from sklearn_rbf._network.head import Head
+from sklearn_rbf._network.input_map import InputMap
+from sklearn_rbf._network.layer import HiddenLayer
+from sklearn_rbf._network.single import SingleNetwork
+from sklearn_rbf._network.tail import Tail
 from sklearn_rbf._output.calibration import earned_trust
 from sklearn_rbf._output.holdout import LeftOut
 from sklearn_rbf._tuning import budget
 from sklearn_rbf._tuning.job import Fit, Job
 from sklearn_rbf._tuning.map_choice import candidate_maps
 from sklearn_rbf._tuning.request import Request
-from sklearn_rbf._tuning.search import Trial, best_trial, search_maps
+from sklearn_rbf._tuning.search import Trial, best_trial, luck_on, search_maps
 from sklearn_rbf._tuning.validation import HeldOut
 
 # Leave-one-out predicts this many rows, each from this many others: 80 MB of distances.
@@ -156,5 +160,7 @@ def _calibrated(held: HeldOut, job: Job) -> Head:
     rows = held.rows
     floor = best_trial(Trial(job.loss(rows, _log_shares(held, own)), own) for own in _FLOORS).detail
     scores, bias = _log_shares(held, floor), np.zeros(rows.Y.shape[1])
-    trust = earned_trust(rows, job.loss(rows, scores), bias + 1 / len(bias))
+    trust = earned_trust(
+        rows, job.loss(rows, scores), bias + 1 / len(bias), luck_on(held, len(rows))
+    )
     return Head(trust * job.loss.output_scale(rows, scores), bias, floor)

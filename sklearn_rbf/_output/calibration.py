@@ -5,15 +5,13 @@ from scipy.optimize import minimize
 from scipy.special import log_softmax
 
 from sklearn_rbf._data import Array, Rows
-from sklearn_rbf._network import Head
+from sklearn_rbf._network.head import Head
 
 # Spread of the prior on each class's bias, in logits. Biases mostly repeat what the scores know.
 _BIAS_PRIOR = 1.0
 # Scores that rank no better than chance still decide the label.
 _LEAST_SHARPNESS = 1e-2
 _NEWTON_STEPS = 30
-# Tuning gains this many nats on the class sizes even where labels are noise.
-_LUCK = 4.0
 
 
 def soft_targets(rows: Rows) -> Array:
@@ -43,10 +41,10 @@ def fit_sharpness(scores: Array, targets: Array, share: Array) -> tuple[float, A
     return float(sharpness), log_softmax(sharpness * scores, axis=1)
 
 
-def fit_head(rows: Rows, held_out: Array, optimism: float = 0.0, seen: float = 1.0) -> Head:
+def fit_head(rows: Rows, held_out: Array, luck: float) -> Head:
     """The head with the least weighted log loss on scores that did not see their own row.
 
-    `seen` is the share of all rows that these are, and so of tuning's luck.
+    Tuning gains `luck` nats on them even where labels are noise.
     """
     n_classes = rows.Y.shape[1]
     known = np.flatnonzero(np.isfinite(held_out).all(axis=1))
@@ -71,19 +69,18 @@ def fit_head(rows: Rows, held_out: Array, optimism: float = 0.0, seen: float = 1
     result = minimize(loss, np.r_[1.0, np.zeros(n_classes)], jac=True, bounds=bounds)
 
     # Logits go with one over the errors' variance, which few groups leave in doubt.
-    trust = earned_trust(rows, result.fun, prior := share @ targets, optimism, seen)
+    trust = earned_trust(rows, result.fun, prior := share @ targets, luck)
     trust /= rows.group_allowance**2
     return Head(
         float(trust * start * result.x[0]), trust * result.x[1:] + (1 - trust) * np.log(prior)
     )
 
 
-def earned_trust(
-    rows: Rows, loss: float, prior: Array, optimism: float = 0.0, seen: float = 1.0
-) -> float:
+def earned_trust(rows: Rows, loss: float, prior: Array, luck: float) -> float:
     """The share of a log loss's gain over the `prior` that is not luck (James and Stein)."""
-    gain, luck = rows.readings.sum() * (-prior @ np.log(prior) - loss), seen * (_LUCK + optimism)
-    return float(max(1 - luck / max(gain, luck), 0.1))
+    count = rows.effective_count if rows.is_grouped else rows.readings.sum()
+    gain = count * (-prior @ np.log(prior) - loss)
+    return float(max(1 - luck / max(gain, luck, 1e-300), 0.1))
 
 
 def _size(scores: Array) -> float:

@@ -21,7 +21,7 @@ from sklearn_rbf._tuning.linear_part import LinearPart
 from sklearn_rbf._tuning.losses import SquaredLoss
 from sklearn_rbf._tuning.metric.fixed_maps import standardized_map
 from sklearn_rbf._tuning.request import Request, Safeguard
-from sklearn_rbf._tuning.search import Trial, best_trial, gains_beyond_chance, luck
+from sklearn_rbf._tuning.search import Trial, best_trial, gains_beyond_chance, luck_on
 
 Network = TypeVar("Network", bound=RBFNetwork)
 
@@ -103,7 +103,7 @@ def _with_linear_part(fit: Fit, rows: Rows, job: Job, share: float | None) -> Fi
     if not isinstance(job.loss, SquaredLoss):  # no held-out output can know a class of one row
         is_lone = judged.Y[:, np.count_nonzero(judged.Y, axis=0) == 1].any(axis=1)
         own[is_lone] = plain[is_lone]
-    optimism = budget.UNCLEAR * seen * luck(judged.effective_count)
+    optimism = luck_on(both[0], len(sample))
 
     def attempt(share: float) -> Trial[float]:
         nats = job.loss.nats(job.loss(judged, own + share * (plain - own)))[0]

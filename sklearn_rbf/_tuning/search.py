@@ -11,6 +11,7 @@ from sklearn_rbf._data import Array
 from sklearn_rbf._network.input_map import InputMap
 from sklearn_rbf._tuning import budget
 from sklearn_rbf._tuning.job import Job
+from sklearn_rbf._tuning.validation import HeldOut
 
 Detail = TypeVar("Detail")
 
@@ -128,3 +129,9 @@ def gains_beyond_chance(gains: Array, n_errors: float = 1.0) -> bool:
 def luck(count: float) -> float:
     """How many times more a search gains by chance on this few rows than it would on many."""
     return 1 + 10 / max(count - 4, 1)
+
+
+def luck_on(held: HeldOut, n_rows: int, optimism: float = 0.0) -> float:
+    """The nats that tuning on `n_rows` gains by chance on those of them that were held out."""
+    seen = len(np.unique(held.index)) / n_rows
+    return seen * (budget.UNCLEAR * luck(held.rows.effective_count) + optimism)
