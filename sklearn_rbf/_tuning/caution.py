@@ -53,9 +53,9 @@ def cautious_when_far(fit: Fit, rows: Rows, job: Job, misfit: Array) -> Fit:
         return fit
     frame = standardized_map(rows)
     linear = LinearPart(job.validation(sample), frame(sample.X))
-    members, shares = (network,), np.ones((1, network.n_outputs))
-    if isinstance(network, SumNetwork):
-        members, shares = network.members, network.shares
+    if not isinstance(network, SumNetwork):
+        network = SumNetwork((network,), np.ones((1, network.n_outputs)))
+    members, shares = network.members, network.shares
     if len(members[-1].main_layer):  # there is no linear part yet
         members, shares = (*members, linear.network(frame)), np.vstack([shares, 0 * shares[0]])
         if "members" in chosen:
