@@ -27,6 +27,7 @@ from sklearn_rbf._network.patches import PatchNetwork
 from sklearn_rbf._network.single import SingleNetwork
 from sklearn_rbf._network.wrappers import radial_part
 from sklearn_rbf._tuning.encoder import encode
+from sklearn_rbf._tuning.error_bars import with_uncertainty
 from sklearn_rbf._tuning.grouping import number_groups
 from sklearn_rbf._tuning.importance import importances, typical_values
 from sklearn_rbf._tuning.job import Chosen, Fit, Job
@@ -34,7 +35,6 @@ from sklearn_rbf._tuning.losses import Loss
 from sklearn_rbf._tuning.progress import progress_bar
 from sklearn_rbf._tuning.request import Request, is_auto
 from sklearn_rbf._tuning.safeguard import carry_safeguard, safeguarded
-from sklearn_rbf._tuning.uncertainty import with_uncertainty
 
 Network = TypeVar("Network", bound=RBFNetwork)
 

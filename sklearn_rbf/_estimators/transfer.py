@@ -23,11 +23,11 @@ from sklearn_rbf._network.input_map import InputMap
 from sklearn_rbf._network.network import RBFNetwork
 from sklearn_rbf._network.sum import SumNetwork
 from sklearn_rbf._network.wrappers import ForeignNetwork, PipelineNetwork, foreign_outputs
+from sklearn_rbf._tuning.error_bars import with_uncertainty
 from sklearn_rbf._tuning.importance import importances
 from sklearn_rbf._tuning.job import Fit
 from sklearn_rbf._tuning.losses import SquaredLoss
 from sklearn_rbf._tuning.request import is_auto
-from sklearn_rbf._tuning.uncertainty import with_uncertainty
 
 
 @dataclass(eq=False, repr=False, kw_only=True)

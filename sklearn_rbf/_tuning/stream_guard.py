@@ -9,11 +9,11 @@ from sklearn_rbf._data import Rows, joined, prepare_rows
 from sklearn_rbf._network.single import SingleNetwork
 from sklearn_rbf._network.uncertainty import DeferredUncertainty, Uncertainty
 from sklearn_rbf._output.holdout import left_out_of_ridge
+from sklearn_rbf._tuning.error_bars import calibrated
 from sklearn_rbf._tuning.job import Job
 from sklearn_rbf._tuning.request import Request
 from sklearn_rbf._tuning.ridge_fit import RidgeFitter
 from sklearn_rbf._tuning.safeguard import within_limits
-from sklearn_rbf._tuning.uncertainty import calibrated
 from sklearn_rbf._tuning.validation import HeldOut
 
 
