@@ -11,6 +11,7 @@ from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.gaussian_process.kernels import Matern
 
 from sklearn_rbf import (
+    GradientRBFRegressor,
     GRNNRegressor,
     KMeansRBFRegressor,
     RBFInterpolator,
@@ -165,3 +166,10 @@ def test_even_noise_gets_an_even_width(seed):
     model = KMeansRBFRegressor(n_centers=40, spread=0.4, alpha=1e-3)
     model.fit(X, np.sin(3 * X[:, 0]) + rng.normal(0, 0.1, len(X)))
     assert_allclose(model.predict(0.1 + 0.8 * X, return_std=True)[1], 0.1, rtol=0.05)
+
+
+def test_descent_without_early_stopping_is_judged_on_rows_that_it_has_not_seen(rng):
+    X = rng.random((2500, 10))
+    y = X[:, 0] + rng.normal(0, 0.3, len(X))
+    model = GradientRBFRegressor(n_centers=100, max_iter=100, early_stopping=False)
+    assert covered(model.fit(X[:500], y[:500]), X[500:], y[500:]).mean() > 0.84

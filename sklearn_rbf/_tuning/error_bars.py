@@ -59,7 +59,8 @@ def with_uncertainty(fit: Fit, rows: Rows, request: Request) -> Fit:
         uncertainty = DeferredUncertainty(calibrate, portable=fit.state.solver.keeps_rows)
     else:
         # Tuning has mostly worked these out already, and must not be kept alive for them.
-        held_out = partial(copy, fit.held_out()) if is_tuned else fit.held_out
+        is_at_hand = is_tuned and (request.early_stopping or not fit.is_fair)
+        held_out = partial(copy, fit.held_out()) if is_at_hand else fit.held_out
         is_tuned &= not fit.is_fair
         uncertainty = DeferredUncertainty(lambda: calibrated(network, rows, held_out(), is_tuned))
     return replace(fit, network=replace(network, uncertainty=uncertainty))

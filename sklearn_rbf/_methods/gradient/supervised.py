@@ -31,7 +31,9 @@ from sklearn_rbf._methods.gradient.learner import (
     network_of,
     parts_of,
 )
-from sklearn_rbf._network import Head, InputMap, SingleNetwork
+from sklearn_rbf._network.head import Head
+from sklearn_rbf._network.input_map import InputMap
+from sklearn_rbf._network.single import SingleNetwork
 from sklearn_rbf._tuning import budget
 from sklearn_rbf._tuning.components import on_axes, principal_axes
 from sklearn_rbf._tuning.job import Chosen, Fit, Job
@@ -120,11 +122,10 @@ def fit_gradient(
         network = min(network, start, key=lambda n: _error(given.head(budget.SCORED_ROWS), n))
 
     def held_out() -> HeldOut:
+        if descent.held_out is None and least_squares:
+            return _held_out_afresh(given, request, job, start)
         if descent.held_out is None:
-            is_unknown = least_squares and request.early_stopping  # too few rows to hold any out
-            return validation.of_folds(
-                [np.arange(n)], network.evaluate(rows.X) * (np.nan if is_unknown else 1)
-            )
+            return validation.of_folds([np.arange(n)], network.evaluate(rows.X))
         held = descent.held_out
         if axes is not None:
             folds = course.folds
@@ -137,7 +138,23 @@ def fit_gradient(
     # Folds of whole repeated sites cannot correct the network's own probabilities.
     head = Head(1.0, np.zeros(rows.Y.shape[1])) if validation.knows_noise else None
     chosen: Chosen = {"loss_curve": curve, "n_iter": len(curve)}
-    return Fit(network, chosen, held_out, network, head, is_fair=True)
+    misfit = None
+    if least_squares and not request.early_stopping:  # limits are not worth a second descent
+        misfit = HeldOut(given, network.evaluate(given.X), np.arange(n)).misfit()
+    return Fit(network, chosen, held_out, network, head, is_fair=True, misfit=misfit)
+
+
+def _held_out_afresh(
+    rows: Rows, request: Request, job: Job, start: SingleNetwork | None
+) -> HeldOut:
+    """Descent saw every row, so a second one goes without a fifth, unless they were too few."""
+    validation = job.validation(rows)
+    folds = validation.folds(1, len(rows) // 5)
+    if request.early_stopping or not sum(map(len, folds)):
+        return validation.of_folds([np.arange(len(rows))], rows.Y * np.nan)
+    rest = rows.take(np.delete(np.arange(len(rows)), folds[0]))
+    network = fit_gradient(rest, request, job.quiet, start=start).network
+    return validation.of_folds(folds, network.evaluate(rows.X[folds[0]]))
 
 
 def _learn_map(rows: Rows, request: Request, job: Job, course: Course) -> InputMap:
