@@ -29,6 +29,8 @@ _STEPS = 12
 # Beyond these, a pattern is not worth its time.
 _MOST_OUTPUTS, _MOST_COLUMNS = 16, 200
 _LEAST_UNITS, _MOST_UNITS = 12, 3000
+# Close neighbours share their held-out errors, so a mean of few would seem to know its own row.
+_ROWS_A_PROBE = 8
 
 
 def unit_allowance(network: RBFNetwork) -> int:
@@ -103,7 +105,7 @@ def _local_errors(
         loss = weight @ (local + sizes * np.exp(-local)).mean(axis=1) / weight.sum()
         return Trial(np.exp(loss), (probes, sums, crowd, local))
 
-    most = min(unit_allowance(network), len(Z))
+    most = min(unit_allowance(network), len(Z) // _ROWS_A_PROBE + 1)
     return best_trial(
         attempt(most // step) for step in (64, 16, 4, 1) if most >= 4 * step or step == 1
     ).detail
