@@ -101,7 +101,7 @@ def test_warm_start_goes_on_from_the_fitted_network():
     model.set_params(max_iter=40).fit(X, y)
     assert_array_equal(model.loss_curve_[: len(curve)], curve)
     assert model.loss_curve_[len(curve)] < 0.5 * curve[0]
-    assert rmse(model.predict(X_TEST), Y_TEST) < 0.8 * error
+    assert rmse(model.predict(X_TEST), Y_TEST) < min(error, 0.2 * y.std())
 
 
 @pytest.mark.parametrize(
