@@ -10,12 +10,12 @@ from sklearn_rbf import GradientRBFClassifier, GradientRBFRegressor
 
 def _large_set(options):
     if options.data is None:
-        return split(*make_friedman1(12_000, noise=0.1, random_state=0), options.seed, 12_000)
-    return split(*load_sets(options.data, "regression", ["kin40k"])["kin40k"], options.seed, 12_000)
+        return split(*make_friedman1(4000, noise=0.1, random_state=0), options.seed, 4000)
+    return split(*load_sets(options.data, "regression", ["kin40k"])["kin40k"], options.seed, 4000)
 
 
 def svr(options):
-    """Defaults against a scaled and tuned SVR, on 9,000 rows of kin40k (or of Friedman 1).
+    """Defaults against a scaled and tuned SVR, on 3,000 rows of kin40k (or of Friedman 1).
 
     The SVR's time leaves out its search.
     """
