@@ -6,7 +6,7 @@ until it is scored.
 """
 
 from dataclasses import dataclass, replace
-from functools import cache, partial
+from functools import partial
 
 import numpy as np
 from scipy.spatial.distance import cdist
@@ -22,7 +22,7 @@ from sklearn_rbf._methods.selection.refinement import (
     swap_units,
 )
 from sklearn_rbf._methods.selection.trials import choose_setting
-from sklearn_rbf._network import HiddenLayer
+from sklearn_rbf._network.layer import HiddenLayer
 from sklearn_rbf._output.subset.candidates import Candidates
 from sklearn_rbf._output.subset.nested import NestedFits
 from sklearn_rbf._tuning import budget
@@ -76,7 +76,7 @@ def fit_evolution(rows: Rows, request: Request, job: Job) -> Fit:
     chosen: Chosen = {"spread": setting.spread, "alpha": setting.alpha}
     chosen |= {"n_iter": len(curve), "loss_curve": np.array(curve)}
     return Fit(
-        task.network(fits), chosen, cache(partial(held_out_of_picks, task, setting, fits, _EVOLVED))
+        task.network(fits), chosen, partial(held_out_of_picks, task, setting, fits, _EVOLVED)
     )
 
 

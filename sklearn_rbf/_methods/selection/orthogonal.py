@@ -1,7 +1,7 @@
 """Training by orthogonal least squares: choose the setting, select, then refine."""
 
 from dataclasses import replace
-from functools import cache, partial
+from functools import partial
 
 import numpy as np
 
@@ -56,7 +56,7 @@ def fit_ols(rows: Rows, request: Request, job: Job) -> Fit:
     return Fit(
         task.network(fits),
         chosen,
-        cache(partial(held_out_of_picks, task, setting, fits, optimism)),
+        partial(held_out_of_picks, task, setting, fits, optimism),
     )
 
 
