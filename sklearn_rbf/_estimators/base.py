@@ -20,12 +20,14 @@ from sklearn_rbf._data.as_numbers import check_values
 from sklearn_rbf._data.table import read_table
 from sklearn_rbf._estimators.parameters import SHARED_RULES, Rule, Splitter
 from sklearn_rbf._estimators.spread_warnings import warn_if_ignored, warn_if_too_narrow
-from sklearn_rbf._network.encoding import Encoding
-from sklearn_rbf._network.input_map import InputMap
-from sklearn_rbf._network.network import RBFNetwork
-from sklearn_rbf._network.patches import PatchNetwork
-from sklearn_rbf._network.single import SingleNetwork
-from sklearn_rbf._network.wrappers import radial_part
+from sklearn_rbf._network import (
+    Encoding,
+    InputMap,
+    PatchNetwork,
+    RBFNetwork,
+    SingleNetwork,
+    radial_part,
+)
 from sklearn_rbf._tuning.encoder import encode
 from sklearn_rbf._tuning.error_bars import with_uncertainty
 from sklearn_rbf._tuning.grouping import number_groups

@@ -16,7 +16,7 @@ from sklearn_rbf._compute.memory import require_memory
 from sklearn_rbf._data import Array
 from sklearn_rbf._data.as_numbers import as_numbers
 from sklearn_rbf._estimators.base import RBFEstimator, check_weights
-from sklearn_rbf._network.head import ClassifierNetwork
+from sklearn_rbf._network import ClassifierNetwork
 from sklearn_rbf._output.calibration import fit_head
 from sklearn_rbf._tuning.losses import LogLoss
 from sklearn_rbf._tuning.search import luck_on

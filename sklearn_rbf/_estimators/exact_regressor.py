@@ -17,9 +17,7 @@ from sklearn_rbf._methods.exact.regularization import fit_exact
 from sklearn_rbf._methods.exact.slopes.hermite import fit_slopes
 from sklearn_rbf._methods.exact.slopes.observations import SlopedRows
 from sklearn_rbf._methods.exact.solver import GivenRows
-from sklearn_rbf._network.exponential import ExpNetwork
-from sklearn_rbf._network.input_map import InputMap
-from sklearn_rbf._network.network import RBFNetwork
+from sklearn_rbf._network import ExpNetwork, InputMap, RBFNetwork
 from sklearn_rbf._tuning.job import Chosen, Fit, Job
 from sklearn_rbf._tuning.request import Request, is_auto
 

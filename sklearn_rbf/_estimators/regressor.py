@@ -16,8 +16,7 @@ from sklearn_rbf._data.as_numbers import as_numbers, check_values
 from sklearn_rbf._data.table import read_table
 from sklearn_rbf._estimators.base import check_magnitude, check_weights
 from sklearn_rbf._estimators.intervals import IntervalPredictor
-from sklearn_rbf._network.encoding import Encoding
-from sklearn_rbf._network.network import RBFNetwork, is_clean
+from sklearn_rbf._network import Encoding, RBFNetwork, is_clean
 from sklearn_rbf._tuning.job import Chosen, Job
 from sklearn_rbf._tuning.losses import SquaredLoss
 from sklearn_rbf._tuning.request import Request

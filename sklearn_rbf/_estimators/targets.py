@@ -10,7 +10,7 @@ from sklearn_rbf._data import Array, Rows
 from sklearn_rbf._estimators.regressor import RBFRegressor
 from sklearn_rbf._methods.huber import huber_weights
 from sklearn_rbf._methods.log_link import gain_to_mean
-from sklearn_rbf._network.exponential import ExpNetwork
+from sklearn_rbf._network import ExpNetwork
 from sklearn_rbf._tuning.job import Fit, Job
 
 

@@ -19,10 +19,14 @@ from sklearn_rbf._estimators.regressor import RBFRegressor
 from sklearn_rbf._estimators.source import private_source
 from sklearn_rbf._methods.transfer.correction import PROGRAMME_SOLVERS, fit_transfer
 from sklearn_rbf._methods.transfer.planner import TUNING_ROWS, Source
-from sklearn_rbf._network.input_map import InputMap
-from sklearn_rbf._network.network import RBFNetwork
-from sklearn_rbf._network.sum import SumNetwork
-from sklearn_rbf._network.wrappers import ForeignNetwork, PipelineNetwork, foreign_outputs
+from sklearn_rbf._network import (
+    ForeignNetwork,
+    InputMap,
+    PipelineNetwork,
+    RBFNetwork,
+    SumNetwork,
+    foreign_outputs,
+)
 from sklearn_rbf._tuning.error_bars import with_uncertainty
 from sklearn_rbf._tuning.importance import importances
 from sklearn_rbf._tuning.job import Fit

@@ -15,11 +15,7 @@ from sklearn_rbf._compute.threads import row_blocks, serial_blas, thread_map
 from sklearn_rbf._compute.units import Units
 from sklearn_rbf._data import Array, Rows
 from sklearn_rbf._hidden.lengths import extent, spacing
-from sklearn_rbf._network.head import Head
-from sklearn_rbf._network.input_map import InputMap
-from sklearn_rbf._network.layer import HiddenLayer
-from sklearn_rbf._network.single import SingleNetwork
-from sklearn_rbf._network.tail import Tail
+from sklearn_rbf._network import Head, HiddenLayer, InputMap, SingleNetwork, Tail
 from sklearn_rbf._output.calibration import earned_trust
 from sklearn_rbf._output.holdout import LeftOut
 from sklearn_rbf._tuning import budget

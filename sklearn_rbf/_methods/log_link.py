@@ -5,8 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from sklearn_rbf._data import Array, Rows
-from sklearn_rbf._network.exponential import ExpNetwork
-from sklearn_rbf._network.network import RBFNetwork
+from sklearn_rbf._network import ExpNetwork, RBFNetwork
 from sklearn_rbf._output.holdout import LeftOut
 from sklearn_rbf._tuning.job import Job
 from sklearn_rbf._tuning.safeguard import within_limits

@@ -11,9 +11,7 @@ from scipy.special import log_softmax
 from sklearn_rbf._compute.threads import serial_blas
 from sklearn_rbf._compute.triangles import divide_rows, solve_upper, with_rows
 from sklearn_rbf._data import Array, Rows
-from sklearn_rbf._network.layer import HiddenLayer
-from sklearn_rbf._network.single import SingleNetwork
-from sklearn_rbf._network.tail import Tail
+from sklearn_rbf._network import HiddenLayer, SingleNetwork, Tail
 from sklearn_rbf._output.calibration import soft_targets
 from sklearn_rbf._output.ridge.equations import design_blocks, gather_equations
 

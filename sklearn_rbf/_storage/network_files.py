@@ -14,8 +14,7 @@ from sklearn.base import BaseEstimator
 from sklearn_rbf._compute.kernel import Kernel
 from sklearn_rbf._data import Array
 from sklearn_rbf._estimators.source import network_of
-from sklearn_rbf._network import PipelineNetwork, RBFNetwork
-from sklearn_rbf._network.uncertainty import DeferredUncertainty, Uncertainty
+from sklearn_rbf._network import DeferredUncertainty, PipelineNetwork, RBFNetwork, Uncertainty
 from sklearn_rbf._storage.archive import Archive, write_archive
 from sklearn_rbf._storage.records import ATTRIBUTES, KINDS, RECORDS
 from sklearn_rbf._storage.signatures import Part, matches

@@ -10,27 +10,30 @@ import numpy as np
 
 from sklearn_rbf._compute.kernel import Kernel
 from sklearn_rbf._network import (
+    SCORES,
     BoundedNetwork,
+    Category,
     Cells,
     ClassifierNetwork,
+    Encoding,
+    ExpNetwork,
+    GatedNetwork,
     Head,
     HiddenLayer,
     InputMap,
     Limits,
+    NoisePattern,
+    Outskirts,
     PatchNetwork,
     PatchUnits,
+    Posterior,
     ScaledNetwork,
     SingleNetwork,
     SumNetwork,
     Tail,
+    Uncertainty,
     Warp,
 )
-from sklearn_rbf._network.encoding import Category, Encoding
-from sklearn_rbf._network.exponential import ExpNetwork
-from sklearn_rbf._network.gated import GatedNetwork
-from sklearn_rbf._network.outskirts import Outskirts
-from sklearn_rbf._network.posterior import Posterior
-from sklearn_rbf._network.uncertainty import SCORES, NoisePattern, Uncertainty
 
 ATTRIBUTES = {"made_by": "owner", "scores": "inner"}
 _OF_EVERY_NETWORK = {

@@ -12,11 +12,14 @@ from scipy.spatial import KDTree
 from sklearn_rbf._compute.kernel import Kernel
 from sklearn_rbf._data import Array, Rows
 from sklearn_rbf._hidden.nearest import distances_between, over_blocks
-from sklearn_rbf._network.gated import GatedNetwork
-from sklearn_rbf._network.layer import HiddenLayer
-from sklearn_rbf._network.outskirts import Outskirts, soft_distances
-from sklearn_rbf._network.sum import SumNetwork
-from sklearn_rbf._network.tail import Tail
+from sklearn_rbf._network import (
+    GatedNetwork,
+    HiddenLayer,
+    Outskirts,
+    SumNetwork,
+    Tail,
+    soft_distances,
+)
 from sklearn_rbf._tuning import budget
 from sklearn_rbf._tuning.blocks import local_blocks
 from sklearn_rbf._tuning.job import Fit, Job

@@ -14,7 +14,7 @@ from scipy.special import fdtrc
 
 from sklearn_rbf._data import Array, Rows, prepare_rows
 from sklearn_rbf._data.table import Levels, Table
-from sklearn_rbf._network.encoding import GAP, Category, Encoding
+from sklearn_rbf._network import GAP, Category, Encoding
 from sklearn_rbf._tuning import budget
 
 # The numbers that tell a column's levels apart: each is another dimension for every distance, so

@@ -13,11 +13,17 @@ from sklearn_rbf._compute.threads import serial_blas
 from sklearn_rbf._data import Array, Rows, merge_rows
 from sklearn_rbf._hidden.lengths import extent
 from sklearn_rbf._hidden.nearest import distances_between
-from sklearn_rbf._network.gated import GatedNetwork
-from sklearn_rbf._network.layer import HiddenLayer
-from sklearn_rbf._network.network import RBFNetwork
-from sklearn_rbf._network.outskirts import Outskirts, soft_distances
-from sklearn_rbf._network.uncertainty import SCORES, DeferredUncertainty, NoisePattern, Uncertainty
+from sklearn_rbf._network import (
+    SCORES,
+    DeferredUncertainty,
+    GatedNetwork,
+    HiddenLayer,
+    NoisePattern,
+    Outskirts,
+    RBFNetwork,
+    Uncertainty,
+    soft_distances,
+)
 from sklearn_rbf._tuning import budget
 from sklearn_rbf._tuning.job import Fit, Kriging
 from sklearn_rbf._tuning.noise_pattern import fit_noise_pattern, unit_allowance

@@ -3,8 +3,7 @@
 import numpy as np
 
 from sklearn_rbf._data import Array, Rows
-from sklearn_rbf._network.encoding import Encoding
-from sklearn_rbf._network.network import RBFNetwork
+from sklearn_rbf._network import Encoding, RBFNetwork
 
 # A column is known by this many of its values, spread evenly over a sample a few times larger.
 _TYPICAL, _THINNING = 101, 5

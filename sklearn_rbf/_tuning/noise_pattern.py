@@ -9,9 +9,7 @@ from sklearn_rbf._compute.kernel import Kernel
 from sklearn_rbf._compute.units import Units
 from sklearn_rbf._data import Array, Rows
 from sklearn_rbf._hidden.lengths import extent, spacing
-from sklearn_rbf._network.layer import HiddenLayer
-from sklearn_rbf._network.network import RBFNetwork
-from sklearn_rbf._network.uncertainty import NoisePattern, column_terms, local_terms
+from sklearn_rbf._network import HiddenLayer, NoisePattern, RBFNetwork, column_terms, local_terms
 from sklearn_rbf._tuning import budget
 from sklearn_rbf._tuning.metric.fixed_maps import robust_map
 from sklearn_rbf._tuning.search import Trial, best_trial

@@ -8,7 +8,7 @@ from typing import Generic, Self, TypeVar
 import numpy as np
 
 from sklearn_rbf._data import Array
-from sklearn_rbf._network.input_map import InputMap
+from sklearn_rbf._network import InputMap
 from sklearn_rbf._tuning import budget
 from sklearn_rbf._tuning.job import Job
 from sklearn_rbf._tuning.validation import HeldOut

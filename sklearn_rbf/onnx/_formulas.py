@@ -9,10 +9,14 @@ from sklearn_rbf._compute.geometry import _CANCELLED, _PRODUCT_FEATURES
 from sklearn_rbf._compute.units import Units
 from sklearn_rbf._data import Array
 from sklearn_rbf._network import (
+    _VANISHED,
     BoundedNetwork,
     ClassifierNetwork,
+    ExpNetwork,
+    GatedNetwork,
     InputMap,
     Limits,
+    Outskirts,
     PatchNetwork,
     PipelineNetwork,
     RBFNetwork,
@@ -21,11 +25,8 @@ from sklearn_rbf._network import (
     SumNetwork,
     Tail,
     Warp,
+    soft_distances,
 )
-from sklearn_rbf._network.exponential import ExpNetwork
-from sklearn_rbf._network.gated import GatedNetwork
-from sklearn_rbf._network.layer import _VANISHED
-from sklearn_rbf._network.outskirts import Outskirts, soft_distances
 
 # From this many distances or differences a row, a loop over the rows costs little.
 _WIDE = 2048

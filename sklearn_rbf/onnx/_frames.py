@@ -5,8 +5,7 @@ from typing import Any
 import numpy as np
 from onnx import TensorProto
 
-from sklearn_rbf._network import RBFNetwork
-from sklearn_rbf._network.encoding import GAP, UNSEEN, Category, Encoding
+from sklearn_rbf._network import GAP, UNSEEN, Category, Encoding, RBFNetwork
 from sklearn_rbf.onnx._graph import Tensor
 
 # How a gap among strings reaches ONNX Runtime, unless a level has that name.

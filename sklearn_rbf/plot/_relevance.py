@@ -9,7 +9,7 @@ from sklearn.base import BaseEstimator
 
 from sklearn_rbf._data import Array, Rows
 from sklearn_rbf._estimators.source import flattened
-from sklearn_rbf._network.network import RBFNetwork
+from sklearn_rbf._network import RBFNetwork
 from sklearn_rbf._tuning.importance import importances, typical_values
 from sklearn_rbf.plot._common import PLAIN, Display, drawable_network, feature_names
 

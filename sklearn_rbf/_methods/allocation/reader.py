@@ -12,10 +12,7 @@ from sklearn_rbf._data import Array, Rows, joined, moments
 from sklearn_rbf._hidden.lengths import extent
 from sklearn_rbf._methods.allocation.fading_sums import FadingSums
 from sklearn_rbf._methods.allocation.growth import Growing, Policy, Samples
-from sklearn_rbf._network.input_map import InputMap
-from sklearn_rbf._network.layer import HiddenLayer
-from sklearn_rbf._network.single import SingleNetwork
-from sklearn_rbf._network.tail import Tail
+from sklearn_rbf._network import HiddenLayer, InputMap, SingleNetwork, Tail
 from sklearn_rbf._tuning import budget
 from sklearn_rbf._tuning.job import Job
 from sklearn_rbf._tuning.request import Request

@@ -18,8 +18,7 @@ from sklearn_rbf._methods.allocation.stream import (
     horizons_of,
     sample_room,
 )
-from sklearn_rbf._network.input_map import InputMap
-from sklearn_rbf._network.tail import Tail
+from sklearn_rbf._network import InputMap, Tail
 from sklearn_rbf._tuning import budget
 from sklearn_rbf._tuning.job import Fit, Job
 from sklearn_rbf._tuning.map_choice import candidate_maps

@@ -15,8 +15,7 @@ from sklearn_rbf._compute.threads import serial_blas
 from sklearn_rbf._data import Array, Rows, joined
 from sklearn_rbf._data.reservoir import Reservoir
 from sklearn_rbf._methods.allocation.reader import Reader, Scales, size_of
-from sklearn_rbf._network.input_map import InputMap
-from sklearn_rbf._network.network import RBFNetwork
+from sklearn_rbf._network import InputMap, RBFNetwork
 from sklearn_rbf._tuning import budget
 from sklearn_rbf._tuning.job import Chosen, Job
 from sklearn_rbf._tuning.map_choice import candidate_maps

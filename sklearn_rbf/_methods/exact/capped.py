@@ -18,10 +18,7 @@ from sklearn_rbf._hidden.centers import place_centers
 from sklearn_rbf._hidden.kmeans import kmeans
 from sklearn_rbf._hidden.nearest import nearest_center, squared_norms
 from sklearn_rbf._methods.exact.solver import ExactSolver
-from sklearn_rbf._network.layer import HiddenLayer
-from sklearn_rbf._network.posterior import Posterior
-from sklearn_rbf._network.single import SingleNetwork
-from sklearn_rbf._network.tail import Tail
+from sklearn_rbf._network import HiddenLayer, Posterior, SingleNetwork, Tail
 from sklearn_rbf._output.holdout import LeftOut
 from sklearn_rbf._output.ridge.equations import require_equations
 from sklearn_rbf._output.ridge.problem import RidgeSolution

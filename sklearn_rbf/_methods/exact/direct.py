@@ -8,9 +8,7 @@ from sklearn_rbf._compute.interpolation import InterpolationSystem
 from sklearn_rbf._compute.memory import require_memory
 from sklearn_rbf._data import Array, Rows
 from sklearn_rbf._methods.exact.solver import ExactSolver, Unsolvable, require_exact, steadied
-from sklearn_rbf._network.posterior import Posterior
-from sklearn_rbf._network.single import SingleNetwork
-from sklearn_rbf._network.tail import Tail
+from sklearn_rbf._network import Posterior, SingleNetwork, Tail
 from sklearn_rbf._output.holdout import HeldGroups, LeftOut, left_out_of_system
 from sklearn_rbf._tuning.job import Job
 from sklearn_rbf._tuning.request import Setting

@@ -15,9 +15,7 @@ from sklearn_rbf._data import Array, Rows
 from sklearn_rbf._methods.exact.direct import DirectSolver
 from sklearn_rbf._methods.exact.solver import EXACT, ExactSolver, require_exact, tolerance
 from sklearn_rbf._methods.exact.sparse_inverse import BLOCK, FAR, NEAR, SparseInverse
-from sklearn_rbf._network.posterior import Posterior
-from sklearn_rbf._network.single import SingleNetwork
-from sklearn_rbf._network.tail import Tail
+from sklearn_rbf._network import Posterior, SingleNetwork, Tail
 from sklearn_rbf._output.holdout import LeftOut, left_out_of_system
 from sklearn_rbf._tuning.blocks import local_blocks
 from sklearn_rbf._tuning.job import Job

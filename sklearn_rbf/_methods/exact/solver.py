@@ -12,8 +12,7 @@ import numpy as np
 
 from sklearn_rbf._compute.memory import require_memory
 from sklearn_rbf._data import Array, Rows, WithoutCaches
-from sklearn_rbf._network.network import RBFNetwork
-from sklearn_rbf._network.posterior import Posterior
+from sklearn_rbf._network import Posterior, RBFNetwork
 from sklearn_rbf._output.holdout import LeftOut
 from sklearn_rbf._tuning import budget
 from sklearn_rbf._tuning.job import Job, Kriging

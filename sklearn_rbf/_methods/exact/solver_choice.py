@@ -12,7 +12,7 @@ from sklearn_rbf._methods.exact.direct import DirectSolver
 from sklearn_rbf._methods.exact.iterative import IterativeSolver
 from sklearn_rbf._methods.exact.patches.patch_solver import PatchSolver
 from sklearn_rbf._methods.exact.solver import ExactSolver
-from sklearn_rbf._network.posterior import Posterior
+from sklearn_rbf._network import Posterior
 from sklearn_rbf._tuning import budget
 from sklearn_rbf._tuning.request import Request, Setting
 

@@ -11,7 +11,7 @@ from sklearn_rbf._compute.threads import row_blocks, thread_map
 from sklearn_rbf._compute.triangles import divide_rows, square_root
 from sklearn_rbf._compute.units import Units
 from sklearn_rbf._data import Array
-from sklearn_rbf._network.posterior import Posterior
+from sklearn_rbf._network import Posterior
 from sklearn_rbf._tuning.blocks import local_blocks
 from sklearn_rbf._tuning.job import Job
 

@@ -31,9 +31,7 @@ from sklearn_rbf._methods.gradient.learner import (
     network_of,
     parts_of,
 )
-from sklearn_rbf._network.head import Head
-from sklearn_rbf._network.input_map import InputMap
-from sklearn_rbf._network.single import SingleNetwork
+from sklearn_rbf._network import Head, InputMap, SingleNetwork
 from sklearn_rbf._tuning import budget
 from sklearn_rbf._tuning.components import on_axes, principal_axes
 from sklearn_rbf._tuning.job import Chosen, Fit, Job

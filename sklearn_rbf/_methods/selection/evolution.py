@@ -22,7 +22,7 @@ from sklearn_rbf._methods.selection.refinement import (
     swap_units,
 )
 from sklearn_rbf._methods.selection.trials import choose_setting
-from sklearn_rbf._network.layer import HiddenLayer
+from sklearn_rbf._network import HiddenLayer
 from sklearn_rbf._output.subset.candidates import Candidates
 from sklearn_rbf._output.subset.nested import NestedFits
 from sklearn_rbf._tuning import budget

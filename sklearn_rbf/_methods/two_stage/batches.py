@@ -19,7 +19,7 @@ from sklearn_rbf._methods.two_stage.both_stages import (
 )
 from sklearn_rbf._methods.two_stage.placement import center_rule
 from sklearn_rbf._methods.two_stage.stepwise import level_network
-from sklearn_rbf._network.tail import Tail
+from sklearn_rbf._network import Tail
 from sklearn_rbf._output.lms import LeastMeanSquares
 from sklearn_rbf._output.ridge.equations import gather_equations
 from sklearn_rbf._output.ridge.path import RidgePath

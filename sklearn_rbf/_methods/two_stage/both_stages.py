@@ -7,9 +7,7 @@ from sklearn_rbf._data.reservoir import Reservoir
 from sklearn_rbf._methods.two_stage.layer_search import choose_layer
 from sklearn_rbf._methods.two_stage.placement import center_rule
 from sklearn_rbf._methods.two_stage.stepwise import equivalent_penalty, fit_lms, fit_logistic
-from sklearn_rbf._network.layer import HiddenLayer
-from sklearn_rbf._network.single import SingleNetwork
-from sklearn_rbf._network.tail import Tail
+from sklearn_rbf._network import HiddenLayer, SingleNetwork, Tail
 from sklearn_rbf._output.ridge.equations import Equations, require_equations
 from sklearn_rbf._tuning.job import Chosen, Fit, Job
 from sklearn_rbf._tuning.request import Request

@@ -7,10 +7,7 @@ import numpy as np
 from scipy.special import softmax
 
 from sklearn_rbf._data import Rows
-from sklearn_rbf._network.head import Head
-from sklearn_rbf._network.layer import HiddenLayer
-from sklearn_rbf._network.single import SingleNetwork
-from sklearn_rbf._network.tail import Tail
+from sklearn_rbf._network import Head, HiddenLayer, SingleNetwork, Tail
 from sklearn_rbf._output.holdout import left_out_of_ridge
 from sklearn_rbf._output.lms import LeastMeanSquares, safe_rate
 from sklearn_rbf._output.logistic import SoftmaxUnits

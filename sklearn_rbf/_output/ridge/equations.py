@@ -22,8 +22,7 @@ from sklearn_rbf._compute.threads import Progress, row_blocks, serial_blas, thre
 from sklearn_rbf._compute.triangles import column_norms, divide_rows, square_root, with_rows
 from sklearn_rbf._compute.units import COMPILED_PAIRS
 from sklearn_rbf._data import Array, Rows
-from sklearn_rbf._network.layer import HiddenLayer
-from sklearn_rbf._network.tail import Tail
+from sklearn_rbf._network import HiddenLayer, Tail
 
 # Reflections are four times slower than sums, which below this much work is a millisecond or two.
 _REFLECTED_WORK = 2e7

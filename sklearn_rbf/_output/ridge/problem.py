@@ -14,9 +14,7 @@ import numpy as np
 from sklearn_rbf._compute.threads import row_blocks
 from sklearn_rbf._compute.triangles import column_norms, divide_rows, solve_upper, with_rows
 from sklearn_rbf._data import Array, Rows
-from sklearn_rbf._network.layer import HiddenLayer
-from sklearn_rbf._network.single import SingleNetwork
-from sklearn_rbf._network.tail import Tail
+from sklearn_rbf._network import HiddenLayer, SingleNetwork, Tail
 from sklearn_rbf._output.holdout import LeftOut, groups_left_out_of_ridge, left_out_of_ridge
 from sklearn_rbf._output.ridge.equations import Equations
 from sklearn_rbf._output.ridge.smoothness import Penalty

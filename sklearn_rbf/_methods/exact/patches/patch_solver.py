@@ -18,8 +18,7 @@ from sklearn_rbf._methods.exact.patches.layout import lay_out
 from sklearn_rbf._methods.exact.patches.sites import Sites, find_sites
 from sklearn_rbf._methods.exact.patches.systems import JITTER, PatchSystems, stacks
 from sklearn_rbf._methods.exact.solver import ExactSolver, Unsolvable, require_exact
-from sklearn_rbf._network.patches import PatchNetwork, weighted_means
-from sklearn_rbf._network.posterior import Posterior
+from sklearn_rbf._network import PatchNetwork, Posterior, weighted_means
 from sklearn_rbf._output.holdout import HeldGroups, LeftOut, left_out_of_ridge, left_out_of_system
 
 # Units of the coarse network, which takes milliseconds. No more rows than this are one patch.

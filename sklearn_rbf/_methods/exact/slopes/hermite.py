@@ -15,9 +15,7 @@ from sklearn_rbf._methods.exact.regularization import solve_exact
 from sklearn_rbf._methods.exact.slopes.likelihood import tune_on_slopes
 from sklearn_rbf._methods.exact.slopes.observations import Observations, SlopedRows
 from sklearn_rbf._methods.exact.solver import ExactSolver, Unsolvable, require_exact, steadied
-from sklearn_rbf._network.posterior import Posterior
-from sklearn_rbf._network.single import SingleNetwork
-from sklearn_rbf._network.tail import Tail
+from sklearn_rbf._network import Posterior, SingleNetwork, Tail
 from sklearn_rbf._output.holdout import HeldGroups, LeftOut
 from sklearn_rbf._tuning.job import Fit, Job
 from sklearn_rbf._tuning.request import Request

@@ -13,8 +13,7 @@ from sklearn_rbf._compute.kernel import Kernel
 from sklearn_rbf._data import Array
 from sklearn_rbf._hidden.lengths import extent
 from sklearn_rbf._methods.exact.slopes.observations import Observations, SlopedRows
-from sklearn_rbf._network.input_map import InputMap
-from sklearn_rbf._network.tail import Tail
+from sklearn_rbf._network import InputMap, Tail
 from sklearn_rbf._tuning.blocks import local_blocks
 from sklearn_rbf._tuning.job import Job
 from sklearn_rbf._tuning.metric.fixed_maps import fixed_map

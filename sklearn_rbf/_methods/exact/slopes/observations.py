@@ -18,8 +18,7 @@ from sklearn_rbf._compute.kernel import Kernel
 from sklearn_rbf._compute.threads import row_blocks
 from sklearn_rbf._compute.units import Units
 from sklearn_rbf._data import Array, Rows, moments
-from sklearn_rbf._network.input_map import InputMap
-from sklearn_rbf._network.tail import Tail
+from sklearn_rbf._network import InputMap, Tail
 
 # A block of the matrix and its temporaries stay in the second cache.
 _BLOCK = 2**15
