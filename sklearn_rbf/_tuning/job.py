@@ -11,7 +11,9 @@ import numpy as np
 
 from sklearn_rbf._compute.kernel import Kernel
 from sklearn_rbf._data import Array, Rows
-from sklearn_rbf._network import Head, Posterior, RBFNetwork
+from sklearn_rbf._network.head import Head
+from sklearn_rbf._network.network import RBFNetwork
+from sklearn_rbf._network.posterior import Posterior
 from sklearn_rbf._tuning.losses import Loss
 from sklearn_rbf._tuning.progress import tracked
 from sklearn_rbf._tuning.request import Metric, Safeguard
@@ -101,6 +103,7 @@ class Fit:
     optimism: float = 0.0  # the nats by which tuning many parameters flatters `held_out`
 
     is_fair: bool = False  # whether `held_out` had no say in the input map
+    shrink: float = 1.0  # the factor by which a later refit cut the errors of `held_out`
     misfit: Array | None = None  # from a method that has weighed a linear model itself
 
     def __post_init__(self) -> None:

@@ -11,7 +11,9 @@ from typing import Any, TypeVar
 import numpy as np
 
 from sklearn_rbf._data import Array, Rows
-from sklearn_rbf._network import Limits, RBFNetwork, SumNetwork
+from sklearn_rbf._network.limits import Limits
+from sklearn_rbf._network.network import RBFNetwork
+from sklearn_rbf._network.sum import SumNetwork
 from sklearn_rbf._tuning import budget
 from sklearn_rbf._tuning.caution import cautious_when_far
 from sklearn_rbf._tuning.job import Fit, Job
@@ -52,6 +54,10 @@ def safeguarded(fit: Fit, rows: Rows, request: Request, job: Job) -> Fit:
     safeguard = None if request.is_self_tuned else request.safeguard
     if safeguard is None and not request.is_self_tuned:
         return fit
+    if fit.shrink < 1:
+        held = fit.held_out()
+        expected = replace(held, outputs=held.rows.Y - fit.shrink * (held.rows.Y - held.outputs))
+        fit = replace(fit, held_out=lambda: expected, shrink=1.0)
     may_mix = request.may_mix and fit.misfit is None and fit.head is None
     if safeguard.linear_share if safeguard else may_mix:
         fit = _with_linear_part(fit, rows, job, safeguard.linear_share if safeguard else None)

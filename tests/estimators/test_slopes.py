@@ -195,9 +195,15 @@ def test_the_interpolation_matrix_equals_a_refit(rng, real_patches, model):
 
 
 def test_the_interpolation_matrix_of_tuned_and_capped_models():
-    for model in (RBFInterpolator(), RegularizedRBF(max_centers=30)):
-        matrix = model.fit(U, surface(U)).interpolation_matrix(QUERIES)
-        assert_allclose(matrix @ surface(U), model.predict(QUERIES), atol=1e-6)
+    noisy = surface(U) + np.random.default_rng(0).normal(0, 1e-3, len(U))
+    for model, y in ((RBFInterpolator(), surface(U)), (RegularizedRBF(max_centers=30), noisy)):
+        matrix = model.fit(U, y).interpolation_matrix(QUERIES)
+        assert_allclose(matrix @ y, model.predict(QUERIES), atol=1e-6)
+    # Without noise the capped units are so flat that rounding shows, far below the model's error.
+    matrix = model.fit(U, surface(U)).interpolation_matrix(QUERIES)
+    predicted = model.predict(QUERIES)
+    error = np.abs(predicted - surface(QUERIES)).max()
+    assert_allclose(matrix @ surface(U), predicted, atol=0.01 * error)
     with pytest.raises(ValueError, match="depend on gradients"):
         RBFInterpolator().fit(X, Y, gradients=G).interpolation_matrix(X)
     with pytest.raises(ValueError, match="not linear in y"):

@@ -8,7 +8,10 @@ from scipy.special import softmax
 from sklearn_rbf._data import Rows
 from sklearn_rbf._methods.blend.shares import Member, pruned, summed
 from sklearn_rbf._methods.log_link import LogLink
-from sklearn_rbf._network import HiddenLayer, SingleNetwork, SumNetwork, Tail
+from sklearn_rbf._network.layer import HiddenLayer
+from sklearn_rbf._network.single import SingleNetwork
+from sklearn_rbf._network.sum import SumNetwork
+from sklearn_rbf._network.tail import Tail
 from sklearn_rbf._output.holdout import left_out_of_system
 from sklearn_rbf._tuning.job import Fit, Job
 from sklearn_rbf._tuning.kernel_search.small_design import Kriged, SmallDesign, is_small_design
@@ -37,7 +40,7 @@ def fit_surrogate(rows: Rows, job: Job) -> Fit | None:
             design, first, link = rival, own, logs
     if not design.explains(first, job):
         return None
-    models = design.rivals(first)
+    models = design.rivals(first, job)
     shares = pruned(softmax([-model.nats / _TEMPER for model in models]))
     members = [_member(design, model, link.rows if link else rows, job) for model in models]
     members = [own.through(link, job) for own in members]

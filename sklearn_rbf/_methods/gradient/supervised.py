@@ -31,7 +31,9 @@ from sklearn_rbf._methods.gradient.learner import (
     network_of,
     parts_of,
 )
-from sklearn_rbf._network import Head, InputMap, SingleNetwork
+from sklearn_rbf._network.head import Head
+from sklearn_rbf._network.input_map import InputMap
+from sklearn_rbf._network.single import SingleNetwork
 from sklearn_rbf._tuning import budget
 from sklearn_rbf._tuning.components import on_axes, principal_axes
 from sklearn_rbf._tuning.job import Chosen, Fit, Job
@@ -130,8 +132,7 @@ def fit_gradient(
             judged = job.validation(rows).of_folds(folds, rows.Y[np.concatenate(folds)])
             held = replace(judged, outputs=held.outputs @ back)
         own = replace(held.rows, Y=mean + scale * held.rows.Y)
-        outputs = held.rows.Y - shrink * (held.rows.Y - held.outputs)  # as the refit would miss
-        return HeldOut(own, mean + scale * outputs, held.index)
+        return HeldOut(own, mean + scale * held.outputs, held.index)
 
     # Folds of whole repeated sites cannot correct the network's own probabilities.
     head = Head(1.0, np.zeros(rows.Y.shape[1])) if validation.knows_noise else None
@@ -139,7 +140,16 @@ def fit_gradient(
     misfit = None
     if least_squares and not request.early_stopping:  # limits are not worth a second descent
         misfit = HeldOut(given, network.evaluate(given.X), np.arange(n)).misfit()
-    return Fit(network, chosen, held_out, network, head, is_fair=True, misfit=misfit)
+    return Fit(
+        network,
+        chosen,
+        held_out,
+        network,
+        head,
+        is_fair=True,
+        shrink=shrink if descent.held_out else 1.0,
+        misfit=misfit,
+    )
 
 
 def _held_out_afresh(

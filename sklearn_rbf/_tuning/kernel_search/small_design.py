@@ -20,12 +20,14 @@ from scipy.spatial.distance import squareform
 from sklearn_rbf._compute.kernel import Kernel
 from sklearn_rbf._compute.threads import row_blocks
 from sklearn_rbf._data import Array, Rows
-from sklearn_rbf._network import InputMap, Warp
+from sklearn_rbf._network.input_map import InputMap
+from sklearn_rbf._network.warp import Warp
 from sklearn_rbf._tuning import budget
 from sklearn_rbf._tuning.job import Job
 from sklearn_rbf._tuning.linear_part import LinearPart
 from sklearn_rbf._tuning.losses import SquaredLoss
 from sklearn_rbf._tuning.metric.learned_map import rounded
+from sklearn_rbf._tuning.progress import show_loss
 from sklearn_rbf._tuning.request import Request, Setting
 
 # The least and most rows for each feature, and the most in all.
@@ -88,7 +90,10 @@ def design_setting(rows: Rows, request: Request, job: Job) -> Setting | None:
     )
     if not ((first := design.tuned()) and design.explains(first, job)):
         return None
-    best = min(design.rivals(first), key=lambda own: own.nats + _MARGIN * (own is not first))
+    best = min(
+        design.rivals(first, job),
+        key=lambda own: own.nats + _MARGIN * (own is not first),
+    )
     alpha = 0.0 if is_exact else float(best.noise @ rows.weight / len(rows))
     return Setting(design.terms(best)[0][0], best.kernel, 1.0, alpha, 0, np.array([best.misfit]))
 
@@ -155,12 +160,16 @@ class SmallDesign:
         plane = np.sqrt(LinearPart(job.validation(self._rows), self._t.T).loss)
         return bool(max(model.misfit, _AFFINE) < _CLEARLY * plane)
 
-    def rivals(self, first: Kriged) -> list[Kriged]:
+    def rivals(self, first: Kriged, job: Job) -> list[Kriged]:
         """The first model and a smoother one, then a rougher one unless that is out of reach."""
-        smooth = self.tuned(Kernel("gaussian"), first)
-        is_smooth = smooth and smooth.nats < first.nats - budget.UNCLEAR
-        rough = None if is_smooth else self.tuned(Kernel("matern32"), first)
-        return [model for model in (first, smooth, rough) if model]
+        models = [first]
+        for name in job.steps(("gaussian", "matern32"), "Kernels"):
+            if model := self.tuned(Kernel(name), first):
+                models.append(model)
+                show_loss(model.misfit**2)
+                if model.nats < first.nats - budget.UNCLEAR:
+                    break
+        return models
 
     def tuned(self, kernel: Kernel = _FIRST_KERNEL, start: Kriged | None = None) -> Kriged | None:
         """The most probable model, or None if no system could be solved."""
