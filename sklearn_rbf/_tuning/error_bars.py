@@ -13,17 +13,12 @@ from sklearn_rbf._compute.threads import serial_blas
 from sklearn_rbf._data import Array, Rows, merge_rows
 from sklearn_rbf._hidden.lengths import extent
 from sklearn_rbf._hidden.nearest import distances_between
-from sklearn_rbf._network import (
-    SCORES,
-    DeferredUncertainty,
-    GatedNetwork,
-    HiddenLayer,
-    NoisePattern,
-    Outskirts,
-    RBFNetwork,
-    Uncertainty,
-    soft_distances,
-)
+from sklearn_rbf._network.gated import GatedNetwork
+from sklearn_rbf._network.layer import HiddenLayer
+from sklearn_rbf._network.network import RBFNetwork
+from sklearn_rbf._network.outskirts import Outskirts, soft_distances
+from sklearn_rbf._network.posterior import Posterior
+from sklearn_rbf._network.uncertainty import SCORES, DeferredUncertainty, NoisePattern, Uncertainty
 from sklearn_rbf._tuning import budget
 from sklearn_rbf._tuning.job import Fit, Kriging
 from sklearn_rbf._tuning.noise_pattern import fit_noise_pattern, unit_allowance
@@ -46,6 +41,9 @@ _WITHIN = 0.98
 _MOST_SPENT = 0.6
 # How many others an interpolant's held-out error is shared with.
 _SHARED_ERRORS = 2.5
+# Up to this many, such errors may be too few to show their own size. Below the second number,
+# Student's t would have no variance.
+_FEW_ROWS, _LEAST_INDEPENDENT = 400, 4.0
 
 
 class _Errors(NamedTuple):
@@ -67,8 +65,10 @@ def with_uncertainty(fit: Fit, rows: Rows, request: Request) -> Fit:
         # Tuning has mostly worked these out already, and must not be kept alive for them.
         is_at_hand = is_tuned and (request.early_stopping or not fit.is_fair)
         held_out = partial(copy, fit.held_out()) if is_at_hand else fit.held_out
-        is_tuned &= not fit.is_fair
-        uncertainty = DeferredUncertainty(lambda: calibrated(network, rows, held_out(), is_tuned))
+        is_tuned, optimism = is_tuned and not fit.is_fair, fit.optimism
+        uncertainty = DeferredUncertainty(
+            lambda: calibrated(network, rows, held_out(), is_tuned, optimism=optimism)
+        )
     return replace(fit, network=replace(network, uncertainty=uncertainty))
 
 
@@ -91,6 +91,7 @@ def calibrated(
     kriging: Kriging | None = None,
     *,
     is_even: bool = False,
+    optimism: float = 0.0,
 ) -> Uncertainty:
     """From held-out outputs. Unless the noise `is_even`, its pattern is looked for."""
     errors, sites = _errors_of(held, rows), rows.take(np.unique(held.index))
@@ -102,7 +103,7 @@ def calibrated(
         scale, noise, expected = _kriging_scales(kriging, rows, errors.site)
         errors = errors._replace(weight=errors.weight / rows.weight[errors.site])
     ratios, share = errors.residuals / expected, errors.weight / errors.weight.sum()
-    freedom = _freedom_spent(network, rows, held) if is_tuned else 0.0
+    freedom = max(_freedom_spent(network, rows, held) * is_tuned, optimism)
 
     def pattern_of(ratios: Array) -> tuple[NoisePattern | None, Array]:
         if is_even:
@@ -118,7 +119,9 @@ def calibrated(
         ratios = ratios * np.sqrt((1 + spent) / (1 - spent))
         if pattern and freedom:
             pattern, factors = pattern_of(ratios)
-        outskirts = _outskirts(network, rows)
+        outskirts = _outskirts(network, rows, len(rows) if kriging else unit_allowance(network))
+        if kriging and is_tuned and len(rows) <= _FEW_ROWS:
+            count = min(count, _independent_errors(kriging.posterior) * count / len(sites))
     quantiles, size = _quantiles(ratios / factors, share, count)
     size = np.maximum(size, _LEAST_ERROR) * rows.group_allowance
     signed_rows = rows.effective_count * (rows.Y.min(axis=0) >= 0)
@@ -177,6 +180,14 @@ def _kriging_scales(kriging: Kriging, rows: Rows, site: Array) -> tuple[Array, A
     return scale, np.hypot(scale * np.sqrt(kriging.noise), hidden), expected
 
 
+def _independent_errors(posterior: Posterior) -> float:
+    """What the sites' held-out errors are worth. Under a flat kernel they are nearly all one."""
+    inverse = posterior.factored(slice(None))[0].into_inverse()[0]
+    roots = np.sqrt(np.abs(inverse.diagonal())) + 1e-150
+    squares = ((inverse / roots / roots[:, None]).clip(-1, 1) ** 2).sum()
+    return max(len(inverse) ** 2 / max(squares, len(inverse)), _LEAST_INDEPENDENT)
+
+
 def _quantiles(errors: Array, share: Array, count: float) -> tuple[Array, Array]:
     """The table of a new error's quantiles in deviations, and each output's deviation."""
     tails = ndtr(-np.abs(SCORES))
@@ -220,12 +231,12 @@ def _freedom_spent(network: RBFNetwork, rows: Rows, held: HeldOut) -> float:
     return (1 + n_numbers) * (1 + _SHARED_ERRORS * leverage**2)
 
 
-def _outskirts(network: RBFNetwork, rows: Rows) -> Outskirts | None:
+def _outskirts(network: RBFNetwork, rows: Rows, size: int) -> Outskirts | None:
     """The edge is as far from some of the rows as the others lie, whole groups kept together."""
     if isinstance(network, GatedNetwork) and not rows.is_grouped:
         return network.outskirts
     number = rows.group if rows.is_grouped else np.arange(len(rows))
-    rows, size = rows.head(budget.SCORED_ROWS), unit_allowance(network)
+    rows = rows.head(budget.SCORED_ROWS)
     is_odd = np.unique(number[: len(rows)], return_inverse=True)[1] % 2 == 1
     if not is_odd.any():
         return None

@@ -18,7 +18,8 @@ from sklearn_rbf._methods.allocation.stream import (
     horizons_of,
     sample_room,
 )
-from sklearn_rbf._network import InputMap, Tail
+from sklearn_rbf._network.input_map import InputMap
+from sklearn_rbf._network.tail import Tail
 from sklearn_rbf._tuning import budget
 from sklearn_rbf._tuning.job import Fit, Job
 from sklearn_rbf._tuning.map_choice import candidate_maps
@@ -48,7 +49,8 @@ def fit_allocating(rows: Rows, request: Request, job: Job) -> Fit:
         reader,
         past,
     )
-    return replace(fit, chosen=stream.chosen, state=stream)
+    # Each unit was put where a row was missed, which flatters that row and its neighbours.
+    return replace(fit, chosen=stream.chosen, state=stream, optimism=float(len(state.places)))
 
 
 def _placed(rows: Rows, request: Request, job: Job, scales: Scales, overlap: float) -> Growing:

@@ -12,7 +12,8 @@ import numpy as np
 
 from sklearn_rbf._compute.memory import require_memory
 from sklearn_rbf._data import Array, Rows, WithoutCaches
-from sklearn_rbf._network import Posterior, RBFNetwork
+from sklearn_rbf._network.network import RBFNetwork
+from sklearn_rbf._network.posterior import Posterior
 from sklearn_rbf._output.holdout import LeftOut
 from sklearn_rbf._tuning import budget
 from sklearn_rbf._tuning.job import Job, Kriging
@@ -161,7 +162,12 @@ class Solved(WithoutCaches):
             f"An interpolation matrix for {len(X):,} rows",
             "Ask for fewer rows at a time.",
         )
-        return self.solver.smoother(np.asarray(X, float))[:, self.sites.site] * self.sites.share
+        matrix, weight = self.solver.smoother(np.asarray(X, float)), self.solver.rows.weight
+        if (
+            self.solver.setting.degree >= 0
+        ):  # as in the solve, y's level is kept out of the rounding
+            matrix += np.outer(1 - matrix.sum(axis=1), weight / weight.sum())
+        return matrix[:, self.sites.site] * self.sites.share
 
     def kriging(self) -> tuple[HeldOut, Kriging]:
         """What the uncertainty is calibrated on. A copy of the solver frees its matrix again."""
