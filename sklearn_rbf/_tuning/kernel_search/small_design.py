@@ -48,6 +48,8 @@ _CLEARLY, _AFFINE = 0.9, 1e-5
 _WELL, _FAIRLY = 0.2, 0.5
 # With more rows a feature than the first, leave-one-out tunes better, unless rows are met to this.
 _SPARSE, _VERY_WELL = 25, 0.01
+# Normal errors have an RMS of one and a half medians; beyond this many, a few rows rule it.
+_UNEVEN = 2.5
 # Nats that a kernel must gain to replace the first.
 _MARGIN = 1.0
 # Numbers whose temporaries stay in cache.
@@ -117,6 +119,11 @@ class Kriged:
         return float(np.sqrt(np.mean((self.weights / self.precisions) ** 2)))
 
     @property
+    def usual_miss(self) -> float:
+        """The misfit, unless a few lone rows make it, as the corners of a search do."""
+        return min(self.misfit, _UNEVEN * float(np.median(np.abs(self.weights / self.precisions))))
+
+    @property
     def noise_share(self) -> float:
         """Of the variance of those errors."""
         return float(np.median(self.noise * self.precisions))
@@ -155,7 +162,7 @@ class SmallDesign:
 
     def explains(self, model: Kriged, job: Job) -> bool:
         """Whether the rows look exact, and are predicted well enough and better than by a plane."""
-        if model.noise_share > _MOSTLY_NOISE or model.misfit > self._misfit:
+        if model.noise_share > _MOSTLY_NOISE or model.usual_miss > self._misfit:
             return False
         plane = np.sqrt(LinearPart(job.validation(self._rows), self._t.T).loss)
         return bool(max(model.misfit, _AFFINE) < _CLEARLY * plane)
@@ -275,8 +282,8 @@ def _descend(
     inverse, is_fresh = np.diag(reach**2), True
     for count in range(_MOST_STEPS):
         # Small errors pass for noise until the scales are found.
-        is_noisy = best.noise_share > _MOSTLY_NOISE and best.misfit > _WELL / 2
-        if count >= _TRIAL_STEPS and (is_noisy or best.misfit > 3 * misfit):
+        is_noisy = best.noise_share > _MOSTLY_NOISE and best.usual_miss > _WELL / 2
+        if count >= _TRIAL_STEPS and (is_noisy or best.usual_miss > 3 * misfit):
             break
         step = -inverse @ best.gradient.ravel()
         step /= max(np.abs(step / reach).max() / 2, 1)
