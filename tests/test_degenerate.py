@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn.base import clone, is_classifier
 
-from sklearn_rbf import RBFInterpolator, RegularizedRBF
+from sklearn_rbf import KMeansRBFRegressor, RBFInterpolator, RegularizedRBF
 from sklearn_rbf._compute.profiles import PROFILES
 from tests.helpers import estimators_and_solvers, label
 
@@ -136,3 +136,9 @@ def test_rows_that_differ_only_by_rounding_are_repeats():
     X = np.array([[2.04, -2.55], [2.04 + 2e-15, -2.55 + 2e-15]])
     with pytest.warns(UserWarning, match="their mean"):
         assert RBFInterpolator().fit(X, [0, 1]).predict(X) == pytest.approx([0.5, 0.5])
+
+
+@pytest.mark.parametrize("unit", [1e-100, 1.0, 1e100])
+def test_a_constant_is_met_in_any_unit(unit):
+    model = KMeansRBFRegressor(fit_intercept=False).fit([[1.0, 2.0]], [50 * unit])
+    assert model.predict([[1.0, 2.0]]) / unit == pytest.approx([50], rel=0.01)

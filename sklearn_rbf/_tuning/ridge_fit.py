@@ -7,7 +7,8 @@ from functools import cache, cached_property, partial
 import numpy as np
 
 from sklearn_rbf._data import Rows
-from sklearn_rbf._network import HiddenLayer, Tail
+from sklearn_rbf._network.layer import HiddenLayer
+from sklearn_rbf._network.tail import Tail
 from sklearn_rbf._output.ridge.equations import Gatherer
 from sklearn_rbf._output.ridge.path import RidgePath
 from sklearn_rbf._output.ridge.problem import RidgeProblem, RidgeSolution
@@ -68,6 +69,8 @@ class RidgeFitter:
         if self._judge is not self:
             return self._judge.choose_alpha(hint)
         problem = self._problem(np.inf)
+        if len(self._rows) == 1 and not len(problem.tail):  # nothing speaks for shrinking it
+            return 0.0
         if hint and len(problem.layer) > _PATH_UNITS:
             attempt = cache(partial(self._scored, problem, budget.TRIAL_ROWS))
             best = search_scale(attempt, hint, step=_ALPHA_STEP)

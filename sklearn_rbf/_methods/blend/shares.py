@@ -9,7 +9,8 @@ from scipy.special import log_softmax
 
 from sklearn_rbf._data import Array, Rows
 from sklearn_rbf._methods.log_link import LogLink
-from sklearn_rbf._network import RBFNetwork, SumNetwork
+from sklearn_rbf._network.network import RBFNetwork
+from sklearn_rbf._network.sum import SumNetwork
 from sklearn_rbf._tuning.components import on_axes, principal_axes
 from sklearn_rbf._tuning.job import Fit, Job
 from sklearn_rbf._tuning.losses import Loss, SquaredLoss
@@ -103,7 +104,7 @@ def _shares(rows: Rows, loss: Loss, outputs: Array, optimism: Array) -> Array:
     weight, count = rows.weight / rows.weight.sum(), rows.effective_count
     if isinstance(loss, SquaredLoss):
         losses = loss.by_row(rows, np.median(outputs, axis=0))[0] + 1e-300
-        weight = weight * np.minimum(_LOUDEST * (weight @ losses) / losses, 1)
+        weight = weight * np.minimum(losses, _LOUDEST * (weight @ losses)) / losses
     pull, cost = evenness(count) / count, optimism / count
     differences = outputs - outputs[0]  # so that y's level costs no digits
 

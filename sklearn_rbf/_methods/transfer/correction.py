@@ -10,7 +10,10 @@ from sklearn_rbf._compute.memory import require_memory
 from sklearn_rbf._data import Array, Rows
 from sklearn_rbf._methods.transfer.families import Features
 from sklearn_rbf._methods.transfer.planner import TUNING_ROWS, Plan, Planner, Source
-from sklearn_rbf._network import BoundedNetwork, RBFNetwork, SingleNetwork, SumNetwork
+from sklearn_rbf._network.network import RBFNetwork
+from sklearn_rbf._network.single import SingleNetwork
+from sklearn_rbf._network.sum import SumNetwork
+from sklearn_rbf._network.wrappers import BoundedNetwork
 from sklearn_rbf._output.holdout import LeftOut
 from sklearn_rbf._output.robust.epsilon_insensitive import Programme, solve, solve_with_cvxpy
 from sklearn_rbf._output.robust.interior_point import solve_by_interior_point
@@ -61,7 +64,11 @@ def fit_transfer(rows: Rows, request: Request, job: Job, source: Source | None) 
         return job.validation(rows).held_out(LeftOut(errors, np.zeros(n_rows)))
 
     if request.C is None and request.overlap is None:
-        layers = [_limited(layer, rows, np.array([p.error for p in plans])) for layer in layers]
+        # A light row that the programme gave up on must not stretch the limits.
+        misses = np.abs(_assembled(planner.network, plans, layers).evaluate(rows.X) - rows.Y)
+        is_met = (misses <= np.ptp(rows.Y, axis=0)).all(axis=1)
+        met = rows.take(is_met) if is_met.any() else rows
+        layers = [_limited(layer, met, np.array([p.error for p in plans])) for layer in layers]
     network = _assembled(planner.network, plans, layers)
     outliers = np.column_stack([np.isin(np.arange(n_rows), plan.rejected) for plan in plans])
     return Fit(network, _shown(plans) | {"solver": solver}, held_out, outliers)
