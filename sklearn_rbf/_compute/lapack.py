@@ -108,11 +108,11 @@ def _call(name: str, *values: Any) -> Any:
     """Pass each value as the type that the routine declares. Returns the last, LAPACK's `info`."""
     routine, kinds = _routine(name)
     pointers: list[Any] = []
-    for value, kind in zip(values, kinds, strict=True):
+    for value, (kind, dtype) in zip(values, kinds, strict=True):
         if not isinstance(value, np.ndarray):
             value = kind(ord(value) if isinstance(value, str) else value)
             pointers.append(ctypes.byref(value))
-        elif value.dtype == kind:
+        elif value.dtype == dtype:
             pointers.append(value.ctypes.data)
         else:
             raise TypeError(f"{name} was given an array of {value.dtype}.")
@@ -130,4 +130,6 @@ def _routine(name: str) -> tuple[Any, list[Any]]:
         for w in words
     ]
     function = ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * len(kinds))
-    return function(_capsule_pointer(capsule, signature)), kinds
+    return function(_capsule_pointer(capsule, signature)), [
+        (kind, np.dtype(kind)) for kind in kinds
+    ]
