@@ -103,7 +103,8 @@ def calibrated(
         scale, noise, expected = _kriging_scales(kriging, rows, errors.site)
         errors = errors._replace(weight=errors.weight / rows.weight[errors.site])
     ratios, share = errors.residuals / expected, errors.weight / errors.weight.sum()
-    freedom = max(_freedom_spent(network, rows, held) * is_tuned, optimism)
+    # Groups have an allowance of their own, and count as so few rows that priors decide the map.
+    freedom = max(_freedom_spent(network, rows, held) * is_tuned, optimism) * (not rows.is_grouped)
 
     def pattern_of(ratios: Array) -> tuple[NoisePattern | None, Array]:
         if is_even:
@@ -120,7 +121,7 @@ def calibrated(
         if pattern and freedom:
             pattern, factors = pattern_of(ratios)
         outskirts = _outskirts(network, rows, len(rows) if kriging else unit_allowance(network))
-        if kriging and is_tuned and len(rows) <= _FEW_ROWS:
+        if kriging and freedom and len(rows) <= _FEW_ROWS:
             count = min(count, _independent_errors(kriging.posterior) * count / len(sites))
     quantiles, size = _quantiles(ratios / factors, share, count)
     size = np.maximum(size, _LEAST_ERROR) * rows.group_allowance
