@@ -144,3 +144,11 @@ def test_a_few_units_find_a_few_bumps(rng):
     points, queries = rng.uniform(-3, 3, (2, 500, 2))
     model = GradientRBFRegressor(n_centers=6).fit(points, bumps(points))
     assert rmse(model.predict(queries), bumps(queries)) < 0.03
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_one_wild_value_among_a_few_rows_is_not_followed(seed):
+    X = np.random.default_rng(seed).normal(size=(207, 5))
+    y = X[:7, 0] + 30 * (np.arange(7) == 0)
+    error = rmse(GradientRBFRegressor().fit(X[:7], y).predict(X[7:]), X[7:, 0])
+    assert error < 1.6 * rmse(y.mean(), X[7:, 0])

@@ -29,7 +29,7 @@ _LEAST_ROUND, _MOST_ROUND = 10, 250
 # about this over the root of the number of rows.
 _NOISE = 0.6
 # Fewer rows than this say nothing when held out, and leave too few to train on.
-_LEAST_ROWS = 6
+_LEAST_ROWS = 15
 # The usual share; some thousands of rows judge a run as well as more would.
 _HELD_SHARE, _MOST_HELD = 0.15, 3000
 # Members hold out different rows until about this many judge the run.

@@ -155,14 +155,15 @@ def fit_gradient(
 def _held_out_afresh(
     rows: Rows, request: Request, job: Job, start: SingleNetwork | None
 ) -> HeldOut:
-    """Descent saw every row, so a second one goes without a fifth, unless they were too few."""
-    validation = job.validation(rows)
-    folds = validation.folds(1, len(rows) // 5)
-    if request.early_stopping or not sum(map(len, folds)):
-        return validation.of_folds([np.arange(len(rows))], rows.Y * np.nan)
-    rest = rows.take(np.delete(np.arange(len(rows)), folds[0]))
-    network = fit_gradient(rest, request, job.quiet, start=start).network
-    return validation.of_folds(folds, network.evaluate(rows.X[folds[0]]))
+    """Descent saw every row, so others go without a fifth, or without each half of a few rows."""
+    validation, n = job.validation(rows), len(rows)
+    folds = validation.folds(2, n // 2) if request.early_stopping else validation.folds(1, n // 5)
+    if not sum(map(len, folds)) or (request.early_stopping and validation.knows_noise):
+        return validation.of_folds([np.arange(n)], rows.Y * np.nan)
+    rests = (rows.take(np.delete(np.arange(n), fold)) for fold in folds)
+    networks = (fit_gradient(rest, request, job.quiet, start=start).network for rest in rests)
+    outputs = [network.evaluate(rows.X[fold]) for network, fold in zip(networks, folds)]
+    return validation.of_folds(folds, np.vstack(outputs))
 
 
 def _learn_map(rows: Rows, request: Request, job: Job, course: Course) -> InputMap:
