@@ -3,8 +3,8 @@ A reduced-order model
 =====================
 
 Each run of a simulation gives a whole field: here a plume, on a grid of 2,400 cells, for a wind and
-a diffusivity. Principal components reduce 40 runs to a few numbers each, and one interpolator maps the
-two parameters to those numbers.
+a diffusivity. Principal components reduce 40 runs to a few numbers each, and one interpolator maps
+the two parameters to those numbers.
 """
 
 import matplotlib.pyplot as plt

@@ -48,7 +48,9 @@ def fit_transfer(rows: Rows, request: Request, job: Job, source: Source | None) 
     weights: dict[Features, Array] = {}
     biases = np.zeros(len(plans))
     for output, plan in enumerate(plans):
-        own, biases[output] = _solved(planner, output, plan, solver)
+        own, biases[output], solver = _solved(
+            planner, output, plan, solver, is_asked_for=bool(request.solver)
+        )
         for basis, values in own.items():
             weights.setdefault(basis, np.zeros((len(basis), len(plans))))[:, output] = values
     bias = biases if request.fit_intercept else None
@@ -87,26 +89,28 @@ def _for_output(request: Request, output: int, n_outputs: int) -> Request:
 
 
 def _solved(
-    planner: Planner, output: int, plan: Plan, solver: str
-) -> tuple[dict[Features, Array], float]:
-    """The weights of each basis's features, and the bias."""
+    planner: Planner, output: int, plan: Plan, solver: str, *, is_asked_for: bool = False
+) -> tuple[dict[Features, Array], float, str]:
+    """The weights of each basis's features, the bias, and the solver that found them."""
     rows, choice = planner.rows, plan.choice
     kept = np.delete(np.arange(len(rows)), list(plan.rejected))
     ends = np.cumsum([len(basis) for basis in choice.bases])
     G = choice.features(rows.X[kept])
     y, cost = planner.unexplained(output, plan)[kept], choice.C * rows.weight[kept]
     programme = Programme(G, y, cost, choice.epsilon, planner.request.fit_intercept)
-    solution = solve(
-        programme, PROGRAMME_SOLVERS[solver], partial(planner.job.steps, label="Solving")
-    )
+    (other,) = PROGRAMME_SOLVERS.keys() - {solver}
+    steps = partial(planner.job.steps, label="Solving")
+    solution = solve(programme, PROGRAMME_SOLVERS[solver], steps)
+    if solution is None and not is_asked_for:  # as under weights of very unlike sizes
+        solver, other = other, solver
+        solution = solve(programme, PROGRAMME_SOLVERS[solver], steps)
     if solution is None:
-        (other,) = PROGRAMME_SOLVERS.keys() - {solver}
         raise ValueError(
             f"The {solver} solver did not converge with C={choice.C:.3g} and "
             f"epsilon={choice.epsilon:.3g}. Use a smaller C, or solver={other!r}."
         )
     parts = zip(choice.bases.items(), np.split(solution[0], ends[:-1]))
-    return {basis: strength * p for (basis, strength), p in parts}, solution[1]
+    return {basis: strength * p for (basis, strength), p in parts}, solution[1], solver
 
 
 def _refitted(planner: Planner, plans: list[Plan]) -> HeldOut:
@@ -116,11 +120,8 @@ def _refitted(planner: Planner, plans: list[Plan]) -> HeldOut:
     folds = validation.folds(min(len(rows) // size, TUNING_ROWS // size + 1), size)
 
     def predicted(fold: Array, output: int, plan: Plan) -> Array:
-        solved = partial(_solved, planner, output, replace(plan, rejected=tuple(fold)))
-        try:
-            weights, bias = solved("interior_point")  # by far the quicker
-        except ValueError:
-            weights, bias = solved("cvxpy")
+        without = replace(plan, rejected=tuple(fold))
+        weights, bias, _ = _solved(planner, output, without, "interior_point")  # by far the quicker
         correction = sum(basis.features(rows.X[fold]) @ p for basis, p in weights.items())
         return rows.Y[fold, output] - planner.unexplained(output, plan)[fold] + correction + bias
 
