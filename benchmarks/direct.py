@@ -20,11 +20,17 @@ def _problem(n_features, n_queries=N_QUERIES):
 def _compare(name, model, fit_peer, n_features):
     X, y, queries = _problem(n_features)
     matrix = np.asfortranarray(np.eye(N_ROWS) + 0.5)
+    work = matrix.copy("F")  # reused, since fresh memory can cost more than the factorisation
+
+    def refilled():
+        np.copyto(work, matrix)
+        return work
+
     (ours, _), (theirs, predict_peer), (both, _), (copying, _) = race(
         lambda: model.fit(X, y),
         lambda: fit_peer(X, y),
-        lambda: lapack.dpotrf(matrix.copy("F"), clean=0, overwrite_a=1),
-        lambda: matrix.copy("F"),
+        lambda: lapack.dpotrf(refilled(), clean=0, overwrite_a=1),
+        refilled,
     )
     (quick, values), (slow, expected) = race(
         lambda: model.predict(queries), lambda: predict_peer(queries), repeats=2
