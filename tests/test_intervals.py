@@ -42,7 +42,8 @@ def covered(model, X=NEW_X, y=NEW_Y, coverage=0.9):
 
 @cache
 def fitted(place):
-    return clone(REGRESSORS[place]).fit(X, Y)
+    """On enough rows that their own luck moves a coverage by under a point."""
+    return clone(REGRESSORS[place]).fit(*draws(1200, 0))
 
 
 @pytest.fixture(params=range(len(REGRESSORS)), ids=map(label, REGRESSORS))
