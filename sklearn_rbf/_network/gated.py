@@ -1,6 +1,7 @@
 """A sum whose shares change beyond the data."""
 
 from dataclasses import dataclass
+from typing import Annotated
 
 import numpy as np
 
@@ -13,8 +14,8 @@ from sklearn_rbf._network.sum import SumNetwork
 class GatedNetwork(SumNetwork):
     """Where its knowledge is lost, the sum gives `far_share` of its output to its last member."""
 
-    outskirts: Outskirts
-    far_share: float
+    outskirts: Annotated[Outskirts, "outskirts features"]
+    far_share: Annotated[float, "nonnegative"]
 
     def _outputs(self, X: Array) -> Array:
         values, gate = super()._outputs(X), self.far_share * self.outskirts(X)

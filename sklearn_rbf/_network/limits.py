@@ -1,6 +1,7 @@
 """Levelling off beyond a range, with two continuous derivatives."""
 
 from dataclasses import dataclass
+from typing import Annotated
 
 import numpy as np
 
@@ -11,10 +12,11 @@ from sklearn_rbf._data import Array
 class Limits:
     """Values stay as they are between `low` and `high`, and never go `margin` beyond them."""
 
-    low: Array  # one for each column, as are the next two
-    high: Array
-    margin: Array
-    retreat: Array | None = None  # the share of the way to the middle that far values go back
+    low: Annotated[Array, "finite columns"]  # one for each column, as are the next two
+    high: Annotated[Array, "finite columns"]
+    margin: Annotated[Array, "positive columns"]
+    # The share of the way to the middle that far values go back.
+    retreat: Annotated[Array | None, "none | nonnegative columns"] = None
 
     def __call__(self, values: Array) -> Array:
         levelled = level_off(values, self.low, self.high, self.margin)

@@ -1,6 +1,7 @@
 """Where the data end, and a network that turns cautious beyond them."""
 
 from dataclasses import dataclass
+from typing import Annotated
 
 import numpy as np
 
@@ -16,8 +17,8 @@ _VANISHED = 1e-300
 class Outskirts:
     """Gaussian units on some rows, and how many of their spreads away the data end."""
 
-    landmarks: HiddenLayer
-    edge: float
+    landmarks: Annotated[HiddenLayer, "layer units features mapped"]
+    edge: Annotated[float, "nonnegative"]
 
     def __call__(self, X: Array) -> Array:
         """The share of its knowledge that a network has lost at each row, as a column."""

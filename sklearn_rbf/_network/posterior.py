@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Annotated
 
 import numpy as np
 from scipy.spatial import KDTree
@@ -33,9 +34,9 @@ class Posterior(WithoutCaches):
     It is factored on first use, and the factor is never stored.
     """
 
-    layer: HiddenLayer
-    degree: int
-    noise: Array  # (n_sites,)
+    layer: Annotated[HiddenLayer, "layer sites features mapped"]
+    degree: Annotated[int, "degree"]
+    noise: Annotated[Array, "nonnegative sites"]
     is_local: bool = False  # whether only near sites count, because all are too many to factor
 
     def variances(self, X: Array) -> Array:

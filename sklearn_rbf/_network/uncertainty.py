@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 from scipy.special import ndtri
@@ -33,14 +33,17 @@ _BLOCK = 2**20
 class NoisePattern:
     """The log of the noise's relative size, as a sum of simple terms for each output."""
 
-    knots: Array  # (n_knots, n_outputs): predicted values, and
-    curve: Array  # the term at each
-    frame: InputMap  # standardises the columns, which have
-    slopes: Array  # (2 * n_features, n_outputs): a straight and a squared term each
-    probes: HiddenLayer  # units that gather nearby rows, as
-    sums: Array  # (n_probes, 1 + n_outputs): their count and their relative errors
-    gains: Array  # (2, n_outputs): of the log of that count, and of the errors' mean
-    limits: Array  # (2, n_outputs): the least and greatest sum
+    knots: Annotated[Array, "sorted knots outputs"]  # predicted values, and
+    curve: Annotated[Array, "finite knots outputs"]  # the term at each
+    # Standardises the columns, which have.
+    frame: Annotated[InputMap, "input_map features features"]
+    # A straight and a squared term each.
+    slopes: Annotated[Array, "finite features+features outputs"]
+    # Units that gather nearby rows, as.
+    probes: Annotated[HiddenLayer, "layer probes features mapped"]
+    sums: Annotated[Array, "finite probes 1+outputs"]  # their count and their relative errors
+    gains: Annotated[Array, "finite 2 outputs"]  # of the log of that count, and of the errors' mean
+    limits: Annotated[Array, "sorted 2 outputs"]  # the least and greatest sum
 
     def __call__(self, X: Array, values: Array) -> Array:
         crowd, errors = local_terms(self.probes.weighted_sum(self.probes.input_map(X), self.sums))
@@ -65,15 +68,18 @@ def local_terms(sums: Array) -> tuple[Array, Array]:
 class Uncertainty:
     """Calibrated on held-out residuals. Arrays have one entry, or column, for each output."""
 
-    noise: Array  # the deviation of a typical new observation about the surface
-    quantiles: Array  # (len(SCORES), n_outputs): of an error over its deviation
-    y_mean: Array
-    y_deviation: Array
-    signed_rows: Array  # how many rows were seen if none was negative, and otherwise 0
-    scale: Array  # what brings the posterior's deviations to y's units
-    posterior: Posterior | None = None
-    pattern: NoisePattern | None = None
-    outskirts: Outskirts | None = None
+    # The deviation of a typical new observation about the surface.
+    noise: Annotated[Array, "nonnegative outputs"]
+    quantiles: Annotated[Array, "sorted 65 outputs"]  # of an error over its deviation
+    y_mean: Annotated[Array, "finite outputs"]
+    y_deviation: Annotated[Array, "positive outputs"]
+    # How many rows were seen if none was negative, and otherwise 0.
+    signed_rows: Annotated[Array, "nonnegative outputs"]
+    # What brings the posterior's deviations to y's units.
+    scale: Annotated[Array, "nonnegative outputs"]
+    posterior: Annotated[Posterior | None, "none | posterior features"] = None
+    pattern: Annotated[NoisePattern | None, "none | noise_pattern features outputs"] = None
+    outskirts: Annotated[Outskirts | None, "none | outskirts features"] = None
 
     def resolved(self) -> Uncertainty:
         return self

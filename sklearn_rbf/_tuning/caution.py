@@ -12,14 +12,11 @@ from scipy.spatial import KDTree
 from sklearn_rbf._compute.kernel import Kernel
 from sklearn_rbf._data import Array, Rows
 from sklearn_rbf._hidden.nearest import distances_between, over_blocks
-from sklearn_rbf._network import (
-    GatedNetwork,
-    HiddenLayer,
-    Outskirts,
-    SumNetwork,
-    Tail,
-    soft_distances,
-)
+from sklearn_rbf._network.gated import GatedNetwork
+from sklearn_rbf._network.layer import HiddenLayer
+from sklearn_rbf._network.outskirts import Outskirts, soft_distances
+from sklearn_rbf._network.sum import SumNetwork
+from sklearn_rbf._network.tail import Tail
 from sklearn_rbf._tuning import budget
 from sklearn_rbf._tuning.blocks import local_blocks
 from sklearn_rbf._tuning.job import Fit, Job
@@ -78,7 +75,10 @@ def cautious_when_far(fit: Fit, rows: Rows, job: Job, misfit: Array) -> Fit:
         return fit
     if outskirts is None:
         return fit
-    return replace(fit, network=GatedNetwork(members, shares, outskirts, far_share), chosen=chosen)
+    network = GatedNetwork(members, shares, outskirts, far_share)
+    return replace(
+        fit, network=network, chosen=chosen, ridge=fit.ridge or (len(sample), linear.alpha)
+    )
 
 
 def _beyond_groups(

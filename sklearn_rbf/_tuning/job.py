@@ -105,6 +105,7 @@ class Fit:
     is_fair: bool = False  # whether `held_out` had no say in the input map
     shrink: float = 1.0  # the factor by which a later refit cut the errors of `held_out`
     misfit: Array | None = None  # from a method that has weighed a linear model itself
+    ridge: tuple[int, float] | None = None  # how many first rows a linear part saw, and its alpha
 
     def __post_init__(self) -> None:
         if not hasattr(self.held_out, "cache_info"):

@@ -132,9 +132,8 @@ def _with_linear_part(fit: Fit, rows: Rows, job: Job, share: float | None) -> Fi
     else:  # the network may have been judged on few rows, and the linear part on all
         mixed = replace(linear.held_out, outputs=scales[1] * linear.held_out.filled())
     network = SumNetwork((fit.network, linear.network(frame)), factors)
-    return replace(
-        fit, network=network, chosen=fit.chosen | {"linear_share": share}, held_out=lambda: mixed
-    )
+    chosen, ridge = fit.chosen | {"linear_share": share}, (len(sample), linear.alpha)
+    return replace(fit, network=network, chosen=chosen, held_out=lambda: mixed, ridge=ridge)
 
 
 def carry_safeguard(chosen: dict[str, Any], safeguard: Safeguard) -> None:
