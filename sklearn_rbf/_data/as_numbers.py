@@ -14,12 +14,44 @@ from sklearn.utils import check_array
 
 from sklearn_rbf._data import Array
 
+# Squares of numbers beyond this overflow.
+_LARGEST = 1e150
 _PLAIN = frozenset({float, int, bool, str, type(None), np.float64, np.float32, np.int64})
 
 
 def check_values(values: Any, name: str) -> Array:
     """Targets or weights as finite floats."""
     return check_array(as_numbers(values, name), ensure_2d=False, dtype=float, input_name=name)
+
+
+def check_weights(sample_weight: Any, n_samples: int) -> Array:
+    if sample_weight is None:
+        return np.ones(n_samples)
+    if np.isscalar(sample_weight):
+        sample_weight = np.full(n_samples, sample_weight)
+    weight = check_values(sample_weight, "sample_weight")
+    if weight.shape != (n_samples,):
+        raise ValueError(
+            f"sample_weight has shape {weight.shape}, expected ({n_samples},): one weight a row."
+        )
+    if (weight < 0).any():
+        raise ValueError("Negative values in sample_weight. Use 0 to leave a row out.")
+    if not weight.any():
+        raise ValueError("sample_weight is all zero. At least one weight must be above zero.")
+    check_magnitude(sample_weight=weight)
+    return weight
+
+
+def check_magnitude(**arrays: Array) -> None:
+    for name, values in arrays.items():
+        largest = max(values.max(), -values.min())
+        if np.isnan(largest):
+            largest = np.fmax.reduce(np.abs(values), axis=None)
+        if largest > _LARGEST or 0 < largest < 1 / _LARGEST:
+            raise ValueError(
+                f"The largest value in {name} is {largest:.3g}, whose square does not fit a float. "
+                f"Rescale {name} to between {1 / _LARGEST:g} and {_LARGEST:g}."
+            )
 
 
 def as_numbers(values: Any, name: str) -> Any:

@@ -2,14 +2,11 @@
 
 from dataclasses import dataclass
 
-from sklearn_rbf._data import Rows
 from sklearn_rbf._estimators.base import RBFEstimator
 from sklearn_rbf._estimators.classifier import RBFClassifier
 from sklearn_rbf._estimators.parameters import Rule
-from sklearn_rbf._estimators.targets import ChoiceOfLoss
+from sklearn_rbf._estimators.regressor import ChoiceOfLoss
 from sklearn_rbf._methods.blend.members import fit_blend
-from sklearn_rbf._tuning.job import Fit, Job
-from sklearn_rbf._tuning.request import Request
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -18,8 +15,7 @@ class _Auto(RBFEstimator):
 
     _rules = {"effort": Rule(above=0, at_most=100)}
 
-    def _train(self, rows: Rows, request: Request, job: Job) -> Fit:
-        return fit_blend(rows, request, job)
+    _train = staticmethod(fit_blend)
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -32,16 +28,6 @@ class AutoRBFRegressor(ChoiceOfLoss, _Auto):
     ----------
     effort : float, default=1.0
         Trades time for error: 0.25 takes about half the time, and 4 about two and a half times.
-    loss : {"squared_error", "huber"}, default="squared_error"
-        "huber" keeps wrong values of y from pulling the fit. Its threshold comes from the data.
-    categorical_features : "from_dtype", list or None, default="from_dtype"
-        The columns that are categories, by name, position or mask; by default, text and categories.
-    cv : "auto", "time", int, splitter or list of splits, default="auto"
-        What tuning holds out: single rows, or the `groups` given to `fit`; blocks of consecutive
-        rows; or a splitter's test sets.
-    random_state : int, RandomState or None, default=0
-    verbose : bool, default=False
-        Show a progress bar.
 
     Attributes
     ----------
@@ -63,23 +49,8 @@ class AutoRBFRegressor(ChoiceOfLoss, _Auto):
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
-class AutoRBFClassifier(RBFClassifier, _Auto):
+class AutoRBFClassifier(RBFClassifier, _Auto, like=AutoRBFRegressor):
     """`AutoRBFRegressor` for classes: tuned and blended by log loss, and calibrated.
-
-    Parameters
-    ----------
-    effort
-        As for `AutoRBFRegressor`.
-    categorical_features, cv, random_state, verbose
-        Likewise.
-    class_weight : dict, "balanced" or None, default=None
-        Multiplies the sample weights, in training and in calibration.
-
-    Attributes
-    ----------
-    classes_ : ndarray
-    network_, members_, shares_
-        As for `AutoRBFRegressor`.
 
     Examples
     --------

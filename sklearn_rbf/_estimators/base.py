@@ -1,12 +1,12 @@
 """What all estimators share: checks, the seed, and showing what was chosen."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from numbers import Integral
-from typing import Any, ClassVar, Self, TypeVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,20 +14,15 @@ from sklearn.base import BaseEstimator, is_classifier
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from sklearn_rbf._compute.kernel import Kernel
 from sklearn_rbf._compute.threads import limited_blas, thread_count
 from sklearn_rbf._data import Array, Rows, prepare_rows
-from sklearn_rbf._data.as_numbers import check_values
+from sklearn_rbf._data.as_numbers import check_magnitude
 from sklearn_rbf._data.table import read_table
+from sklearn_rbf._estimators.docstrings import completed_doc
 from sklearn_rbf._estimators.parameters import SHARED_RULES, Rule, Splitter
-from sklearn_rbf._estimators.spread_warnings import warn_if_ignored, warn_if_too_narrow
-from sklearn_rbf._network import (
-    Encoding,
-    InputMap,
-    PatchNetwork,
-    RBFNetwork,
-    SingleNetwork,
-    radial_part,
-)
+from sklearn_rbf._estimators.spread_warnings import warn_about_spread
+from sklearn_rbf._network import Encoding, InputMap, RBFNetwork, SingleNetwork, radial_part
 from sklearn_rbf._tuning.encoder import encode
 from sklearn_rbf._tuning.error_bars import with_uncertainty
 from sklearn_rbf._tuning.grouping import number_groups
@@ -38,15 +33,29 @@ from sklearn_rbf._tuning.progress import progress_bar
 from sklearn_rbf._tuning.request import Request, is_auto
 from sklearn_rbf._tuning.safeguard import carry_safeguard, safeguarded
 
-Network = TypeVar("Network", bound=RBFNetwork)
-
-# Squares of numbers beyond this overflow.
-_LARGEST = 1e150
-
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class RBFEstimator(BaseEstimator):
-    """A family subclasses this with its parameters as fields, their `_rules` and its `_train`."""
+    """A family subclasses this with its parameters as fields, their `_rules` and its `_train`.
+
+    A docstring with examples gains the entries of its bases, and of the twin that it is `like`.
+
+    Parameters
+    ----------
+    categorical_features : "from_dtype", list or None, default="from_dtype"
+        The columns that are categories, by name, position or mask; by default, text and categories.
+    cv : "auto", "time", int, splitter or list of splits, default="auto"
+        What tuning holds out: single rows, or the `groups` given to `fit`; blocks of consecutive
+        rows; or a splitter's test sets.
+    random_state : int, RandomState, Generator or None, default=0
+        Orders the rows, and so draws every sample of them: for tuning, candidates or centres.
+    verbose : bool, default=False
+        Show a progress bar.
+
+    Attributes
+    ----------
+    network_ : RBFNetwork
+    """
 
     random_state: int | np.random.RandomState | np.random.Generator | None = 0
     categorical_features: str | ArrayLike | None = "from_dtype"
@@ -55,7 +64,14 @@ class RBFEstimator(BaseEstimator):
 
     __metadata_request__fit = {"groups": True}  # as the group splitters do
     _rules: ClassVar[dict[str, Rule]] = {}
+    _fit: ClassVar[Callable[..., None]]  # of (X, y, sample_weight, groups)
+    _train: ClassVar[Callable[..., Fit]]  # of (rows, request, job)
     network_: RBFNetwork = field(init=False)
+
+    def __init_subclass__(cls, like: type | None = None, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        if cls.__doc__ and "Examples\n" in cls.__doc__:
+            cls.__doc__ = completed_doc(cls, [cls, like or cls, *cls.__mro__])
 
     def fit(
         self,
@@ -97,12 +113,6 @@ class RBFEstimator(BaseEstimator):
         tags.input_tags.allow_nan = self._takes_gaps()
         return tags
 
-    def _fit(self, X: Any, y: Any, sample_weight: Any, groups: Any) -> None:
-        raise NotImplementedError
-
-    def _train(self, rows: Rows, request: Request, job: Job) -> Fit:
-        raise NotImplementedError
-
     def _read(self, X: Any, like: RBFNetwork | None = None) -> Array:
         """X as the values of a `Table`, for `_prepare` to encode; or as `like` encodes it."""
         if like is not None:
@@ -130,9 +140,7 @@ class RBFEstimator(BaseEstimator):
         """
         names = "centers", "spread", "metric", "overlap", "kernel"
         centers, spread, metric, *_ = given = [getattr(self, name, "auto") for name in names]
-        if any(hasattr(value, "safeguard") for value in given):
-            return True
-        if isinstance(metric, InputMap):
+        if isinstance(metric, InputMap) or any(hasattr(value, "safeguard") for value in given):
             return True
         if not isinstance(metric, str):
             return n_columns is not None and np.shape(metric)[0] > n_columns
@@ -201,14 +209,12 @@ class RBFEstimator(BaseEstimator):
         """
         before = dict(vars(self))
         try:
-            for name, rule in (SHARED_RULES | self._rules).items():
-                if name in before:
-                    rule.check(name, before[name])
-            if fresh:
-                for name in before:
-                    if name.endswith("_") and not name.startswith("_"):
-                        delattr(self, name)
-            self.__dict__.pop("feature_importances_", None)
+            for name, value in before.items():
+                if rule := self._rules.get(name) or SHARED_RULES.get(name):
+                    rule.check(name, value)
+                is_shown = name.endswith("_") and not name.startswith("_")
+                if (fresh and is_shown) or name == "feature_importances_":
+                    delattr(self, name)
             # BLAS does not see a container's quota.
             with limited_blas(thread_count()), progress_bar(bool(self.verbose)):
                 yield
@@ -227,29 +233,32 @@ class RBFEstimator(BaseEstimator):
         return Job(loss, int(state), bool(self.verbose))
 
     def _warn_about_spread(self, network: RBFNetwork, rows: Rows) -> None:
-        names = ("spread", "overlap")
-        given = [name for name in names if not is_auto(getattr(self, name, "auto"))]
-        network = radial_part(network)
-        if isinstance(network, PatchNetwork):  # whose units all have the coarse network's spread
-            network = network.coarse
-        if given and isinstance(network, SingleNetwork):
-            warn_if_ignored(network.layer, given[0])
-            warn_if_too_narrow(network.layer, rows.X)
+        given = [name for name in ("spread", "overlap") if not is_auto(getattr(self, name, "auto"))]
+        if given:
+            warn_about_spread(network, rows.X, given[0])
 
     def _show(self, network: RBFNetwork, chosen: Chosen, flat_output: bool) -> None:
         """Set the public attributes that describe a fit."""
-        shown, network = dict(chosen), radial_part(network)
-        if isinstance(network, SingleNetwork):
-            shown = _describe(network, flat_output) | shown
-            if not network.layer.kernel.formula.has_width:  # any other value would draw a warning
+        shown: dict[str, Any] = dict(chosen)
+        if isinstance(network := radial_part(network), SingleNetwork):
+            layer, intercept = network.layer, network.tail_weights[:1].sum(axis=0)  # 0 if no tail
+            shown = {
+                "kernel": layer.kernel.shown,
+                "metric": layer.input_map.shown,
+                "n_centers": len(layer),
+                "centers": layer.centers,
+                "spreads": np.full(np.shape(layer.spreads) or len(layer), layer.spreads),
+                "weights": network.weights[:, 0] if flat_output else network.weights,
+                "intercept": float(intercept[0]) if flat_output else intercept,
+            } | shown
+            if not layer.kernel.formula.has_width:  # any other value would draw a warning
                 shown |= dict.fromkeys(shown.keys() & {"spread", "overlap"}, "auto")
-        if safeguard := chosen.get("safeguard"):
-            del shown["safeguard"]
+        if safeguard := shown.pop("safeguard", None):
             carry_safeguard(shown, safeguard)
         for name, value in shown.items():
             setattr(self, f"{name}_", deepcopy(value))  # writing to it must not reach the network
 
-    def _labelled(self, network: Network, flat_output: bool) -> Network:
+    def _labelled(self, network: RBFNetwork, flat_output: bool) -> Any:
         """The network with what it needs to take the user's own input."""
         names = tuple(self.feature_names_in_) if hasattr(self, "feature_names_in_") else None
         owner, encoding = type(self).__name__, vars(self).get("_encoding")
@@ -263,45 +272,30 @@ class RBFEstimator(BaseEstimator):
         return self.network_
 
 
-def check_weights(sample_weight: Any, n_samples: int) -> Array:
-    if sample_weight is None:
-        return np.ones(n_samples)
-    if np.isscalar(sample_weight):
-        sample_weight = np.full(n_samples, sample_weight)
-    weight = check_values(sample_weight, "sample_weight")
-    if weight.shape != (n_samples,):
-        raise ValueError(
-            f"sample_weight has shape {weight.shape}, expected ({n_samples},): one weight a row."
-        )
-    if (weight < 0).any():
-        raise ValueError("Negative values in sample_weight. Use 0 to leave a row out.")
-    if not weight.any():
-        raise ValueError("sample_weight is all zero. At least one weight must be above zero.")
-    check_magnitude(sample_weight=weight)
-    return weight
+@dataclass(eq=False, repr=False, kw_only=True)
+class UnitParameters(RBFEstimator):
+    """For every family but the blend.
 
+    Parameters
+    ----------
+    kernel : str or Kernel, default="auto"
+        The units' profile; "auto" is the Gaussian.
+    metric : str, array or another model's ``metric_``, default="auto"
+        The input map. "auto" chooses by validation, but is "euclidean" with a numeric `spread`.
 
-def check_magnitude(**arrays: Array) -> None:
-    for name, values in arrays.items():
-        largest = max(values.max(), -values.min())
-        if np.isnan(largest):
-            largest = np.fmax.reduce(np.abs(values), axis=None)
-        if largest > _LARGEST or 0 < largest < 1 / _LARGEST:
-            raise ValueError(
-                f"The largest value in {name} is {largest:.3g}, whose square does not fit a float. "
-                f"Rescale {name} to between {1 / _LARGEST:g} and {_LARGEST:g}."
-            )
+    Attributes
+    ----------
+    n_centers_ : int
+    centers_ : ndarray of shape (n_centers_, n_features)
+        In X's units.
+    spreads_ : ndarray of shape (n_centers_,)
+        After any overlap, in the mapped coordinates.
+    weights_, intercept_ : ndarray or float
+        The output layer, which `RBFFeatures` lacks, with a column for each of several outputs or
+        classes. These and the centres exist where the network is one layer, so not for patches.
+    linear_share_ : float
+        Present if a self-tuned model shares its output with ridge regression.
+    """
 
-
-def _describe(network: SingleNetwork, flat_output: bool) -> dict[str, Any]:
-    layer = network.layer
-    intercept = network.tail_weights[:1].sum(axis=0)  # zero without a tail
-    return {
-        "kernel": layer.kernel.shown,
-        "metric": layer.input_map.shown,
-        "n_centers": len(layer),
-        "centers": layer.centers,
-        "spreads": layer.spreads if np.ndim(layer.spreads) else np.full(len(layer), layer.spreads),
-        "weights": network.weights[:, 0] if flat_output else network.weights,
-        "intercept": float(intercept[0]) if flat_output else intercept,
-    }
+    kernel: str | Kernel = "auto"
+    metric: str | ArrayLike | InputMap = "auto"

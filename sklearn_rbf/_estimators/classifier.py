@@ -14,8 +14,8 @@ from sklearn.utils.validation import validate_data
 
 from sklearn_rbf._compute.memory import require_memory
 from sklearn_rbf._data import Array
-from sklearn_rbf._data.as_numbers import as_numbers
-from sklearn_rbf._estimators.base import RBFEstimator, check_weights
+from sklearn_rbf._data.as_numbers import as_numbers, check_weights
+from sklearn_rbf._estimators.base import RBFEstimator
 from sklearn_rbf._network import ClassifierNetwork
 from sklearn_rbf._output.calibration import fit_head
 from sklearn_rbf._tuning.losses import LogLoss
@@ -24,7 +24,17 @@ from sklearn_rbf._tuning.search import luck_on
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class RBFClassifier(ClassifierMixin, RBFEstimator):
-    """Trains its family's routine on one-hot targets, and calibrates what that holds out."""
+    """Trains its family's routine on one-hot targets, and calibrates what that holds out.
+
+    Parameters
+    ----------
+    class_weight : dict, "balanced" or None, default=None
+        Multiplies the sample weights of each class, in training and in calibration.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+    """
 
     class_weight: dict[Any, float] | str | None = None
 

@@ -1,38 +1,63 @@
 """What the regressors with a unit on every sample share."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils import check_array
 
-from sklearn_rbf._compute.kernel import Kernel
 from sklearn_rbf._data import Array, Rows
-from sklearn_rbf._data.as_numbers import as_numbers
-from sklearn_rbf._estimators.base import RBFEstimator, check_magnitude
+from sklearn_rbf._data.as_numbers import as_numbers, check_magnitude
+from sklearn_rbf._estimators.base import UnitParameters
 from sklearn_rbf._estimators.intervals import PosteriorPredictor
 from sklearn_rbf._estimators.regressor import RBFRegressor
 from sklearn_rbf._methods.exact.regularization import fit_exact
 from sklearn_rbf._methods.exact.slopes.hermite import fit_slopes
 from sklearn_rbf._methods.exact.slopes.observations import SlopedRows
 from sklearn_rbf._methods.exact.solver import GivenRows
-from sklearn_rbf._network import ExpNetwork, InputMap, RBFNetwork
+from sklearn_rbf._methods.log_link import gain_to_mean
+from sklearn_rbf._network import ExpNetwork, RBFNetwork
 from sklearn_rbf._tuning.job import Chosen, Fit, Job
 from sklearn_rbf._tuning.request import Request, is_auto
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
-class ExactParameters(RBFEstimator):
-    kernel: str | Kernel = "auto"
+class ExactParameters(UnitParameters):
+    """For a unit on every sample.
+
+    Parameters
+    ----------
+    kernel : str or Kernel, default="auto"
+        "auto" chooses by leave-one-out error, or is the Gaussian if `spread` is a number.
+    degree : int or "auto", default="auto"
+        Of the polynomial tail; -1 is none. "auto" is the least that the kernel needs, and at
+        least 0.
+    metric : str, array or another model's ``metric_``, default="auto"
+        "euclidean", "standardized", a learned "diagonal", "full" or "warped" map, a multiplier per
+        feature, or a matrix applied as ``X @ metric``. "auto" chooses among the linear maps, or is
+        "euclidean" if `spread` is a number.
+    """
+
     spread: float | str = "auto"
     degree: int | str = "auto"
-    metric: str | ArrayLike | InputMap = "auto"
     solver: str = "auto"
 
 
-class ExactRegressor(RBFRegressor, PosteriorPredictor):
-    _gradients: ArrayLike | None = None  # only during a fit
+@dataclass(eq=False, repr=False, kw_only=True)
+class ExactRegressor(RBFRegressor, PosteriorPredictor, ExactParameters):
+    """Under the log link everything is fitted to log y, and only the last network knows of y.
+
+    Parameters
+    ----------
+    link : {"identity", "log"}, default="identity"
+        "log" fits the logarithm of a positive y. Predictions, gradients and intervals are in y's
+        units.
+    """
+
+    link: str = "identity"
+
+    _gradients: Any = field(default=None, init=False)  # only during a fit
 
     def fit(
         self,
@@ -61,6 +86,17 @@ class ExactRegressor(RBFRegressor, PosteriorPredictor):
             return super().fit(X, y, sample_weight, groups)
         finally:
             del self._gradients
+
+    def _check_training_data(self, *data: Any, **options: Any) -> tuple[Array, Array, Array]:
+        X, y, weight = super()._check_training_data(*data, **options)
+        if self.link != "log":
+            return X, y, weight
+        if (least := y[weight > 0].min()) <= 0:
+            raise ValueError(
+                f"link='log' needs every y above zero, and the least is {least:.3g}. Use "
+                "link='identity', or add a constant to y."
+            )
+        return X, np.log(np.where(y > 0, y, 1.0)), weight
 
     def _may_encode_y(self) -> bool:
         return self._gradients is None and super()._may_encode_y()
@@ -111,7 +147,7 @@ class ExactRegressor(RBFRegressor, PosteriorPredictor):
         known = np.full((*Y.shape, rows.X.shape[1]), np.nan)
         known[:, :, : X.shape[1]] = np.where(np.isnan(X[:, None]), np.nan, slopes.reshape(shape))
         known[:, :, list(self._encoding.categorical) if self._encoding else []] = np.nan
-        return known / np.exp(Y[:, :, None]) if vars(self).get("link") == "log" else known
+        return known / np.exp(Y[:, :, None]) if self.link == "log" else known
 
     def _train(self, rows: Rows, request: Request, job: Job) -> Fit:
         if isinstance(rows, SlopedRows):
@@ -123,11 +159,18 @@ class ExactRegressor(RBFRegressor, PosteriorPredictor):
         fit = super()._trained(rows, job)
         if isinstance(rows, SlopedRows):  # which may rightly lead far beyond the range of y
             fit = replace(fit, network=replace(fit.network, output_limits=None))
+        if self.link == "log":
+            # An interpolant meets its data, and given numbers make the textbook model.
+            is_free = "safeguard" in fit.chosen and self._request().alpha != 0
+            gain = gain_to_mean(fit.held_out()) if is_free else np.ones(rows.Y.shape[1])
+            fit = replace(fit, network=ExpNetwork(fit.network, gain))
         return fit
 
     def _store(self, network: RBFNetwork, chosen: Chosen, flat_output: bool) -> None:
         self._state = replace(self._state, sites=self.__dict__.pop("_sites", None))
-        super()._store(network, chosen, flat_output)
+        units = network.inner if isinstance(network, ExpNetwork) else network
+        self._show(units, chosen, flat_output)
+        self.network_ = self._labelled(network, flat_output)
 
     def interpolation_matrix(self, X: ArrayLike) -> Array:
         """The matrix that takes training targets to predictions at X.

@@ -10,28 +10,25 @@ from sklearn.utils import check_consistent_length
 from sklearn.utils.multiclass import type_of_target
 from sklearn.utils.validation import check_is_fitted
 
-from sklearn_rbf._compute.kernel import Kernel
 from sklearn_rbf._compute.memory import require_memory
 from sklearn_rbf._data import Array
-from sklearn_rbf._data.as_numbers import as_numbers, check_values
-from sklearn_rbf._estimators.base import RBFEstimator, check_weights
+from sklearn_rbf._data.as_numbers import as_numbers, check_values, check_weights
+from sklearn_rbf._estimators.base import UnitParameters
 from sklearn_rbf._estimators.parameters import Rule
 from sklearn_rbf._hidden.lengths import SPREAD_RULES
 from sklearn_rbf._methods.two_stage.layer_search import untuned_layer
 from sklearn_rbf._methods.two_stage.placement import CENTER_RULES
-from sklearn_rbf._network import InputMap, SingleNetwork, Tail
+from sklearn_rbf._network import SingleNetwork, Tail
 from sklearn_rbf._tuning.losses import SquaredLoss
 from sklearn_rbf._tuning.metric.fixed_maps import LEARNED_METRICS
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
-class HiddenLayerParameters(RBFEstimator):
+class HiddenLayerParameters(UnitParameters):
     n_centers: int | str = "auto"
     centers: str | ArrayLike = "kmeans"
     spread: float | str | ArrayLike = "auto"
     overlap: float | str = "auto"
-    kernel: str | Kernel = "auto"
-    metric: str | ArrayLike | InputMap = "auto"
     normalize: bool = False
     fuzziness: float | str = "auto"
 
@@ -49,27 +46,19 @@ class RBFFeatures(ClassNamePrefixFeaturesOutMixin, TransformerMixin, HiddenLayer
     ----------
     n_centers : int or "auto", default="auto"
         "auto" grows with the rows, up to 300.
-    centers, spread, kernel, normalize, fuzziness
+    centers, spread, normalize, fuzziness
         As for `KMeansRBFRegressor`. ``spread="auto"`` is "dmax", one spread for all units.
     overlap : float or "auto", default="auto"
         With a rule, "auto" makes a typical spread 2.5 gaps between centres; 1 if normalised.
     metric : str or array, default="auto"
         "auto" is "standardized", or "euclidean" if `spread` or `centers` holds numbers. Only the
         learned metrics need y.
-    categorical_features : "from_dtype", list or None, default="from_dtype"
-        The columns that are categories, by name, position or mask; by default, text and categories.
-    cv : "auto", "time", int, splitter or list of splits, default="auto"
-        What tuning holds out: single rows, or the `groups` given to `fit`; blocks of consecutive
-        rows; or a splitter's test sets.
-    random_state : int, RandomState, Generator or None, default=0
-    verbose : bool, default=False
-        Show a progress bar.
 
     Attributes
     ----------
     network_ : RBFNetwork
         Has one output for each unit.
-    n_centers_, spread_, overlap_, kernel_, metric_, centers_, spreads_
+    spread_, overlap_, kernel_, metric_
         As for `KMeansRBFRegressor`.
 
     Examples
@@ -97,7 +86,6 @@ class RBFFeatures(ClassNamePrefixFeaturesOutMixin, TransformerMixin, HiddenLayer
             Used only by a learned metric.
         sample_weight, groups : array-like of shape (n_samples,), optional
             As for `KMeansRBFRegressor`; only a learned metric has a use for groups.
-
         """
         with self._fitting():
             X = self._read(X)
@@ -105,9 +93,8 @@ class RBFFeatures(ClassNamePrefixFeaturesOutMixin, TransformerMixin, HiddenLayer
             rows = self._prepare(X, y, self._targets(X, y), weight, groups, job)[0]
             layer, shown = untuned_layer(rows, self._request(), job)
             # With no outputs, it serves to check queries and to describe the layer.
-            bare = SingleNetwork(
-                layer, np.empty((len(layer), 0)), Tail.constant(False), np.empty((0, 0))
-            )
+            weights = np.empty((len(layer), 0))
+            bare = SingleNetwork(layer, weights, Tail.constant(False), weights[:0])
             self._warn_about_spread(bare, rows)
             self._show(bare, shown, flat_output=False)
             del self.weights_, self.intercept_  # type: ignore[attr-defined]

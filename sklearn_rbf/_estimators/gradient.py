@@ -4,28 +4,24 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 from sklearn.base import is_classifier
 
-from sklearn_rbf._compute.kernel import Kernel
 from sklearn_rbf._data import Rows
-from sklearn_rbf._estimators.base import RBFEstimator
+from sklearn_rbf._estimators.base import UnitParameters
 from sklearn_rbf._estimators.classifier import RBFClassifier
 from sklearn_rbf._estimators.parameters import AUTO_COUNT, FLAG
-from sklearn_rbf._estimators.targets import ChoiceOfLoss
+from sklearn_rbf._estimators.regressor import ChoiceOfLoss
 from sklearn_rbf._methods.gradient.supervised import fit_gradient
-from sklearn_rbf._network import InputMap, SingleNetwork
+from sklearn_rbf._network import SingleNetwork
 from sklearn_rbf._tuning.job import Fit, Job
 from sklearn_rbf._tuning.request import Request
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
-class _GradientRBF(RBFEstimator):
+class _GradientRBF(UnitParameters):
     _rules = {"max_iter": AUTO_COUNT, "early_stopping": FLAG, "warm_start": FLAG}
 
     n_centers: int | str = "auto"
-    kernel: str | Kernel = "auto"
-    metric: str | ArrayLike | InputMap = "auto"
     max_iter: int | str = "auto"
     early_stopping: bool = True
     warm_start: bool = False
@@ -71,8 +67,6 @@ class GradientRBFRegressor(ChoiceOfLoss, _GradientRBF):
     ----------
     n_centers : int or "auto", default="auto"
         The number of units, at most one for each distinct row.
-    kernel : str or Kernel, default="auto"
-        "auto" is the Gaussian, which trains fastest.
     metric : str, array or another model's ``metric_``, default="auto"
         "auto" and "warped" learn a monotone curve for each feature and a matrix, "full" the matrix
         alone, and "diagonal" a multiplier for each feature. Other values fix the map.
@@ -82,31 +76,17 @@ class GradientRBFRegressor(ChoiceOfLoss, _GradientRBF):
         Hold out some rows until their error stops falling, and then finish on all rows.
     warm_start : bool, default=False
         Train the fitted units further, behind the same input map.
-    loss : {"squared_error", "huber"}, default="squared_error"
-        "huber" keeps wrong values of y from pulling the fit. Its threshold comes from the data.
-    categorical_features : "from_dtype", list or None, default="from_dtype"
-        The columns that are categories, by name, position or mask; by default, text and categories.
-    cv : "auto", "time", int, splitter or list of splits, default="auto"
-        What tuning holds out: single rows, or the `groups` given to `fit`; blocks of consecutive
-        rows; or a splitter's test sets.
-    random_state : int, RandomState, Generator or None, default=0
-    verbose : int, default=0
-        Show a progress bar.
 
     Attributes
     ----------
-    network_ : RBFNetwork
     centers_, spreads_ : ndarray of shape (n_centers_, n_features)
         Centres are in X's coordinates, and spreads in those of the input map.
-    weights_, intercept_ : ndarray or float
     kernel_, metric_, n_centers_
         What was used. Passing them back gives the same model.
     loss_curve_ : ndarray
-        Each pass's mean squared training error, over the variance of y. Warm starts extend it.
+        Each pass's training log loss, or MSE over the variance of y. Warm starts extend it.
     n_iter_ : int
         The passes that the last fit kept.
-    linear_share_ : float
-        Present if a self-tuned model shares its output with ridge regression.
 
     Examples
     --------
@@ -120,26 +100,10 @@ class GradientRBFRegressor(ChoiceOfLoss, _GradientRBF):
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
-class GradientRBFClassifier(RBFClassifier, _GradientRBF):
+class GradientRBFClassifier(RBFClassifier, _GradientRBF, like=GradientRBFRegressor):
     """`GradientRBFRegressor`'s network, trained on the log loss of its softmax and calibrated.
 
-    Parameters
-    ----------
-    n_centers, kernel, metric, max_iter, warm_start
-        As for `GradientRBFRegressor`.
-    categorical_features, cv, random_state, verbose
-        Likewise.
-    early_stopping : bool, default=True
-        Stop once the log loss of held-out rows stops falling. Either way some rows are held out for
-        most of the run, to calibrate the probabilities.
-    class_weight : dict, "balanced" or None, default=None
-
-    Attributes
-    ----------
-    classes_ : ndarray of shape (n_classes,)
-    network_, centers_, spreads_, weights_, intercept_, kernel_, metric_, n_centers_
-    loss_curve_, n_iter_
-        As for `GradientRBFRegressor`; the curve is of the log loss.
+    Even without `early_stopping`, some rows are held out for most of the run, to calibrate on.
 
     Examples
     --------

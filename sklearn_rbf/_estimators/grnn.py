@@ -2,25 +2,21 @@
 
 from dataclasses import dataclass, replace
 
-from numpy.typing import ArrayLike
 from sklearn.base import is_classifier
 
-from sklearn_rbf._compute.kernel import Kernel
 from sklearn_rbf._data import Rows
-from sklearn_rbf._estimators.base import RBFEstimator
+from sklearn_rbf._estimators.base import UnitParameters
 from sklearn_rbf._estimators.classifier import RBFClassifier
 from sklearn_rbf._estimators.regressor import RBFRegressor
 from sklearn_rbf._estimators.spread_warnings import warn_if_too_narrow
 from sklearn_rbf._methods.kernel_average import fit_kernel_average, least_spread
-from sklearn_rbf._network import InputMap, RBFNetwork, SingleNetwork
+from sklearn_rbf._network import RBFNetwork, SingleNetwork
 from sklearn_rbf._tuning.job import Fit, Job
 from sklearn_rbf._tuning.request import Request
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
-class _KernelAverage(RBFEstimator):
-    kernel: str | Kernel = "auto"
-    metric: str | ArrayLike | InputMap = "auto"
+class _KernelAverage(UnitParameters):
     spread: float | str = "auto"
 
     def _train(self, rows: Rows, request: Request, job: Job) -> Fit:
@@ -45,34 +41,18 @@ class GRNNRegressor(RBFRegressor, _KernelAverage):
     ----------
     kernel : str or Kernel, default="auto"
         A profile that fades with distance; "auto" is the Gaussian.
-    metric : str or array-like, default="auto"
-        The input map. "auto" chooses by validation, but is "euclidean" with a numeric `spread`.
     spread : float or "auto", default="auto"
-        The width of every unit; "auto" has the least leave-one-out error. MATLAB's spread divided
-        by ``sqrt(ln 2)`` is this one.
-    categorical_features : "from_dtype", list or None, default="from_dtype"
-        The columns that are categories, by name, position or mask; by default, text and categories.
-    cv : "auto", "time", int, splitter or list of splits, default="auto"
-        What tuning holds out: single rows, or the `groups` given to `fit`; blocks of consecutive
-        rows; or a splitter's test sets.
-    random_state : int, RandomState, Generator or None, default=0
-        Draws the rows that are validated on.
-    verbose : bool, default=False
-        Show a progress bar.
+        The width of every unit; "auto" has the least leave-one-out error, or log loss. MATLAB's
+        spread divided by ``sqrt(ln 2)`` is this one.
 
     Attributes
     ----------
-    network_ : RBFNetwork
     kernel_, metric_, spread_
         The choices. Passing them back gives the same model.
-    n_centers_ : int
     centers_ : ndarray of shape (n_centers_, n_features)
         The distinct training rows.
-    spreads_ : ndarray of shape (n_centers_,)
-    weights_ : ndarray of shape (n_centers_,) or (n_centers_, n_outputs)
-        The target at each centre.
-    intercept_ : float or ndarray of shape (n_outputs,)
-        Zero.
+    weights_, intercept_ : ndarray or float
+        The target, or the share of each class, at each centre; and zero.
 
     Examples
     --------
@@ -84,30 +64,11 @@ class GRNNRegressor(RBFRegressor, _KernelAverage):
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
-class PNNClassifier(RBFClassifier, _KernelAverage):
+class PNNClassifier(RBFClassifier, _KernelAverage, like=GRNNRegressor):
     """The probabilistic network: the class with the largest sum of activations.
 
     This is the Parzen classifier, and MATLAB's ``newpnn``. Probabilities are the classes' shares of
     the activations, calibrated by leave-one-out in a way that keeps their order.
-
-    Parameters
-    ----------
-    kernel, metric
-        As in `GRNNRegressor`.
-    categorical_features, cv, random_state, verbose
-        Likewise.
-    spread : float or "auto", default="auto"
-        The width of every unit; "auto" has the least leave-one-out log loss.
-    class_weight : dict, "balanced" or None, default=None
-        Multiplies the sample weights of each class.
-
-    Attributes
-    ----------
-    classes_ : ndarray of shape (n_classes,)
-    network_, kernel_, metric_, spread_, n_centers_, centers_, spreads_, intercept_
-        As in `GRNNRegressor`.
-    weights_ : ndarray of shape (n_centers_, n_classes)
-        The share of each class at each centre.
 
     Examples
     --------

@@ -1,15 +1,13 @@
 """The network that passes through every point."""
 
 import warnings
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from sklearn_rbf._data import Array, Rows
-from sklearn_rbf._estimators.exact_regressor import ExactParameters, ExactRegressor
+from sklearn_rbf._estimators.exact_regressor import ExactRegressor
 from sklearn_rbf._estimators.parameters import Rule
-from sklearn_rbf._estimators.targets import ChoiceOfLink
 from sklearn_rbf._methods.exact.near_repeats import merge_near_repeats
 from sklearn_rbf._methods.exact.slopes.observations import SlopedRows
 from sklearn_rbf._methods.exact.solver import EXACT, Unsolvable
@@ -21,8 +19,7 @@ from sklearn_rbf._tuning.request import Request
 _RESOLUTIONS = (0.0, 1e-10, 1e-7)
 
 
-@dataclass(eq=False, repr=False, kw_only=True)
-class RBFInterpolator(ChoiceOfLink, ExactRegressor, ExactParameters):
+class RBFInterpolator(ExactRegressor):
     """Exact interpolation of scattered data, with a unit on every sample.
 
     Repeated points, and points too close to tell apart, count once with their weighted mean of y.
@@ -30,40 +27,16 @@ class RBFInterpolator(ChoiceOfLink, ExactRegressor, ExactParameters):
 
     Parameters
     ----------
-    kernel : str or Kernel, default="auto"
-        "auto" chooses by leave-one-out error, or is the Gaussian if `spread` is a number.
     spread : float or "auto", default="auto"
         The units' width, a length after the metric; ``1 / epsilon`` of SciPy.
-    degree : int or "auto", default="auto"
-        Of the polynomial tail; -1 is none. "auto" is the least that the kernel needs, and at
-        least 0.
-    metric : str, array or another model's ``metric_``, default="auto"
-        "euclidean", "standardized", a learned "diagonal", "full" or "warped" map, a multiplier per
-        feature, or a matrix applied as ``X @ metric``. "auto" chooses among the linear maps, or is
-        "euclidean" if `spread` is a number.
     solver : {"auto", "direct", "iterative", "patches"}, default="auto"
         One dense solve; the same model by conjugate gradients, in linear memory; or blended local
         solves. For many rows "auto" takes patches in up to three dimensions, and iterates in more.
-    link : {"identity", "log"}, default="identity"
-        "log" fits the logarithm of a positive y. Predictions, gradients and intervals are in y's
-        units.
-    categorical_features : "from_dtype", list or None, default="from_dtype"
-        The columns that are categories, by name, position or mask; by default, text and categories.
-    cv : "auto", "time", int, splitter or list of splits, default="auto"
-        What tuning holds out: single rows, or the `groups` given to `fit`; blocks of consecutive
-        rows; or a splitter's test sets.
-    random_state : int, RandomState or None, default=0
-        Orders the rows, and so picks those that tuning validates on.
-    verbose : bool, default=False
-        Show a progress bar.
 
     Attributes
     ----------
-    network_ : RBFNetwork
     kernel_, spread_, degree_, metric_, solver_, n_centers_
         What was chosen. Passing them back gives the same model.
-    centers_, spreads_, weights_, intercept_
-        The units, unless the solver is "patches".
 
     Examples
     --------

@@ -3,17 +3,14 @@
 import warnings
 from dataclasses import dataclass
 
-from numpy.typing import ArrayLike
 from sklearn.exceptions import ConvergenceWarning
 
-from sklearn_rbf._compute.kernel import Kernel
 from sklearn_rbf._data import Rows
-from sklearn_rbf._estimators.base import RBFEstimator
+from sklearn_rbf._estimators.base import UnitParameters
 from sklearn_rbf._estimators.classifier import RBFClassifier
 from sklearn_rbf._estimators.parameters import AUTO_COUNT, Rule
 from sklearn_rbf._estimators.regressor import RBFRegressor
 from sklearn_rbf._methods.selection.orthogonal import SELECTIONS, fit_ols
-from sklearn_rbf._network import InputMap
 from sklearn_rbf._tuning.job import Fit, Job
 from sklearn_rbf._tuning.request import Request
 
@@ -22,15 +19,13 @@ _NEAR_GOAL = 1e-10
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
-class _OLS(RBFEstimator):
+class _OLS(UnitParameters):
     _rules = {
         "goal": Rule((None,), at_least=0),
         "max_candidates": AUTO_COUNT,
         "selection": Rule(SELECTIONS),
     }
 
-    kernel: str | Kernel = "auto"
-    metric: str | ArrayLike | InputMap = "auto"
     spread: float | str = "auto"
     goal: float | None = None
     max_centers: int | str = "auto"
@@ -42,11 +37,8 @@ class _OLS(RBFEstimator):
         fit, goal = fit_ols(rows, request, job), request.goal
         curve, rounding = fit.chosen["loss_curve"], _NEAR_GOAL * rows.y_moments[1].max() ** 2
         # A user who sets `max_centers` expects it to come first; otherwise a miss is news.
-        if (
-            goal is not None
-            and not request.max_centers
-            and curve[-1] > goal * (1 + 1e-6) + rounding
-        ):
+        is_missed = goal is not None and curve[-1] > goal * (1 + 1e-6) + rounding
+        if is_missed and not request.max_centers:
             warnings.warn(
                 f"The goal of {goal:.3g} is out of reach: {len(curve)} units leave a training "
                 f"MSE of {curve[-1]:.3g}, and no other candidate lowers it. Raise goal, lower "
@@ -64,8 +56,6 @@ class OLSRBF(RBFRegressor, _OLS):
 
     Parameters
     ----------
-    kernel : str or Kernel, default="auto"
-        The units' profile; "auto" is the Gaussian.
     metric : str or array-like, default="auto"
         The input map. "auto" chooses by validation, but is "euclidean" with a numeric `spread` or
         with ``selection="newrb"``.
@@ -84,30 +74,15 @@ class OLSRBF(RBFRegressor, _OLS):
     max_candidates : int or "auto", default="auto"
         How many random samples may become centres. "auto" is all of up to 6,000 for "forward" and
         "newrb"; otherwise 2,000, or twice `max_centers` if that is more.
-    categorical_features : "from_dtype", list or None, default="from_dtype"
-        The columns that are categories, by name, position or mask; by default, text and categories.
-    cv : "auto", "time", int, splitter or list of splits, default="auto"
-        What tuning holds out: single rows, or the `groups` given to `fit`; blocks of consecutive
-        rows; or a splitter's test sets.
-    random_state : int, RandomState, Generator or None, default=0
-        Orders the rows, and so draws the candidates and the sample for tuning.
-    verbose : bool, default=False
-        Show a progress bar.
 
     Attributes
     ----------
-    network_ : RBFNetwork
     kernel_, metric_, spread_, alpha_, n_centers_
         The choices. Passing them back, `n_centers_` as `max_centers`, gives the same model.
     centers_ : ndarray of shape (n_centers_, n_features)
         Training rows, in the order in which forward selection adds them.
-    spreads_ : ndarray of shape (n_centers_,)
-    weights_ : ndarray of shape (n_centers_,) or (n_centers_, n_outputs)
-    intercept_ : float or ndarray of shape (n_outputs,)
     loss_curve_ : ndarray of shape (n_centers_,)
         The training MSE with the first 1, 2, ... of the units, their weights refitted each time.
-    linear_share_ : float
-        Present if a self-tuned model shares its output with ridge regression.
 
     Examples
     --------
@@ -121,30 +96,11 @@ class OLSRBF(RBFRegressor, _OLS):
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
-class OLSRBFClassifier(RBFClassifier, _OLS):
+class OLSRBFClassifier(RBFClassifier, _OLS, like=OLSRBF):
     """A small classifier whose units are picked from the samples by orthogonal least squares.
 
-    The units are selected for one-hot targets. Automatic choices go by log loss, and the scores are
-    calibrated on leave-one-out outputs that allow for the selection.
-
-    Parameters
-    ----------
-    kernel, metric, spread, max_centers, alpha, selection, max_candidates
-        As in `OLSRBF`.
-    categorical_features, cv, random_state, verbose
-        Likewise.
-    goal : float, optional
-        Stop once the training MSE of the scores against one-hot targets is this low.
-    class_weight : dict, "balanced" or None, default=None
-        Multiplies the sample weights of each class.
-
-    Attributes
-    ----------
-    classes_ : ndarray of shape (n_classes,)
-    network_, kernel_, metric_, spread_, alpha_, n_centers_, centers_, spreads_, loss_curve_
-        As in `OLSRBF`.
-    weights_, intercept_ : ndarray
-        Of the scores before calibration, with one column for each class.
+    The units are selected for one-hot targets, whose MSE is what `goal` bounds. Automatic choices
+    go by log loss. The scores are calibrated on leave-one-out outputs that allow for the selection.
 
     Examples
     --------

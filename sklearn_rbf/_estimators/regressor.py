@@ -1,9 +1,11 @@
 """What all regressors share."""
 
 import warnings
-from dataclasses import replace
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
 from math import log
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,14 +14,13 @@ from sklearn.utils import check_consistent_length
 from sklearn.utils.validation import validate_data
 
 from sklearn_rbf._data import Array, Rows
-from sklearn_rbf._data.as_numbers import as_numbers, check_values
+from sklearn_rbf._data.as_numbers import as_numbers, check_magnitude, check_values, check_weights
 from sklearn_rbf._data.table import read_table
-from sklearn_rbf._estimators.base import check_magnitude, check_weights
 from sklearn_rbf._estimators.intervals import IntervalPredictor
+from sklearn_rbf._methods.huber import huber_weights
 from sklearn_rbf._network import Encoding, RBFNetwork, is_clean
 from sklearn_rbf._tuning.job import Chosen, Job
 from sklearn_rbf._tuning.losses import SquaredLoss
-from sklearn_rbf._tuning.request import Request
 
 # As a share of the weight that a stream has seen.
 _STEP = 0.02
@@ -27,10 +28,8 @@ _STEP = 0.02
 
 class RBFRegressor(MultiOutputMixin, RegressorMixin, IntervalPredictor):
     def _fit(self, X: Any, y: Any, sample_weight: Any, groups: Any) -> None:
-        X, y, weight = self._check_training_data(
-            X, y, sample_weight, like=vars(self).get("network_")
-        )
-        job = self._job(SquaredLoss())
+        job, like = self._job(SquaredLoss()), vars(self).get("network_")
+        X, y, weight = self._check_training_data(X, y, sample_weight, like=like)
         fit = self._trained(self._prepare(X, y, y.reshape(len(y), -1), weight, groups, job)[0], job)
         self._store(fit.network, fit.chosen, flat_output=y.ndim == 1)
 
@@ -66,11 +65,35 @@ class RBFRegressor(MultiOutputMixin, RegressorMixin, IntervalPredictor):
         self.network_ = self._labelled(network, flat_output)
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
+class ChoiceOfLoss(RBFRegressor):
+    """A regressor that can bear wrong values of y.
+
+    Parameters
+    ----------
+    loss : {"squared_error", "huber"}, default="squared_error"
+        "huber" keeps wrong values of y from pulling the fit. Its threshold comes from the data.
+    """
+
+    loss: str = "squared_error"
+
+    def _prepare(
+        self, X: Array, y: Any, Y: Array, weight: Array, groups: Any, job: Job, **merging: Any
+    ) -> tuple[Rows, Array]:
+        rows, site = super()._prepare(X, y, Y, weight, groups, job, **merging)
+        if self.loss != "huber":
+            return rows, site
+        request, method = self._request(), None
+        if not (request.is_self_tuned or request.safeguard or request.alpha is None):
+            method = partial(self._train, request=request, job=job.quiet)
+        weight = huber_weights(rows.X[site], Y, weight, job, method)
+        return super()._prepare(X, y, Y, weight, groups, job, **merging)
+
+
 class StreamingRegressor(RBFRegressor):
     """Its state has the `network` so far, and what was `chosen`."""
 
-    def _continue(self, state: Any, batch: Rows, request: Request, job: Job) -> Any:
-        raise NotImplementedError
+    _continue: ClassVar[Callable[..., Any]]  # the next state, of (state, batch, request, job)
 
     def partial_fit(
         self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None
@@ -85,7 +108,6 @@ class StreamingRegressor(RBFRegressor):
         y : array-like of shape (n_samples,) or (n_samples, n_outputs)
         sample_weight : array-like of shape (n_samples,), optional
             Multiplies a row's squared error, and zero leaves a row out.
-
         """
         state = vars(self).get("_state")
         with self._fitting(fresh=state is None):
@@ -93,14 +115,11 @@ class StreamingRegressor(RBFRegressor):
             X, y, weight = self._check_training_data(X, y, sample_weight, like=like)
             if like and like.encoding and like.encoding.categories:
                 self._warn_about_new_levels(given, like.encoding)
-            Y, is_flat = (
-                y.reshape(len(y), -1),
-                y.ndim == 1 if state is None else self.network_.flat_output,
-            )
-            if state is not None and Y.shape[1] != self.network_.n_outputs:
+            Y, is_flat = y.reshape(len(y), -1), like.flat_output if like else y.ndim == 1
+            if like and Y.shape[1] != like.n_outputs:
                 raise ValueError(
-                    f"y has {Y.shape[1]} outputs, but the earlier rows had "
-                    f"{self.network_.n_outputs}. Give the same outputs, or start again with fit."
+                    f"y has {Y.shape[1]} outputs, but the earlier rows had {like.n_outputs}. "
+                    "Give the same outputs, or start again with fit."
                 )
             X, ties = self._encoded(X, None, weight, None, 0)
             batch = replace(Rows.of(X, Y, weight), ties=ties).take(weight > 0)

@@ -7,20 +7,26 @@ import numpy as np
 from sklearn_rbf._compute.threads import row_blocks
 from sklearn_rbf._compute.units import Units
 from sklearn_rbf._data import Array
-from sklearn_rbf._network import HiddenLayer
+from sklearn_rbf._network import HiddenLayer, PatchNetwork, RBFNetwork, SingleNetwork, radial_part
 
 # A unit reaches a sample where it still has this share of its peak.
 _REACHED = 1e-3
 _PROBED_UNITS = 32
 
 
-def warn_if_ignored(layer: HiddenLayer, name: str) -> None:
+def warn_about_spread(network: RBFNetwork, X: Array, name: str) -> None:
+    """If the parameter of this name was ignored, or made the units too narrow."""
+    network = radial_part(network)
+    if not isinstance(network, SingleNetwork | PatchNetwork):
+        return
+    layer = network.main_layer
     if not layer.kernel.formula.has_width:
         warnings.warn(
             f"The {layer.kernel.name!r} kernel has no width, so {name} is ignored. Leave it as "
             "'auto', or choose a kernel such as 'gaussian'.",
             stacklevel=6,
         )
+    warn_if_too_narrow(layer, X)
 
 
 def warn_if_too_narrow(layer: HiddenLayer, X: Array) -> None:

@@ -7,11 +7,10 @@ from sklearn_rbf._data import Rows
 from sklearn_rbf._estimators.classifier import RBFClassifier
 from sklearn_rbf._estimators.features import HiddenLayerParameters
 from sklearn_rbf._estimators.parameters import AUTO_POSITIVE, COUNT, Rule
-from sklearn_rbf._estimators.regressor import StreamingRegressor
-from sklearn_rbf._estimators.targets import ChoiceOfLoss
+from sklearn_rbf._estimators.regressor import ChoiceOfLoss, StreamingRegressor
 from sklearn_rbf._methods.two_stage.batches import add_batch
 from sklearn_rbf._methods.two_stage.both_stages import Learned, fit_two_stage
-from sklearn_rbf._tuning.job import Fit, Job
+from sklearn_rbf._tuning.job import Job
 from sklearn_rbf._tuning.request import Request
 
 _SOLVERS = ("auto", "ridge", "pinv", "lms")
@@ -31,8 +30,7 @@ class _TwoStage(HiddenLayerParameters):
     learning_rate: float | str = "auto"
     max_iter: int = 100
 
-    def _train(self, rows: Rows, request: Request, job: Job) -> Fit:
-        return fit_two_stage(rows, request, job)
+    _train = staticmethod(fit_two_stage)
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -56,8 +54,6 @@ class KMeansRBFRegressor(ChoiceOfLoss, StreamingRegressor, _TwoStage):
         Multiplies the spreads. "auto" is 1 if `spread` is numeric.
     alpha : float or "auto", default="auto"
         The penalty on the squared weights, against the weighted sum of squared errors.
-    kernel : str or Kernel, default="auto"
-        "auto" is the Gaussian.
     metric : str or array, default="auto"
         The input map. "auto" is "euclidean" if `spread` or `centers` holds numbers.
     normalize : bool, default=False
@@ -71,28 +67,11 @@ class KMeansRBFRegressor(ChoiceOfLoss, StreamingRegressor, _TwoStage):
         LMS's rate. In `fit` it falls evenly from this to zero. One that diverges is an error.
     max_iter : int, default=100
         LMS's epochs.
-    loss : {"squared_error", "huber"}, default="squared_error"
-        "huber" keeps wrong values of y from pulling the fit. Its threshold comes from the data.
-    categorical_features : "from_dtype", list or None, default="from_dtype"
-        The columns that are categories, by name, position or mask; by default, text and categories.
-    cv : "auto", "time", int, splitter or list of splits, default="auto"
-        What tuning holds out: single rows, or the `groups` given to `fit`; blocks of consecutive
-        rows; or a splitter's test sets.
-    random_state : int, RandomState, Generator or None, default=0
-    verbose : bool, default=False
-        Show a progress bar.
 
     Attributes
     ----------
-    network_ : RBFNetwork
     n_centers_, spread_, overlap_, alpha_, kernel_, metric_, solver_
         The choices; passing them back gives the same model. `spread_` is the rule or the numbers.
-    centers_ : ndarray of shape (n_centers, n_features)
-        In X's units.
-    spreads_ : ndarray of shape (n_centers,)
-        After overlap, in the mapped coordinates.
-    weights_ : ndarray of shape (n_centers,) or (n_centers, n_outputs)
-    intercept_ : float or ndarray of shape (n_outputs,)
     fuzziness_ : float
         With ``centers="fcm"``.
     learning_rate_ : float
@@ -101,8 +80,6 @@ class KMeansRBFRegressor(ChoiceOfLoss, StreamingRegressor, _TwoStage):
         With ``solver="lms"``: the mean squared error met in each epoch, or each batch.
     n_iter_ : int
         LMS's epochs or batches; 1 for the other solvers.
-    linear_share_ : float
-        Present if a self-tuned model shares its output with ridge regression.
 
     Notes
     -----
@@ -127,42 +104,18 @@ class KMeansRBFRegressor(ChoiceOfLoss, StreamingRegressor, _TwoStage):
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
-class KMeansRBFClassifier(RBFClassifier, _TwoStage):
+class KMeansRBFClassifier(RBFClassifier, _TwoStage, like=KMeansRBFRegressor):
     """The two-stage network with one output for each class, and calibrated probabilities.
 
     Every "auto" is chosen by out-of-sample log loss.
 
     Parameters
     ----------
-    n_centers, centers, spread, overlap, alpha, kernel, metric, normalize, fit_intercept
-        As for `KMeansRBFRegressor`.
     solver : {"auto", "ridge", "pinv", "lms", "logistic"}, default="auto"
         "logistic" trains sigmoid or softmax output units by log loss, with `alpha` as one over
         `LogisticRegression`'s C. The others fit linear outputs to one-hot targets.
-    fuzziness, learning_rate
-        As for `KMeansRBFRegressor`.
     max_iter : int, default=100
-        LMS's epochs, or the most steps of "logistic".
-    class_weight : dict, "balanced" or None, default=None
-    categorical_features : "from_dtype", list or None, default="from_dtype"
-        The columns that are categories, by name, position or mask; by default, text and categories.
-    cv : "auto", "time", int, splitter or list of splits, default="auto"
-        What tuning holds out: single rows, or the `groups` given to `fit`; blocks of consecutive
-        rows; or a splitter's test sets.
-    random_state : int, RandomState, Generator or None, default=0
-    verbose : bool, default=False
-        Show a progress bar.
-
-    Attributes
-    ----------
-    classes_ : ndarray of shape (n_classes,)
-    network_ : RBFNetwork
-    n_centers_, spread_, overlap_, alpha_, kernel_, metric_, solver_, centers_, spreads_, n_iter_
-        As for `KMeansRBFRegressor`.
-    weights_ : ndarray of shape (n_centers, n_classes)
-    intercept_ : ndarray of shape (n_classes,)
-    loss_curve_ : list of float
-        With "lms" or "logistic": the training loss at each step.
+        LMS's epochs, or the most steps of "logistic", each of which adds to ``loss_curve_``.
 
     Examples
     --------

@@ -20,9 +20,8 @@ from sklearn_rbf._data import (
     prepare_rows,
     row_ranks,
 )
-from sklearn_rbf._data.as_numbers import as_numbers
+from sklearn_rbf._data.as_numbers import as_numbers, check_magnitude, check_weights
 from sklearn_rbf._data.table import Table
-from sklearn_rbf._estimators.base import check_magnitude, check_weights
 from sklearn_rbf._network import HiddenLayer, Tail
 from sklearn_rbf._output.ridge.equations import Equations, gather_equations
 from sklearn_rbf.dask._collections import aligned
