@@ -1,6 +1,5 @@
 """Scaled distances and their derivatives on NumPy, for a block of points."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -33,7 +32,7 @@ class Geometry:
     def distances(self, Z: Array, n_units: int | None = None) -> Array:
         centers, factors = self.centers[:n_units], self.factors[:n_units]
         if self.norm == 2 and (self.is_stretched or Z.shape[1] >= _PRODUCT_FEATURES):
-            return self._by_product(Z, self._expansion[:n_units])
+            return self._by_product(Z, self.expansion[:n_units])
         if self.is_stretched:
             return np.einsum("ijf,jf->ij", np.abs(Z[:, None] - centers), factors)
         q = cdist(Z, centers, "sqeuclidean" if self.norm == 2 else "cityblock")
@@ -46,17 +45,14 @@ class Geometry:
             signs = np.sign(Z[:, :, None] - self.centers.T)
             signs *= self.factors.T
             return force @ signs.transpose(0, 2, 1)
-        return _combine(Z, force.reshape(-1, force.shape[2]) @ self._expansion[:, :-1])
+        return self.combine(Z, force.reshape(-1, force.shape[2]) @ self.expansion[:, :-1])
 
-    def weighted_chain(self, weights: Array) -> Callable[[Array, Array], Array]:
-        """`chain` as a function of points and slopes, where all points share the same weights."""
-        if self.norm == 1:
-            return lambda Z, slopes: self.chain(Z, slopes[:, None] * weights.T)
-        table = weights[:, :, None] * self._expansion[:, None, :-1]
-        table = table.reshape(len(weights), table.shape[1] * table.shape[2])
-        return lambda Z, slopes: _combine(
-            Z, (slopes @ table).reshape(len(Z) * weights.shape[1], -1)
-        )
+    def combine(self, Z: Array, sums: Array) -> Array:
+        """Gradients from sums of the coefficients of z and z squared, for each point and output."""
+        sums = sums.reshape(len(Z), -1, self.expansion.shape[1] - 1)
+        gradient = Z[:, None] * (2 * sums[:, :, Z.shape[1] :])
+        gradient += sums[:, :, : Z.shape[1]]
+        return gradient
 
     def _by_product(self, Z: Array, expansion: Array) -> Array:
         squares = Z * Z if self.is_stretched else np.einsum("if,if->i", Z, Z)[:, None]
@@ -68,15 +64,7 @@ class Geometry:
         return q
 
     @cached_property
-    def _expansion(self) -> Array:
+    def expansion(self) -> Array:
         """Each unit's coefficients of z, of z squared and of one."""
         pulled = self.factors * self.centers
         return np.column_stack([-2 * pulled, self.factors, (pulled * self.centers).sum(axis=1)])
-
-
-def _combine(Z: Array, sums: Array) -> Array:
-    """Gradients from sums of the coefficients of z and z squared, a row a point and output."""
-    sums = sums.reshape(len(Z), -1, sums.shape[1])
-    gradient = Z[:, None] * (2 * sums[:, :, Z.shape[1] :])
-    gradient += sums[:, :, : Z.shape[1]]
-    return gradient

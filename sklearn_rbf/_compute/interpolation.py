@@ -10,18 +10,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from sklearn_rbf._compute.cholesky import factor_in_place, inverse_diagonal
-from sklearn_rbf._compute.lapack import (
-    add_gram,
-    add_symmetrised,
-    factor_pivoted,
-    invert_factored,
-    solve_factored,
-    solve_triangle,
-    times_symmetric,
-)
+from sklearn_rbf._compute import lapack
 from sklearn_rbf._compute.threads import Progress
-from sklearn_rbf._compute.triangles import mirror
+from sklearn_rbf._compute.triangles import factor_in_place, inverse_diagonal, mirror
 from sklearn_rbf._compute.units import Units
 from sklearn_rbf._data import Array
 
@@ -61,14 +52,11 @@ class InterpolationSystem:
             A *= self._balance
             A *= self._balance.T
         self._basis, self._to_tail = _orthonormal(tail_matrix * self._balance)
+        self._leverage = (self._basis**2).sum(axis=1)
+        self.freedom = n - self._basis.shape[1]  # the number of rows that the tail leaves
         self._image = self._project_out_tail()
-        self._pivots = factor_pivoted(A.T) if pivoted else None
+        self._pivots = lapack.factor_pivoted(A.T) if pivoted else None
         self.ok = self._pivots is not None if pivoted else factor_in_place(A, progress)
-
-    @property
-    def freedom(self) -> int:
-        """The number of rows that the tail leaves."""
-        return len(self._basis) - self._basis.shape[1]
 
     def solve(self, Y: Array) -> tuple[Array, Array]:
         """The units' weights and the tail's."""
@@ -83,7 +71,7 @@ class InterpolationSystem:
             diagonal = inverse_diagonal(self._factor, progress)
         else:
             inverse = self._factor.copy()
-            invert_factored(inverse.T, self._pivots)
+            lapack.invert_factored(inverse.T, self._pivots)
             diagonal = inverse.diagonal()
         precisions = (diagonal - self._leverage / self._size) * self._balance[:, 0] ** 2
         return precisions_of(precisions, self._leverage)
@@ -99,8 +87,8 @@ class InterpolationSystem:
         """The whole map from y to weights, made in the factor's memory, and its precisions."""
         inverse = self._factor
         del self._factor
-        invert_factored(inverse.T, self._pivots)
-        add_gram(inverse.T, self._basis.T, -1 / self._size)
+        lapack.invert_factored(inverse.T, self._pivots)
+        lapack.add_gram(inverse.T, self._basis.T, -1 / self._size)
         mirror(inverse)
         if self._balance.min() < 1:
             inverse *= self._balance * self._balance.T
@@ -134,19 +122,15 @@ class InterpolationSystem:
         H -= (H @ self._basis) @ self._basis.T
         if self._pivots is not None:
             return np.hstack([start, H]), np.hstack([gained, self._solve(H.T).T])
-        solve_triangle(self._factor.T, H.T, transposed=True)
+        lapack.solve_triangle(self._factor.T, H.T, transposed=True)
         return np.hstack([start, H]), np.hstack([gained, H])
-
-    @property
-    def _leverage(self) -> Array:
-        return (self._basis**2).sum(axis=1)
 
     def _project_out_tail(self) -> Array:
         """Replace `A` by `N A N + size Q Q'`, in one symmetric update. Returns `A Q`."""
         Q, A = self._basis, self._factor
-        image = times_symmetric(Q.T, A.T).T
+        image = lapack.times_symmetric(Q.T, A.T).T
         half = image - Q @ (Q.T @ image + self._size * np.eye(Q.shape[1])) / 2
-        add_symmetrised(A.T, Q.T, half.T, -1)
+        lapack.add_symmetrised(A.T, Q.T, half.T, -1)
         return image
 
     def _project(self, values: Array) -> Array:
@@ -154,7 +138,7 @@ class InterpolationSystem:
 
     def _solve(self, values: Array) -> Array:
         result = np.array(values, order="F")
-        solve_factored(self._factor.T, self._pivots, result)
+        lapack.solve_factored(self._factor.T, self._pivots, result)
         return result
 
 

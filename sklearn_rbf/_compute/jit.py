@@ -30,20 +30,8 @@ _LN2, _LOG2_E = math.log(2), 1 / math.log(2)
 _ROUNDER = 1.5 * 2**52
 _EXP_FLOOR = -700.0  # below this the result is zero, which avoids slow subnormal numbers
 # The series of (exp(r) - 1) / r, economised with Chebyshev's polynomials for |r| <= ln(2) / 2.
-_EXP_ODD = (
-    1.0000000000000013,
-    0.1666666666661564,
-    8.33333336731422e-3,
-    1.9841190644058747e-4,
-    2.7632642126375148e-6,
-)
-_EXP_EVEN = (
-    0.5000000000000006,
-    0.041666666666573135,
-    1.388888893249112e-3,
-    2.4801504344197185e-5,
-    2.76263582777068e-7,
-)
+_EXP_ODD = 1 + 1.3e-15, 0.1666666666661564, 8.33333336731422e-3, 1.98411906440587e-4, 2.76326421e-6
+_EXP_EVEN = 0.5 + 6e-16, 0.04166666666657314, 1.3888888932491e-3, 2.48015043442e-5, 2.76263583e-7
 _ATANH_SERIES = tuple(2 / (2 * k + 1) for k in range(10))
 _SQRT_HALF_BITS = int(np.float64(math.sqrt(0.5)).view(np.int64))
 _ONE_BITS = 1023 << 52
@@ -62,13 +50,10 @@ def compiled(function: Callable[..., Any]) -> Any:
 
 
 def _bitcast(source: Any, target: Any) -> Any:
-    def typed(context: Any, value: Any) -> Any:
-        def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-            return builder.bitcast(args[0], context.get_value_type(target))
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.bitcast(args[0], context.get_value_type(target))
 
-        return target(source), build
-
-    return intrinsic(typed)
+    return intrinsic(lambda context, value: (target(source), build))
 
 
 _bits = _bitcast(types.float64, types.int64)
@@ -111,44 +96,26 @@ def _log(x: Any) -> Any:
 register_jitable(**_INLINED)(profiles.over_root)
 
 
-def _apply_profile(context: Any, address: Any, q: Any, scale: Any, count: Any, a: Any) -> Any:
+@intrinsic
+def apply_profile(context: Any, address: Any, q: Any, scale: Any, count: Any, a: Any) -> Any:
     """In compiled code: `q[j] = function(q[j] * scale[j], a)` for j < count, on 1-D C arrays."""
 
-    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        data = [
-            context.make_array(signature.args[i])(context, builder, args[i]).data for i in (1, 2)
-        ]
-        values = [*data, args[3], args[4]]
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        arrays = (context.make_array(signature.args[i])(context, builder, args[i]) for i in (1, 2))
+        values = [*(array.data for array in arrays), *args[3:]]
         function = ir.FunctionType(ir.VoidType(), [value.type for value in values])
         builder.call(builder.inttoptr(args[0], function.as_pointer()), values)
-        return context.get_dummy_value()
 
     return types.void(types.intp, q, scale, types.intp, types.float64), build
 
 
-apply_profile: Any = intrinsic(_apply_profile)
-
-
-def _selected(name: str, part: str, q: Any, a: float) -> Any:
-    raise NotImplementedError("only compiled code calls this")
-
-
-@overload(_selected, prefer_literal=True, jit_options=_INLINED)
-def _select(name: Any, part: Any, q: Any, a: Any) -> Any:
-    function = getattr(profiles.PROFILES[name.literal_value], part.literal_value)
-    register_jitable(**_INLINED)(function)
-
-    def implementation(name: Any, part: Any, q: Any, a: Any) -> Any:
-        return function(q, a)
-
-    return implementation
-
-
 @cache
 def _profile_loop(name: str, part: str) -> Any:
+    function = register_jitable(**_INLINED)(getattr(profiles.PROFILES[name], part))
+
     def loop(q: Any, scale: Any, count: int, a: float) -> None:
         for j in range(count):
-            q[j] = _selected(name, part, q[j] * scale[j], a)
+            q[j] = function(q[j] * scale[j], a)
 
     loop.__qualname__ = f"{name}_{part}"  # which names its file in the cache
     signature = (_POINTER, _POINTER, types.intp, types.float64), types.void

@@ -20,18 +20,17 @@ _capsule_name = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(
 _capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
     ("PyCapsule_GetPointer", ctypes.pythonapi)
 )
-
-
 # From 1.18, SciPy may be built with 64-bit integers.
 _IS_WIDE = scipy.show_config("dicts")["Build Dependencies"]["blas"].get("cython blas ilp64")
 _INTEGER: Any = ctypes.c_int64 if _IS_WIDE else ctypes.c_int
 _PANEL = 32
 
 
-def add_gram(C: Array, A: Array, scale: float = 1.0) -> None:
-    """`C += scale A'A`, with `A` in either order."""
+def add_gram(C: Array, A: Array, scale: float = 1.0) -> Array:
+    """`C += scale A'A`, with `A` in either order. Returns `C`."""
     form, stored = ("N", A.T) if A.flags.c_contiguous else ("T", A)
     _call("dsyrk", "U", form, len(C), len(A), scale, *_matrix(stored), 1, *_matrix(C))
+    return C
 
 
 def add_product(C: Array, A: Array, B: Array, scale: float) -> None:
@@ -49,11 +48,6 @@ def times_symmetric(B: Array, A: Array) -> Array:
     C = np.zeros(B.shape, order="F")
     _call("dsymm", "R", "U", *B.shape, 1, *_matrix(A), *_matrix(B), 0, *_matrix(C))
     return C
-
-
-def multiply_by_triangle(R: Array, B: Array) -> None:
-    """`B = R B`."""
-    _call("dtrmm", "L", "U", "N", "N", *B.shape, 1, *_matrix(R), *_matrix(B))
 
 
 def solve_triangle(R: Array, B: Array, *, transposed: bool = False) -> None:
@@ -130,6 +124,4 @@ def _routine(name: str) -> tuple[Any, list[Any]]:
         for w in words
     ]
     function = ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * len(kinds))
-    return function(_capsule_pointer(capsule, signature)), [
-        (kind, np.dtype(kind)) for kind in kinds
-    ]
+    return function(_capsule_pointer(capsule, signature)), [(k, np.dtype(k)) for k in kinds]

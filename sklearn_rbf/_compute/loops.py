@@ -1,161 +1,134 @@
-"""The fused loops: distance, profile and sum, on a tile of units that stays in cache.
+"""The fused loop: distance, profile and sum, on a tile of units that stays in cache.
 
-Centres come feature by feature, shaped (n_features, n_units), so every inner loop runs along
-contiguous memory. Distances are sums of exact differences, which stay right at any offset.
-`stretch` is shaped like the centres where each unit has a spread per feature, and empty otherwise.
-Arrays are made by `np.empty`, since `np.zeros` is slow to compile.
+Distances are sums of exact differences, which stay right at any offset. LLVM vectorises only
+innermost loops, which would load and store the running sums for every feature. So that step is
+spelled out on vector types, which LLVM maps onto whatever the processor has.
 """
 
-from typing import TypeAlias
+from itertools import product
+from typing import Any
 
 import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
 
 from sklearn_rbf._compute.jit import apply_profile, compiled
-from sklearn_rbf._compute.panels import (
-    LANES,
-    POINTS,
-    euclidean_step,
-    manhattan_step,
-    stretched_euclidean_step,
-    stretched_manhattan_step,
-)
 from sklearn_rbf._data import Array
 
-# The centres, stretch and scale; the norm; the profile's address and its exponent.
-Layout: TypeAlias = tuple[Array, Array, Array, int, int, float]
+# Four points by eight units fill half of the sixteen AVX2 registers, and reuse each load.
+POINTS, LANES = 4, 8
+_VECTOR, _FUSE = ir.VectorType(ir.DoubleType(), LANES), ("contract",)
+
+
+def as_panels(by_unit: Array) -> Array:
+    """(n_units, n_features) values as (n_panels, n_features, LANES), padded with zeros."""
+    padded = np.concatenate([by_unit, np.zeros((-len(by_unit) % LANES, by_unit.shape[1]))])
+    return padded.reshape(len(padded) // LANES, LANES, -1).mT.copy()
+
+
+@intrinsic
+def _distances(context: Any, Z: Any, panels: Any, stretch: Any, Q: Any, norm: Any) -> Any:
+    """`Q[r, j]` is the sum over features of `|Z[r] - center j|**norm`, times any `stretch`."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        kinds = signature.args
+        arrays = [context.make_array(kinds[k])(context, builder, args[k]) for k in range(4)]
+        n_points, n_features = cgutils.unpack_tuple(builder, arrays[0].shape)
+        n_panels, number = builder.extract_value(arrays[1].shape, 0), n_points.type
+        fabs = cgutils.get_or_insert_function(
+            builder.module, ir.FunctionType(_VECTOR, [_VECTOR]), f"llvm.fabs.v{LANES}f64"
+        )
+
+        def item(k: int, *index: Any) -> Any:
+            return cgutils.get_item_pointer(context, builder, kinds[k], arrays[k], index)
+
+        def lanes(k: int, *index: Any) -> Any:
+            return builder.bitcast(item(k, *index), _VECTOR.as_pointer())
+
+        def measure(p: Any, norm: int, is_stretched: bool) -> None:
+            totals = [cgutils.alloca_once_value(builder, _VECTOR(0.0)) for _ in range(POINTS)]
+            with cgutils.for_range(builder, n_features) as feature:
+                place = p, feature.index, number(0)
+                for r, total in enumerate(totals):
+                    is_there = builder.icmp_signed("<", number(r), n_points)  # a group may be short
+                    row = builder.select(is_there, number(r), number(0))
+                    point = _splat(builder, builder.load(item(0, row, feature.index)))
+                    gap = builder.fsub(point, builder.load(lanes(1, *place), align=8))
+                    term = (
+                        builder.call(fabs, [gap])
+                        if norm == 1
+                        else builder.fmul(gap, gap, flags=_FUSE)
+                    )
+                    if is_stretched:
+                        term = builder.fmul(
+                            term, builder.load(lanes(2, *place), align=8), flags=_FUSE
+                        )
+                    builder.store(builder.fadd(builder.load(total), term, flags=_FUSE), total)
+            for r, total in enumerate(totals):
+                target = lanes(3, number(r), builder.mul(p, number(LANES)))
+                builder.store(builder.load(total), target, align=8)
+
+        for norm, is_stretched in product((1, 2), (False, True)):  # a loop for each
+            has_norm = builder.icmp_signed("==", args[4], number(norm))
+            fits = builder.icmp_signed("!=" if is_stretched else "==", arrays[2].nitems, number(0))
+            with (
+                builder.if_then(builder.and_(has_norm, fits)),
+                cgutils.for_range(builder, n_panels) as panel,
+            ):
+                measure(panel.index, norm, is_stretched)
+
+    return types.void(Z, panels, stretch, Q, types.intp), build
+
+
+def _splat(builder: Any, value: Any) -> Any:
+    first = builder.insert_element(_VECTOR(ir.Undefined), value, ir.IntType(32)(0))
+    return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), LANES)(0))
 
 
 @compiled
-def _tile_size(n_features: int) -> int:
-    # A tile of centres stays in the second cache, and its distances in the first.
-    return max(128, min(256, 2**15 // n_features // 32 * 32))
-
-
-@compiled
-def as_panels(by_feature: Array, start: int, stop: int) -> Array:
-    """Units `start` to `stop` as (n_panels, n_features, LANES), padded with zeros."""
-    panels = np.empty(((stop - start + LANES - 1) // LANES, len(by_feature), LANES))
-    for f in range(len(by_feature)):
-        for j in range(len(panels) * LANES):
-            panels[j // LANES, f, j % LANES] = by_feature[f, start + j] if start + j < stop else 0.0
-    return panels
-
-
-@compiled
-def padded(Z: Array) -> Array:
-    """The points, with zero rows added to make whole groups."""
-    result = np.empty(((len(Z) + POINTS - 1) // POINTS * POINTS, Z.shape[1]))
-    for i in range(len(result)):
-        for f in range(Z.shape[1]):
-            result[i, f] = Z[i, f] if i < len(Z) else 0.0
-    return result
-
-
-@compiled
-def distances(Z: Array, i: int, panels: Array, stretch: Array, norm: int, Q: Array) -> None:
-    """`Q[r, j]` is the sum over features of `|z - c|**norm`, from `Z[i + r]` to unit j."""
-    if stretch.size:
-        for p in range(len(panels)):
-            if norm == 2:
-                stretched_euclidean_step(Z, i, panels, stretch, p, Q)
-            else:
-                stretched_manhattan_step(Z, i, panels, stretch, p, Q)
-    elif norm == 2:
-        for p in range(len(panels)):
-            euclidean_step(Z, i, panels, stretch, p, Q)
-    else:
-        for p in range(len(panels)):
-            manhattan_step(Z, i, panels, stretch, p, Q)
-
-
-@compiled
-def fill(Z: Array, layout: Layout, n_units: int, out: Array) -> None:
-    """`out[i, j]` is the activation of unit j < n_units at `Z[i]`."""
-    centers, stretch, scale, norm, address, a = layout
-    tile, points = _tile_size(len(centers)), padded(Z)
-    Q = np.empty((POINTS, tile))
-    for start in range(0, n_units, tile):
-        stop = min(start + tile, n_units)
-        panels, stretches = as_panels(centers, start, stop), as_panels(stretch, start, stop)
-        for i in range(len(Z)):
-            if i % POINTS == 0:
-                distances(points, i, panels, stretches, norm, Q)
-            q, found = out[i, start:stop], Q[i % POINTS]
-            for j in range(len(q)):
-                q[j] = found[j]
-            apply_profile(address, q, scale[start:stop], len(q), a)
-
-
-@compiled
-def add_sums(Z: Array, layout: Layout, weights: Array, out: Array, back: Array) -> None:
-    """Add the sum of activations times `weights[o]` to `out[i, o]`.
+def sweep(Z: Array, layout: Any, n_units: int, weights: Array, out: Array, back: Array) -> None:
+    """Add the first units' profiles times `weights[o]` to `out[i, o]`; with none, list them there.
 
     Unless `back` is empty, the points are the last units, and `back[o]` gets their sums at all.
     """
-    centers, stretch, scale, norm, address, a = layout
-    tile, points = _tile_size(len(centers)), padded(Z)
-    Q = np.empty((POINTS, tile))
-    for start in range(0, len(scale), tile):
-        stop = min(start + tile, len(scale))
-        panels, stretches = as_panels(centers, start, stop), as_panels(stretch, start, stop)
+    panels, stretch, scale, norm, address, a = layout
+    # A tile of centres stays in the second cache, and its distances in the first.
+    tile = 512 if Z.shape[1] <= 64 else 128
+    memory = np.empty(POINTS * tile + LANES)  # with room to start on a whole vector
+    Q = memory[-np.intp(memory.ctypes.data) // 8 % LANES :][: POINTS * tile].reshape(POINTS, tile)
+    for start in range(0, n_units, tile):
+        stop = min(start + tile, n_units)
+        own = slice(start // LANES, (stop + LANES - 1) // LANES)
         for i in range(len(Z)):
             if i % POINTS == 0:
-                distances(points, i, panels, stretches, norm, Q)
+                _distances(Z[i:], panels[own], stretch[own], Q, norm)
             q = Q[i % POINTS, : stop - start]
             apply_profile(address, q, scale[start:stop], len(q), a)
+            if len(weights) == 0:
+                row = out[i, start:stop]
+                for j in range(len(q)):
+                    row[j] = q[j]
             for o in range(len(weights)):
                 w, total = weights[o, start:stop], 0.0
                 for j in range(len(q)):
                     total += w[j] * q[j]
                 out[i, o] += total
             for o in range(len(back)):
-                sums, own = back[o, start:stop], weights[o, len(scale) - len(Z) + i]
+                sums, weight = back[o, start:stop], weights[o, n_units - len(Z) + i]
                 for j in range(len(q)):
-                    sums[j] += own * q[j]
+                    sums[j] += weight * q[j]
 
 
 @compiled
-def _force_along(x: float, c: Array, force: Array, norm: int) -> float:
-    """The sum of `force` times the derivative of `|x - c|**norm`."""
-    total = 0.0
-    if norm == 2:
-        for j in range(len(c)):
-            total += force[j] * (x - c[j])
-        return 2.0 * total
-    for j in range(len(c)):
-        total += (force[j] if x > c[j] else 0.0) - (force[j] if x < c[j] else 0.0)
-    return total
-
-
-@compiled
-def add_gradients(Z: Array, layout: Layout, weights: Array, out: Array) -> None:
-    """Add the gradient of the weighted sum to `out[i, o]`.
-
-    `weights` is (1, n_outputs, n_units), or has a first axis as long as `Z`.
-    """
-    centers, stretch, scale, norm, address, a = layout
-    tile, points = _tile_size(len(centers)), padded(Z)
-    Q = np.empty((POINTS, tile))
-    for start in range(0, len(scale), tile):
-        stop = min(start + tile, len(scale))
-        panels, stretches = as_panels(centers, start, stop), as_panels(stretch, start, stop)
-        force, stretched = np.empty(tile), np.empty(tile)
-        s = scale[start:stop]
-        for i in range(len(Z)):
-            if i % POINTS == 0:
-                distances(points, i, panels, stretches, norm, Q)
-            slope = Q[i % POINTS, : stop - start]
-            apply_profile(address, slope, s, len(slope), a)
-            for o in range(weights.shape[1]):
-                w = weights[min(i, len(weights) - 1), o, start:stop]
-                for j in range(len(slope)):
-                    force[j] = slope[j] * s[j] * w[j]
-                for f in range(len(centers)):
-                    c = centers[f, start:stop]
-                    if len(stretch):
-                        own = stretch[f, start:stop]
-                        for j in range(len(slope)):
-                            stretched[j] = force[j] * own[j]
-                    out[i, o, f] += _force_along(
-                        Z[i, f], c, stretched if len(stretch) else force, norm
-                    )
+def signed_sums(Z: Array, centers: Array, factors: Array, force: Array, out: Array) -> None:
+    """`Geometry.chain` for the Manhattan norm, with centres and factors feature by feature."""
+    for i in range(len(Z)):
+        for o in range(force.shape[1]):
+            for f in range(len(centers)):
+                x, c, own, total = Z[i, f], centers[f], factors[f], 0.0
+                for j in range(len(c)):
+                    pull = force[i, o, j] * own[j]
+                    total += (pull if x > c[j] else 0.0) - (pull if x < c[j] else 0.0)
+                out[i, o, f] = total

@@ -1,13 +1,44 @@
-"""Upper triangular square roots, kept in Fortran order as LAPACK wants them."""
+"""Triangular square roots: upper ones in Fortran order, or what is the same, lower ones in C order.
+
+One LAPACK call could run for a minute, so large matrices go in panels that let Ctrl-C in.
+"""
 
 import numpy as np
 
-from sklearn_rbf._compute.lapack import absorb_rows, factor_definite, solve_triangle
-from sklearn_rbf._compute.threads import row_blocks
+from sklearn_rbf._compute import lapack
+from sklearn_rbf._compute.threads import Progress, row_blocks
 from sklearn_rbf._data import Array
 
 # A few roundings of the diagonal, and more if that was not enough.
 _JITTERS = (0.0, *np.logspace(-15, 0, 16))
+# Wide enough for matrix products to run at full speed.
+_PANEL = 512
+
+
+def factor_in_place(A: Array, progress: Progress = iter) -> bool:
+    """Overwrite the lower triangle with its Cholesky factor. Returns whether there is one."""
+    U = A.T
+    for panel in progress(row_blocks(len(U), _PANEL)):
+        done, rest = slice(panel.start), slice(panel.stop, None)
+        lapack.add_gram(U[panel, panel], U[done, panel], -1)
+        if not lapack.factor_definite(U[panel, panel]):
+            return False
+        if panel.stop < len(U):
+            lapack.add_product(U[panel, rest], U[done, panel], U[done, rest], -1)
+            lapack.solve_triangle(U[panel, panel], U[panel, rest], transposed=True)
+    return True
+
+
+def inverse_diagonal(factor: Array, progress: Progress = iter) -> Array:
+    """The diagonal of the factored matrix's inverse, with no second matrix."""
+    n = len(factor)
+    diagonal = np.empty(n)
+    for panel in progress(row_blocks(n, _PANEL)):
+        size, rest = panel.stop - panel.start, n - panel.start
+        columns = np.eye(size, rest)  # of the factor's inverse, which are zero above the panel
+        lapack.solve_triangle(factor[panel.start :, panel.start :].T, columns.T, transposed=True)
+        diagonal[panel] = np.einsum("ij,ij->i", columns, columns)
+    return diagonal
 
 
 def square_root(matrix: Array, floor: Array | float = 0.0) -> Array:
@@ -17,7 +48,7 @@ def square_root(matrix: Array, floor: Array | float = 0.0) -> Array:
     for jitter in _JITTERS:
         root = np.array(matrix, order="F")
         np.fill_diagonal(root, np.where(empty, 1.0, diagonal * (1 + jitter)))
-        if factor_definite(root):
+        if lapack.factor_definite(root):
             root[empty] = 0.0
             np.copyto(root.T, 0.0, where=~np.tri(len(root), dtype=bool))
             return root
@@ -33,13 +64,12 @@ def with_rows(triangle: Array, rows: Array, *, triangular: bool = False) -> Arra
     One that is wider than high ends in targets, whose products with each other are of no use. Its
     last row holds, for each, the norm of the part that the columns before them do not reach.
     """
-    if len(triangle) == triangle.shape[1]:
-        top = np.array(triangle, order="F")
-        absorb_rows(top, np.array(rows, order="F"), triangular=triangular)
-        return top
     top, rows, size = np.array(triangle, order="F"), np.array(rows, order="F"), len(triangle) - 1
+    if len(top) == top.shape[1]:
+        lapack.absorb_rows(top, rows, triangular=triangular)
+        return top
     if size:
-        absorb_rows(top[:size], rows[:size] if triangular else rows, triangular=triangular)
+        lapack.absorb_rows(top[:size], rows[:size] if triangular else rows, triangular=triangular)
     top[size, size:] = column_norms(np.vstack([top[size, size:], rows[:, size:]]))
     return top
 
@@ -53,14 +83,14 @@ def column_norms(values: Array) -> Array:
 def divide_rows(rows: Array, triangle: Array) -> Array:
     """`rows @ inv(triangle)`, in the memory of `rows` if they are in C order."""
     rows = np.ascontiguousarray(rows)
-    solve_triangle(np.asfortranarray(triangle), rows.T, transposed=True)
+    lapack.solve_triangle(np.asfortranarray(triangle), rows.T, transposed=True)
     return rows
 
 
 def solve_upper(triangle: Array, values: Array) -> Array:
     """`inv(triangle) @ values`."""
     result = np.array(values, order="F")
-    solve_triangle(np.asfortranarray(triangle), result)
+    lapack.solve_triangle(np.asfortranarray(triangle), result)
     return result
 
 

@@ -5,9 +5,9 @@ what the process did before, so the same call always gives the same bits.
 """
 
 from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
@@ -22,13 +22,13 @@ COMPILED_PAIRS = 1_000_000
 _NUMPY_BLOCK = 2**15
 # A millisecond or so of work: enough to hide a thread's hand-over, and quick to interrupt.
 _COMPILED_BLOCK = 2**20
-# From this many features times outputs, a matrix product makes gradients faster than the loop does.
+# From this many columns of weights, a matrix product makes their sums faster than the loop does.
 _PRODUCT_COLUMNS = 12
 # Rows in a strip of a symmetric product, and the strips whose sums wait to be added in order.
 _STRIP, _STRIPS = 256, 16
-_GRADIENT_COST = 3  # in evaluations
 # A unit that fades has vanished this many spreads away, and squares overflow beyond the second.
 _FADED, _FARTHEST = 1e100, 1e152
+_NONE = np.empty((0, 0))
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,56 +50,39 @@ class Units:
     def activations(self, Z: Array, *, out: Array | None = None, lower: bool = False) -> Array:
         """The (n_points, n_units) matrix; with `lower`, only its lower triangle need be filled."""
         Z, result = self.within_reach(Z), np.zeros((len(Z), len(self))) if out is None else out
-        if not self._compiles(Z):
-            for block in row_blocks(len(Z), _NUMPY_BLOCK // max(len(self), 1)):
-                stop = block.stop if lower else len(self)
-                result[block, :stop] = self.value_at(self.geometry.distances(Z[block], stop))
-            return result
-        from sklearn_rbf._compute.loops import fill
+        compiles = self._compiles(Z)
 
-        layout = self.compiled_layout("value")
-        thread_map(
-            lambda b: fill(_plain(Z[b]), layout, b.stop if lower else len(self), result[b]),
-            self._compiled_blocks(Z),
-        )
+        def fill(b: slice) -> None:
+            count = b.stop if lower else len(self)
+            if compiles:
+                self._sweep(Z[b], "value", count, result[b])
+            else:
+                result[b, :count] = self.value_at(self.geometry.distances(Z[b], count))
+
+        self._each_block(fill, Z)
         return result
 
-    def weighted_sum(self, Z: Array, weights: Array) -> Array:
-        """`activations(Z) @ weights`, without the matrix."""
+    def weighted_sum(self, Z: Array, weights: Array, part: str = "value") -> Array:
+        """`activations(Z) @ weights`, without the matrix; or the same of each unit's "slope"."""
         Z, result = self.within_reach(Z), np.zeros((len(Z), weights.shape[1]))
-        if not self._compiles(Z):
-            for block in row_blocks(len(Z), _NUMPY_BLOCK // max(len(self), 1)):
-                result[block] = self.value_at(self.geometry.distances(Z[block])) @ weights
-            return result
-        from sklearn_rbf._compute.loops import add_sums
-
-        layout, by_output, none = self.compiled_layout("value"), _plain(weights.T), np.empty((0, 0))
-        thread_map(
-            lambda b: add_sums(_plain(Z[b]), layout, by_output, result[b], none),
-            self._compiled_blocks(Z),
-        )
+        if weights.shape[1] >= _PRODUCT_COLUMNS or not self._compiles(Z):
+            return self._reduced(Z, part, lambda b, H: H @ weights, result)
+        by_output = _plain(weights.T)
+        self._each_block(lambda b: self._sweep(Z[b], part, len(self), result[b], by_output), Z)
         return result
 
     def sum_at_centers(self, weights: Array) -> Array:
         """`weighted_sum` at the centres, where one spread lets each pair serve both ways."""
         if not self._compiles(self.centers):
             return self.weighted_sum(self.centers, weights)
-        from sklearn_rbf._compute.loops import add_sums
-
-        (centers, stretch, scale, *rest), by_output = (
-            self.compiled_layout("value"),
-            _plain(weights.T),
-        )
-        result, strips = np.zeros(weights.shape), row_blocks(len(self), _STRIP)
+        result, by_output = np.zeros(weights.shape), _plain(weights.T)
 
         def add(b: slice) -> Array:
-            layout, back = (
-                (centers, stretch, scale[: b.stop], *rest),
-                np.zeros((len(by_output), b.stop)),
-            )
-            add_sums(_plain(self.centers[b]), layout, by_output, result[b], back)
+            back = np.zeros((len(by_output), b.stop))
+            self._sweep(self.centers[b], "value", b.stop, result[b], by_output, back)
             return back[:, : b.start].T
 
+        strips = row_blocks(len(self), _STRIP)
         for step in row_blocks(len(strips), _STRIPS):
             for back in thread_map(add, strips[step]):
                 result[: len(back)] += back
@@ -107,20 +90,15 @@ class Units:
 
     def weighted_gradient(self, Z: Array, weights: Array) -> Array:
         """The gradient of `weighted_sum` at each point, as (n_points, n_outputs, n_features)."""
-        Z = self.within_reach(Z)
-        if self._fuses_gradient(Z, weights.shape[1]):
-            return self._fused_gradient(Z, _plain(weights.T)[None])
-        chain = self.geometry.weighted_chain(weights)
-        return self._chained_gradient(Z, weights.shape[1], lambda b, slopes: chain(Z[b], slopes))
+        Z, geometry = self.within_reach(Z), self.geometry
+        if geometry.norm == 1 or not len(Z) * len(self):
+            return self._chained(Z, np.broadcast_to(_plain(weights.T), (len(Z), *weights.T.shape)))
+        table = (weights[:, :, None] * geometry.expansion[:, None, :-1]).reshape(len(self), -1)
+        return geometry.combine(Z, self.weighted_sum(Z, table, "slope"))
 
     def pointwise_gradient(self, Z: Array, weights: Array) -> Array:
         """The gradient at `Z[i]` of its activations weighted by `weights[i]`, shaped like `Z`."""
-        forces = _plain(weights)[:, None]
-        if self._fuses_gradient(Z, 1):
-            return self._fused_gradient(Z, forces)[:, 0]
-        return self._chained_gradient(
-            Z, 1, lambda b, slopes: self.geometry.chain(Z[b], slopes[:, None] * forces[b])
-        )[:, 0]
+        return self._chained(Z, weights[:, None])[:, 0]
 
     def slope_sum(self, Z: Array, moments: Array, *, gradient: bool = False) -> Array:
         """The sum of each unit's derivative as its centre moves by `moments[unit, output]`.
@@ -162,64 +140,67 @@ class Units:
         assert self.kernel.formula.bend is not None
         return self.kernel.formula.bend(q, self._parameter)
 
-    def compiled_layout(self, part: str) -> tuple[Any, ...]:
-        """The arguments that describe these units to a compiled loop, for "value" or "slope"."""
-        from sklearn_rbf._compute.jit import profile_address
+    def _chained(self, Z: Array, weights: Array) -> Array:
+        """Gradients, with (n_points, n_outputs, n_units) weights."""
+        geometry, result = self.geometry, np.zeros((*weights.shape[:2], Z.shape[1]))
+        is_signed = geometry.norm == 1 and self._compiles(Z)
 
-        address = profile_address(self.kernel.name, part)
-        return *self._by_feature, self.geometry.norm, address, self._parameter
+        def chain(b: slice, slopes: Array) -> Array:
+            force = _plain(slopes[:, None] * weights[b])
+            if not is_signed:
+                return geometry.chain(Z[b], force)
+            from sklearn_rbf._compute.loops import signed_sums
 
-    def _fuses_gradient(self, Z: Array, n_outputs: int) -> bool:
-        is_product = self.geometry.norm == 2 and Z.shape[1] * n_outputs >= _PRODUCT_COLUMNS
-        return self._compiles(Z, _GRADIENT_COST) and not is_product
+            factors = np.broadcast_to(geometry.factors, self.centers.shape)
+            signed_sums(_plain(Z[b]), _plain(self.centers.T), _plain(factors.T), force, result[b])
+            return result[b]
 
-    def _fused_gradient(self, Z: Array, weights: Array) -> Array:
-        from sklearn_rbf._compute.loops import add_gradients
+        return self._reduced(Z, "slope", chain, result)
 
-        layout = self.compiled_layout("slope")
-        result = np.zeros((len(Z), weights.shape[1], Z.shape[1]))
-
-        def add(b: slice) -> None:
-            add_gradients(
-                _plain(Z[b]), layout, weights[b] if len(weights) > 1 else weights, result[b]
-            )
-
-        thread_map(add, self._compiled_blocks(Z))
-        return result
-
-    def _chained_gradient(
-        self, Z: Array, n_outputs: int, chain: Callable[[slice, Array], Array]
+    def _reduced(
+        self, Z: Array, part: str, reduce: Callable[[slice, Array], Array], result: Array
     ) -> Array:
-        """`chain` turns a block's slopes into its gradients."""
-        result = np.zeros((len(Z), n_outputs, Z.shape[1]))
-        if not self._compiles(Z, _GRADIENT_COST):
-            width = len(self) * (1 if self.geometry.norm == 2 else 1 + Z.shape[1] // 4)
-            for b in row_blocks(len(Z) if width else 0, _NUMPY_BLOCK // max(width, 1)):
-                result[b] = chain(b, self.slope_at(self.geometry.distances(Z[b])))
-            return result
-        from sklearn_rbf._compute.loops import fill
-
-        layout = self.compiled_layout("slope")
+        """Fill the result with `reduce` of each block and its matrix of values or slopes."""
+        compiles, profile = self._compiles(Z), getattr(self.kernel.formula, part)
 
         def work(b: slice) -> None:
-            slopes = np.empty((b.stop - b.start, len(self)))
-            fill(_plain(Z[b]), layout, len(self), slopes)
-            result[b] = chain(b, slopes)
+            if compiles:
+                self._sweep(Z[b], part, len(self), H := np.empty((b.stop - b.start, len(self))))
+            else:
+                H = profile(self.geometry.distances(Z[b]), self._parameter)
+            result[b] = reduce(b, H)
 
-        with serial_blas():
-            thread_map(work, row_blocks(len(Z), min(256, _COMPILED_BLOCK // len(self))))
+        with serial_blas() if compiles else nullcontext():
+            self._each_block(work, Z)
         return result
 
-    def _compiles(self, Z: Array, cost: int = 1) -> bool:
-        pairs = max(len(Z) * len(self) * cost * max(1, Z.shape[1] // 32), self.workload)
+    def _each_block(self, work: Callable[[slice], None], Z: Array) -> None:
+        if self._compiles(Z):
+            cost = (len(self) + 32) * (1 + Z.shape[1] // 16)  # a row's overhead is worth 32 units
+            thread_map(work, row_blocks(len(Z), max(64, _COMPILED_BLOCK // cost)))
+        elif len(self):
+            for block in row_blocks(len(Z), _NUMPY_BLOCK // len(self)):
+                work(block)
+
+    def _compiles(self, Z: Array) -> bool:
+        pairs = max(len(Z) * len(self) * max(1, Z.shape[1] // 32), self.workload)
         is_large = pairs >= COMPILED_PAIRS and len(self) > 0
         return is_large and self.kernel.profile is None and can_compile()
 
-    def _compiled_blocks(self, Z: Array) -> list[slice]:
-        cost = (len(self) + 32) * (1 + Z.shape[1] // 16)  # a row's overhead is worth 32 units
-        size = max(128, _COMPILED_BLOCK // cost)
-        # Each block packs the centres afresh, so blocks grow while there are enough to share.
-        return row_blocks(len(Z), min(max(size, len(Z) // 16), 8 * size))
+    def _sweep(
+        self,
+        Z: Array,
+        part: str,
+        n_units: int,
+        out: Array,
+        weights: Array = _NONE,
+        back: Array = _NONE,
+    ) -> None:
+        from sklearn_rbf._compute import jit, loops
+
+        address = jit.profile_address(self.kernel.name, part)
+        layout = *self._panels, self.geometry.norm, address, self._parameter
+        loops.sweep(_plain(Z), layout, n_units, weights, out, back)
 
     @cached_property
     def _parameter(self) -> float:
@@ -233,12 +214,14 @@ class Units:
         return Geometry(self.centers, spreads**-norm, norm)
 
     @cached_property
-    def _by_feature(self) -> tuple[Array, Array, Array]:
-        """The centres, stretch and scale of the compiled loops."""
-        centers, factors = _plain(self.centers.T), _plain(self.geometry.factors.T)
+    def _panels(self) -> tuple[Array, Array, Array]:
+        """The centres, stretch and scale of the compiled loop."""
+        from sklearn_rbf._compute.loops import as_panels
+
+        centers, factors = as_panels(self.centers), self.geometry.factors
         if self.geometry.is_stretched:
-            return centers, factors, np.ones(len(self))
-        return centers, np.empty((0, 0)), factors[0]
+            return centers, as_panels(factors), np.ones(len(self))
+        return centers, np.empty((0, 0, 0)), _plain(factors[:, 0])
 
 
 def can_compile() -> bool:

@@ -4,7 +4,8 @@ Within a run of samples, each one's error depends linearly on the errors before 
 small triangular system gives exactly the sample-by-sample result, at the speed of matrix products.
 """
 
-from dataclasses import dataclass
+from dataclasses import replace
+from itertools import chain
 
 import numpy as np
 from scipy.linalg.blas import dtrsm
@@ -22,13 +23,6 @@ _UNSTABLE = 2.0
 _BLOWN_UP = 1e3
 
 
-@dataclass(frozen=True, eq=False)
-class _Run:
-    index: slice
-    inputs: Array
-    products: Array  # of the inputs with each other
-
-
 class LeastMeanSquares:
     """Passes over `rows` in their order. A row of weight `unit_weight` takes a step of `rate`."""
 
@@ -36,13 +30,9 @@ class LeastMeanSquares:
         self._rows, self._unit_weight = rows, unit_weight
         self._share = rows.weight / unit_weight
         self._blocks = design_blocks(rows, layer, tail, _runs)
-        self._norms = np.concatenate(
-            [run.products.diagonal().copy() for runs in self._blocks() for run in runs]
-        )
-
-    @property
-    def safe_rate(self) -> float:
-        return safe_rate(self._share, self._norms)
+        runs = chain.from_iterable(self._blocks())
+        self._norms = np.concatenate([products.diagonal().copy() for *_, products in runs])
+        self.safe_rate = safe_rate(self._share, self._norms)
 
     def one_pass(
         self, network: SingleNetwork, rate: float, alpha: float
@@ -51,35 +41,27 @@ class LeastMeanSquares:
 
         `alpha` shrinks the weights as a ridge penalty would.
         """
-        steps = rate * self._share
-        if np.mean(steps * self._norms) >= _UNSTABLE:
-            raise self._diverged(rate)
-        start, n_terms = np.vstack([network.tail_weights, network.weights]), len(network.tail)
-        weights, errors = start.copy(), np.empty(self._rows.Y.shape)
-        leak = rate * alpha / self._unit_weight / len(self._rows)
-        with np.errstate(over="ignore", invalid="ignore"):
-            for run in (run for runs in self._blocks() for run in runs):
-                step, before = steps[run.index], self._rows.Y[run.index] - run.inputs @ weights
-                errors[run.index] = dtrsm(1.0, run.products * step, before, lower=1, diag=1)
-                weights += run.inputs.T @ (step[:, None] * errors[run.index])
-                weights[n_terms:] /= 1 + leak * len(step)
-            if (steps * self._norms).max() > _UNSTABLE and not self._is_bounded(errors, start):
-                raise self._diverged(rate)
-        loss = float(self._share @ (errors**2).mean(axis=1) / self._share.sum())
-        return SingleNetwork(
-            network.layer, weights[n_terms:], network.tail, weights[:n_terms]
-        ), loss
-
-    def _is_bounded(self, errors: Array, start: Array) -> bool:
-        outputs = np.vstack([run.inputs @ start for runs in self._blocks() for run in runs])
-        usual = np.abs(self._rows.Y - outputs).max() + np.ptp(self._rows.Y, axis=0).max()
-        return bool(np.abs(errors).max() <= _BLOWN_UP * usual)
-
-    def _diverged(self, rate: float) -> ValueError:
-        return ValueError(
+        steps, Y, n_terms = rate * self._share, self._rows.Y, len(network.tail)
+        diverged = ValueError(
             f"LMS diverges with learning_rate={rate:.3g}. Use a rate of at most "
             f"{self.safe_rate:.3g}, or 'auto'."
         )
+        if np.mean(steps * self._norms) >= _UNSTABLE:
+            raise diverged
+        weights, errors = np.vstack([network.tail_weights, network.weights]), np.empty(Y.shape)
+        leak = rate * alpha / self._unit_weight / len(Y)
+        with np.errstate(over="ignore", invalid="ignore"):
+            for run, inputs, products in chain.from_iterable(self._blocks()):
+                before = Y[run] - inputs @ weights
+                errors[run] = dtrsm(1.0, products * steps[run], before, lower=1, diag=1)
+                weights += inputs.T @ (steps[run, None] * errors[run])
+                weights[n_terms:] /= 1 + leak * len(inputs)
+        if (steps * self._norms).max() > _UNSTABLE:
+            usual = np.abs(Y - network.evaluate(self._rows.X)).max() + np.ptp(Y, axis=0).max()
+            if not np.abs(errors).max() <= _BLOWN_UP * usual:
+                raise diverged
+        loss = float(self._share @ (errors**2).mean(axis=1) / self._share.sum())
+        return replace(network, weights=weights[n_terms:], tail_weights=weights[:n_terms]), loss
 
 
 def safe_rate(share: Array, squared_norms: Array) -> float:
@@ -87,12 +69,7 @@ def safe_rate(share: Array, squared_norms: Array) -> float:
     return float(1 / max((share * squared_norms).max(), 1e-12))
 
 
-def _runs(block: slice, inputs: Array) -> list[_Run]:
-    return [
-        _Run(
-            slice(block.start + run.start, block.start + run.stop),
-            inputs[run],
-            np.asfortranarray(inputs[run] @ inputs[run].T),
-        )
-        for run in row_blocks(len(inputs), _RUN)
-    ]
+def _runs(block: slice, inputs: Array) -> list[tuple[slice, Array, Array]]:
+    """Each run's rows, its inputs, and their products with each other."""
+    runs = ((block.start + run.start, inputs[run]) for run in row_blocks(len(inputs), _RUN))
+    return [(slice(start, start + len(own)), own, (own @ own.T).T) for start, own in runs]

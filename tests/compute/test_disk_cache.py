@@ -52,7 +52,7 @@ def test_an_edit_to_a_callee_is_noticed(cached, tmp_path, monkeypatch):
     monkeypatch.setattr(disk_cache, "files", lambda package: copy)
     monkeypatch.setattr(disk_cache, "_source_digest", disk_cache._source_digest.__wrapped__)
     assert is_served()
-    with (copy / "panels.py").open("a") as file:
+    with (copy / "loops.py").open("a") as file:
         file.write("POINTS = 2\n")
     assert not is_served()
 
@@ -61,9 +61,12 @@ def test_a_zip_import_compiles(tmp_path):
     package = Path(sklearn_rbf.__file__).parent
     archive = shutil.make_archive(tmp_path / "site", "zip", package.parent, package.name)
     script = """
+import numpy as np
 from sklearn_rbf._compute import jit, loops
 assert ".zip" in jit.__file__ and jit.profile_address("gaussian", "value")
-assert loops._tile_size(1) == 256
+Z, out = np.array([[2.0]]), np.empty((1, 1, 1))
+loops.signed_sums(Z, Z - 1, Z, Z[None], out)
+assert out == 4
 """
     (tmp_path / "file").touch()  # no cache folder can be made in it
     places = {"PYTHONPATH": archive, "XDG_CACHE_HOME": str(tmp_path / "file")}

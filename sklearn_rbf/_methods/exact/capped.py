@@ -73,9 +73,9 @@ class CappedSolver(ExactSolver):
         return self._solution.left_out(self.rows.head(n_rows))
 
     def smoother(self, X: Array) -> Array:
-        rows, root = self.rows, self._solution.root
-        at_queries, blocks = root(X), row_blocks(len(rows), budget.TRIAL_ROWS)
-        return np.hstack([at_queries @ root(rows.X[b]).T for b in blocks]) * rows.weight
+        rows, fitted = self.rows, self._solution.outputs_and_root
+        at_queries, blocks = fitted(X)[1], row_blocks(len(rows), budget.TRIAL_ROWS)
+        return np.hstack([at_queries @ fitted(rows.X[b])[1].T for b in blocks]) * rows.weight
 
     def left_out_variances(self, n_rows: int) -> Array:
         """What the centres cannot represent adds to what the weights leave in doubt."""

@@ -69,7 +69,8 @@ class RidgePath:
         n_outputs = self._projected.shape[1]
         outputs = np.empty((len(alphas), len(rows), n_outputs))
         variances = np.empty((len(alphas), len(rows)))
-        for block, base, terms, H in self.problem.features(rows.X):
+        for block in self.problem.blocks(rows):
+            base, terms, H = self.problem.features(rows.X[block])
             H = H @ self._directions
             for some in row_blocks(len(alphas), _WEIGHTS // (self._projected.size + 1)):
                 weights = shrink[:, some, None] * self._projected[:, None] * self.problem.scale
@@ -80,7 +81,7 @@ class RidgePath:
         )
 
     def _groups_left_out(self, rows: Rows, alphas: Array) -> Callable[[int], LeftOut]:
-        base, terms, H = map(np.vstack, list(zip(*self.problem.features(rows.X)))[1:])
+        base, terms, H = self.problem.features(rows.X)
         H = H @ self._directions
 
         def at(place: int) -> LeftOut:

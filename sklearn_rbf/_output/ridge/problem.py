@@ -6,10 +6,11 @@ They minimise `sum_i u_i (y_i - H_i w - P_i c)**2 + alpha w'Kw`, where `K` is th
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.linalg import svd
 
 from sklearn_rbf._compute.threads import row_blocks
 from sklearn_rbf._compute.triangles import column_norms, divide_rows, solve_upper, with_rows
@@ -41,7 +42,7 @@ class RidgeProblem:
         self.layer, self.tail, self.penalty = layer, tail, penalty
         self.equations = equations
         self._bound = np.empty((0, len(layer))) if penalty is None else penalty.bound
-        R, n_terms = equations.triangle, equations.n_terms
+        R, n_terms = equations.triangle, len(tail)
         self.norm = float(np.linalg.norm(R[:, n_terms : n_terms + len(layer)]))
         left, sizes, right = np.linalg.svd(R[:n_terms, :n_terms])
         kept = sizes > _TAIL_RANK * sizes[:1]
@@ -56,20 +57,10 @@ class RidgeProblem:
             first = np.hstack([self._free(first[:, : len(layer)]), first[:, len(layer) :]])
             triangle = with_rows(triangle[n_bound:, n_bound:], first)
         self.scale = np.ldexp(1.0, np.frexp(column_norms(triangle[:, self.size :]))[1])
-        self._triangle = triangle
-
-    @property
-    def factor(self) -> Array:
-        return self._triangle[: self.size, : self.size]
-
-    @property
-    def targets(self) -> Array:
-        return self._triangle[: self.size, self.size :] / self.scale
-
-    @property
-    def unreachable(self) -> Array:
-        """Each output's squared error that no weights can remove."""
-        return (self._triangle[-1, self.size :] / self.scale) ** 2
+        self._triangle, self.factor = triangle, triangle[: self.size, : self.size]
+        self.targets = triangle[: self.size, self.size :] / self.scale
+        # Each output's squared error that no weights can remove.
+        self.unreachable = (triangle[-1, self.size :] / self.scale) ** 2
 
     @property
     def is_exact(self) -> bool:
@@ -84,7 +75,7 @@ class RidgeProblem:
             kept = sizes > _RANK * self.norm
             inverse = right[kept].T / sizes[kept]
             weights = inverse @ (left[:, kept].T @ self.targets) * self.scale
-            return RidgeSolution(self, weights, inverse=inverse)
+            return RidgeSolution(self, weights, lambda H: H @ inverse)
         damping = np.zeros((self.size, self._triangle.shape[1]), order="F")
         if self.penalty is None:
             np.fill_diagonal(damping, np.sqrt(alpha))
@@ -93,20 +84,23 @@ class RidgeProblem:
         merged = with_rows(self._triangle, damping, triangular=True)[: self.size]
         del damping
         triangle = np.asfortranarray(merged[:, : self.size])
-        return RidgeSolution(self, solve_upper(triangle, merged[:, self.size :]), triangle)
+        weights = solve_upper(triangle, merged[:, self.size :])
+        return RidgeSolution(self, weights, lambda H: divide_rows(H, triangle))
 
     def network(self, free_weights: Array) -> SingleNetwork:
         weights = np.vstack([self._bound @ free_weights, free_weights])
         tail_weights = self._to_tail @ (self._level - self._coupling @ weights)
         return SingleNetwork(self.layer, np.ascontiguousarray(weights), self.tail, tail_weights)
 
-    def features(self, X: Array) -> Iterator[tuple[slice, Array, Array, Array]]:
-        """For blocks of rows: the tail's outputs and its terms, and what the units add to it."""
-        for block in row_blocks(len(X), _BLOCK // max(len(self.layer), 1)):
-            Z = self.layer.input_map(X[block])
-            H, terms = self.layer.activations(Z), self.tail.matrix(Z) @ self._to_tail
-            H -= terms @ self._coupling
-            yield block, terms @ self._level, terms, self._free(H)
+    def features(self, X: Array) -> tuple[Array, Array, Array]:
+        """The tail's outputs and its terms, and what the units add to it."""
+        Z = self.layer.input_map(X)
+        H, terms = self.layer.activations(Z), self.tail.matrix(Z) @ self._to_tail
+        H -= terms @ self._coupling
+        return terms @ self._level, terms, self._free(H)
+
+    def blocks(self, rows: Rows) -> list[slice]:
+        return row_blocks(len(rows), _BLOCK // max(len(self.layer), 1))
 
     def _free(self, columns: Array) -> Array:
         """From one column for each unit to one for each free weight."""
@@ -116,50 +110,33 @@ class RidgeProblem:
 
 @dataclass(frozen=True, eq=False)
 class RidgeSolution:
-    """Weights, with a `triangle` whose square is their precision, or else its `inverse`."""
-
     problem: RidgeProblem
     free_weights: Array
-    triangle: Array | None = None
-    inverse: Array | None = None
+    whiten: Callable[[Array], Array]  # multiplies rows by a root of the weights' covariance
 
     @property
     def network(self) -> SingleNetwork:
         return self.problem.network(self.free_weights)
 
-    def outputs_and_variances(self, X: Array) -> tuple[Array, Array]:
-        """The variances are those of the outputs if a row's noise is one over its weight."""
-        outputs, variances = np.empty((len(X), self.free_weights.shape[1])), np.empty(len(X))
-        for block, outputs[block], terms, H in self._factors(X):
-            variances[block] = np.vecdot(terms, terms) + np.vecdot(H, H)
-        return outputs, variances
-
-    def root(self, X: Array) -> Array:
-        """`F`, where `F F'` is the outputs' covariance on the scale of their variances."""
-        return np.vstack([np.hstack(parts) for _, _, *parts in self._factors(X)])
-
-    def _factors(self, X: Array) -> Iterator[tuple[slice, Array, Array, Array]]:
-        """For blocks of rows: the outputs, and the root of their covariance in two parts."""
-        for block, base, terms, H in self.problem.features(X):
-            outputs = base + H @ self.free_weights
-            yield (
-                block,
-                outputs,
-                terms,
-                H @ self.inverse if self.triangle is None else divide_rows(H, self.triangle),
-            )
+    def outputs_and_root(self, X: Array) -> tuple[Array, Array]:
+        """With `F`, where `F F'` is their covariance if a row's noise is one over its weight."""
+        base, terms, H = self.problem.features(X)
+        return base + H @ self.free_weights, np.hstack([terms, self.whiten(H)])
 
     def left_out(self, rows: Rows) -> LeftOut:
         """For any of the fitted rows, or any whole groups of them."""
 
-        def fitted(index: Array) -> tuple[Array, Array]:
-            _, outputs, *roots = zip(*self._factors(rows.X[index]))
-            return rows.Y[index] - np.vstack(outputs), np.hstack(list(map(np.vstack, roots)))
+        def fitted(index: Array | slice) -> tuple[Array, Array]:
+            outputs, F = self.outputs_and_root(rows.X[index])
+            return rows.Y[index] - outputs, F
 
         if rows.is_grouped:
             return groups_left_out_of_ridge(rows, fitted)
-        outputs, variances = self.outputs_and_variances(rows.X)
-        return left_out_of_ridge(rows.Y - outputs, rows.weight * variances)
+        residuals, variances = np.empty(rows.Y.shape), np.empty(len(rows))
+        for block in self.problem.blocks(rows):
+            residuals[block], F = fitted(block)
+            variances[block] = np.vecdot(F, F)
+        return left_out_of_ridge(residuals, rows.weight * variances)
 
 
 def singular_parts(matrix: Array) -> tuple[Array, Array, Array]:
@@ -167,6 +144,4 @@ def singular_parts(matrix: Array) -> tuple[Array, Array, Array]:
     try:
         return np.linalg.svd(matrix)
     except np.linalg.LinAlgError:
-        from scipy.linalg import svd
-
         return svd(matrix, lapack_driver="gesvd")
