@@ -10,7 +10,7 @@ from sklearn.linear_model import Ridge
 
 from sklearn_rbf import OLSRBF, EvolutionaryRBFClassifier, Kernel, OLSRBFClassifier
 from sklearn_rbf._methods.selection import orthogonal as ols
-from sklearn_rbf._methods.selection import pool as task
+from sklearn_rbf._output.subset import candidates
 from tests.helpers import QUERIES, U, rmse, surface
 
 CURVE_X = np.linspace(-1, 1, 21)[:, None]
@@ -164,7 +164,7 @@ def test_other_kernels(kernel):
 
 @every_selection
 def test_many_rows_limit_the_candidates_and_keep_flat_kernels_accurate(selection, monkeypatch):
-    monkeypatch.setattr(task, "WHOLE_MATRIX", 10)
+    monkeypatch.setattr(candidates, "WHOLE_MATRIX", 10)
     monkeypatch.setattr(ols, "AUTO_UNITS", 1)
     X = np.random.default_rng(3).random((900, 2))
     model = OLSRBF(selection=selection, spread=2.0, alpha=0, max_centers=22, max_candidates=50)

@@ -7,19 +7,23 @@ from sklearn_rbf import Kernel
 from sklearn_rbf._data import Rows
 from sklearn_rbf._network.input_map import InputMap
 from sklearn_rbf._network.layer import HiddenLayer
-from sklearn_rbf._output.subset import products
-from sklearn_rbf._output.subset.candidates import Problem
-from sklearn_rbf._output.subset.columns import Columns
+from sklearn_rbf._output.subset import candidates
+from sklearn_rbf._output.subset.candidates import Candidates
 from sklearn_rbf._output.subset.nested import NestedFits
-from sklearn_rbf._output.subset.products import Products
 from tests.helpers import U, surface
 
 SHARE = np.linspace(1, 3, len(U)) / np.linspace(1, 3, len(U)).sum()
 Y = np.column_stack([surface(U), 5 + U[:, 0] * U[:, 1]])
 LAYER = HiddenLayer(InputMap(np.zeros(2), np.ones(2)), Kernel("gaussian"), U[:25], 0.4)
-PROBLEM, H, PENALTY = Problem(LAYER, U, Y, SHARE), LAYER.activations(U), 1e-4
+H, PENALTY = LAYER.activations(U), 1e-4
 
-both_forms = pytest.mark.parametrize("form", [Columns, Products])
+
+@pytest.fixture(params=["columns", "products"])
+def pool(request, monkeypatch):
+    monkeypatch.setattr(candidates, "FEW_CANDIDATES", 0 if request.param == "columns" else 25)
+    pool = NestedFits(Candidates(LAYER, U, Y, SHARE), [], PENALTY)
+    assert pool.candidates.needs_columns(PENALTY) == (request.param == "columns")
+    return pool
 
 
 def ridge(units, rows=slice(None)):
@@ -34,10 +38,8 @@ def penalised_error(units):
     return plain_error(units) + PENALTY * (ridge(units).coef_ ** 2).sum()
 
 
-@both_forms
-def test_steps_agree_with_refits_after_adds_and_drops(form):
-    basis = form.of(PROBLEM).basis(PENALTY, 10)
-    basis.start_with([3, 9, 1, 20, 7])
+def test_steps_agree_with_refits_after_adds_and_drops(pool):
+    basis = pool.of([3, 9, 1, 20, 7]).basis(10)
     basis.drop(9)
     basis.add(12)
     basis.drop(3)
@@ -59,11 +61,10 @@ def test_steps_agree_with_refits_after_adds_and_drops(form):
     assert_best((unit, -cost), {j: error - penalised_error(without(j)) for j in units})
 
 
-@both_forms
-def test_nested_fits_agree_with_refits(form):
+def test_nested_fits_agree_with_refits(pool):
     units = [4, 17, 2, 11, 8]
-    fits = NestedFits(form.of(PROBLEM), units, PENALTY)
-    assert_allclose(fits.errors(), [plain_error(units[:k]) for k in range(1, 6)])
+    fits = pool.of(units)
+    assert_allclose(fits.errors.sum(axis=1), [plain_error(units[:k]) for k in range(1, 6)])
     weights, bias = fits.weights()
     assert_allclose(weights.T, ridge(units).coef_)
     assert_allclose(bias, ridge(units).intercept_)
@@ -74,12 +75,14 @@ def test_nested_fits_agree_with_refits(form):
 
 
 def test_products_from_many_blocks(monkeypatch):
-    monkeypatch.setattr(products, "_BLOCK", 200)
-    monkeypatch.setattr(products, "_KEPT", 400)
-    candidates = Products.of(PROBLEM)
+    for name, size in {"_BLOCK": 200, "_KEPT": 400, "WHOLE_MATRIX": 10}.items():
+        monkeypatch.setattr(candidates, name, size)
+    own = Candidates(LAYER, U, Y, SHARE)
     expected = np.cov(np.hstack([H, Y]).T, aweights=SHARE, bias=True)
-    assert_allclose(candidates.gram, expected[: len(candidates)], atol=1e-14)
-    assert_allclose(PROBLEM.target_variances, expected.diagonal()[len(candidates) :])
-    assert_allclose(candidates.means, SHARE @ H)
-    for n_rows in (5, 50):
-        assert_allclose(candidates.activations([6, 2], n_rows), H[:n_rows, [6, 2]].T)
+    assert_allclose(own.gram, expected[: len(own)], atol=1e-14)
+    assert_allclose(own.variances, expected.diagonal()[: len(own)])
+    assert_allclose(own.means, SHARE @ H)
+    refit = ridge([6, 2], slice(1, None)).predict(H[:1, [6, 2]])
+    for n_rows in (5, 50):  # within the rows that are kept, and beyond them
+        (left,) = NestedFits(own, [6, 2], PENALTY).left_out([2], Rows.of(U, Y, SHARE).head(n_rows))
+        assert_allclose(Y[:1] - left.residuals[:1], refit)

@@ -13,17 +13,11 @@ from scipy.spatial.distance import cdist
 
 from sklearn_rbf._data import Array, Rows
 from sklearn_rbf._methods.selection.forward import Stop, held_out_of_picks, select_forward
-from sklearn_rbf._methods.selection.pool import FEW_CANDIDATES, Selection
-from sklearn_rbf._methods.selection.refinement import (
-    basis_of,
-    fewest_as_good,
-    refine,
-    resize,
-    swap_units,
-)
+from sklearn_rbf._methods.selection.pool import Selection
+from sklearn_rbf._methods.selection.refinement import fewest_as_good, refine
 from sklearn_rbf._methods.selection.trials import choose_setting
 from sklearn_rbf._network import HiddenLayer
-from sklearn_rbf._output.subset.candidates import Candidates
+from sklearn_rbf._output.subset.candidates import FEW_CANDIDATES
 from sklearn_rbf._output.subset.nested import NestedFits
 from sklearn_rbf._tuning import budget
 from sklearn_rbf._tuning.job import Chosen, Fit, Job
@@ -59,13 +53,11 @@ def fit_evolution(rows: Rows, request: Request, job: Job) -> Fit:
     task, is_sized = Selection(rows, job, *rows.y_moments), request.max_centers is not None
     stop = Stop(request.max_centers or AUTO_UNITS, validated=True)
     setting = choose_setting(task, request, stop)
-    n_rows = min(len(rows), max(_ROWS, 4 * stop.max_units))
-    sample = task.sample(n_rows, n_rows * _LEAST_MUTANTS * _PATIENCE)
+    sample = replace(task, job=job.quiet).sample(max(_ROWS, 4 * stop.max_units))
     search = _Breeder(sample, setting, stop.max_units, not request.spans_data, job.rng("evolution"))
     population, curve = [search.founder(stop, shrink=not is_sized)], []
     if not is_sized:  # a search that is free to grow spends its new units on the noise
         search = replace(search, max_units=len(population[0].detail))
-
     population = sorted([*population, search.stranger(len(population[0].detail))], key=_fitness)
     for _ in job.steps(range(request.max_iter or 1), "Generations"):
         population = search.next_generation(population, request.population_size)
@@ -75,9 +67,8 @@ def fit_evolution(rows: Rows, request: Request, job: Job) -> Fit:
     fits = task.fit_all(search.layer(population[0].detail), setting.alpha)
     chosen: Chosen = {"spread": setting.spread, "alpha": setting.alpha}
     chosen |= {"n_iter": len(curve), "loss_curve": np.array(curve)}
-    return Fit(
-        task.network(fits), chosen, partial(held_out_of_picks, task, setting, fits, _EVOLVED)
-    )
+    held_out = partial(held_out_of_picks, task, setting, fits, _EVOLVED)
+    return Fit(task.network(fits), chosen, held_out)
 
 
 def _fitness(individual: Individual) -> float:
@@ -92,51 +83,41 @@ class _Breeder:
     varies_spreads: bool
     rng: np.random.Generator
 
-    @property
-    def penalty(self) -> float:
-        return self.setting.alpha / self.task.total_weight
-
     def layer(self, genes: Array) -> HiddenLayer:
         row, rung = np.divmod(genes, _RUNGS)
         spreads = self.setting.spread * 2 ** ((rung - _MIDDLE_RUNG) / _RUNGS_AN_OCTAVE)
-        return HiddenLayer(
-            self.setting.input_map, self.setting.kernel, self.task.rows.X[row], spreads
-        )
+        return replace(self.setting.layer(self.task.rows.X[row]), spreads=spreads)
 
     def founder(self, stop: Stop, *, shrink: bool) -> Individual:
         """The network of refined orthogonal least squares."""
-        task, count = self.task, max(FEW_CANDIDATES // 2, 2 * stop.max_units)
-        layer = self.setting.layer(task.rows.X[:count])
-        candidates = task.candidates(layer, self.penalty)
-        units = select_forward(task, candidates, self.penalty, stop)
-        if shrink:
-            units = units[: fewest_as_good(candidates, units, self.penalty)]
-        units = refine(candidates, units, self.penalty, task.job)
-        return self._scored(candidates, np.arange(len(layer)) * _RUNGS + _MIDDLE_RUNG, units)
+        layer = self.setting.layer(self.task.rows.X[: max(FEW_CANDIDATES // 2, 2 * stop.max_units)])
+        fits = select_forward(self.task, self.task.pool(layer, self.setting.alpha), stop)
+        fits = refine(fewest_as_good(fits) if shrink else fits, self.task.job)
+        return self._scored(fits, np.arange(len(layer)) * _RUNGS + _MIDDLE_RUNG)
 
     def stranger(self, size: int) -> Individual:
         """A refined network from genes of all spreads, which owes nothing to the founder."""
         n_rows = len(self.task.rows)
         row = np.arange(min(FEW_CANDIDATES * 3 // 4, 4 * n_rows) + size) % n_rows
-        pool = np.unique(self._genes(row, _MIDDLE_RUNG - 1, 2 * _RUNG_JUMP))
-        candidates = self.task.candidates(self.layer(pool), self.penalty)
-        units = select_forward(self.task, candidates, self.penalty, Stop(size))
-        units = refine(candidates, units, self.penalty, self.task.job)
-        return self._scored(candidates, pool, units)
+        genes = np.unique(self._genes(row, _MIDDLE_RUNG - 1, 2 * _RUNG_JUMP))
+        pool = self.task.pool(self.layer(genes), self.setting.alpha)
+        return self._scored(
+            refine(select_forward(self.task, pool, Stop(size)), self.task.job), genes
+        )
 
     def next_generation(self, population: list[Individual], size: int) -> list[Individual]:
         """The fittest distinct networks among the parents and as many children, best first."""
         inherited = np.concatenate([member.detail for member in population])
-        pool = np.union1d(inherited, self._mutants(inherited, len(population[0].detail)))
-        candidates = self.task.candidates(self.layer(pool), self.penalty)
+        genes = np.union1d(inherited, self._mutants(inherited, len(population[0].detail)))
+        pool = self.task.pool(self.layer(genes), self.setting.alpha)
         members = {member.detail.tobytes(): member for member in population}
         for _ in range(size):
             # Each parent wins a tournament of two, in a population that is sorted by fitness.
             winners = self.rng.integers(len(population), size=(2, 2)).min(axis=1)
-            mother, father = (pool.searchsorted(population[place].detail) for place in winners)
-            units = self._child(candidates, mother, father)
-            if (key := pool[units].tobytes()) not in members:
-                members[key] = self._scored(candidates, pool, units)
+            mother, father = (genes.searchsorted(population[place].detail) for place in winners)
+            units = self._child(pool, mother, father)
+            if (key := genes[units].tobytes()) not in members:
+                members[key] = self._scored(pool.of(units), genes)
         return sorted(members.values(), key=_fitness)[:size]
 
     def _mutants(self, genes: Array, n_units: int) -> Array:
@@ -150,9 +131,7 @@ class _Breeder:
         return self._genes(row, rung, _RUNG_JUMP)
 
     def _genes(self, row: Array, rung: Array | int, jump: float) -> Array:
-        rung = (
-            self.rng.normal(rung, jump, len(row)) if self.varies_spreads else _MIDDLE_RUNG + 0 * row
-        )
+        rung = self.rng.normal(rung, jump, len(row)) if self.varies_spreads else _MIDDLE_RUNG
         return row * _RUNGS + np.rint(rung).astype(int).clip(0, _RUNGS - 1)
 
     def _neighbours(self, places: Array) -> Array:
@@ -163,20 +142,19 @@ class _Breeder:
         # Grids are full of ties, which go to the first whatever the rounding.
         return others[(distance <= distance.min(axis=1, keepdims=True) * (1 + 1e-6)).argmax(axis=1)]
 
-    def _child(self, candidates: Candidates, mother: Array, father: Array) -> list[int]:
+    def _child(self, pool: NestedFits, mother: Array, father: Array) -> list[int]:
         """Unite two parents, lose and gain some genes, and keep those that do the most."""
         rng, units = self.rng, np.union1d(mother, father)
         size = round(len(mother) * np.exp(rng.normal(0, _SIZE_JUMP)) + rng.uniform(-0.7, 0.7))
         size = min(max(size, 1), self.max_units)
         kept = units[rng.random(len(units)) > _LOST_SHARE].tolist() or [int(units[0])]
         room = max(len(kept), size) + 1 + int(rng.random() * _GAINED_SHARE * size)
-        basis = basis_of(candidates, kept, self.penalty, room)
-        resize(basis, room)
-        resize(basis, size)
-        if basis.chosen:
-            swap_units(basis, 0.0, rng.permutation(basis.chosen)[:_SWAPS].tolist())
+        basis = pool.of(kept).basis(room)
+        basis.resize(room)
+        basis.resize(size)
+        basis.swap(0.0, rng.permutation(basis.chosen)[:_SWAPS].tolist())
         return sorted(basis.chosen) or kept[:1]
 
-    def _scored(self, candidates: Candidates, pool: Array, units: list[int]) -> Individual:
-        loss = self.task.score(NestedFits(candidates, units, self.penalty), _EVOLVED)
-        return Trial(loss * len(units) ** _SIZE_POWER, np.sort(pool[units]))
+    def _scored(self, fits: NestedFits, genes: Array) -> Individual:
+        loss = self.task.score(fits, _EVOLVED) * len(fits) ** _SIZE_POWER
+        return Trial(loss, np.sort(genes[fits.units]))

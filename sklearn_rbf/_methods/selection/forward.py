@@ -1,14 +1,11 @@
 """Forward selection by orthogonal least squares (Chen, Cowan and Grant 1991), and MATLAB's rule."""
 
 from dataclasses import dataclass, replace
-from functools import cache
-from itertools import islice
 
 import numpy as np
 
 from sklearn_rbf._methods.selection.pool import Selection
 from sklearn_rbf._output.subset.basis import Basis
-from sklearn_rbf._output.subset.candidates import Candidates
 from sklearn_rbf._output.subset.nested import NestedFits
 from sklearn_rbf._tuning import budget
 from sklearn_rbf._tuning.losses import Loss
@@ -18,8 +15,6 @@ from sklearn_rbf._tuning.validation import HeldOut
 
 # A picked unit's centre is fitted as well as its weight, so it counts as two parameters.
 PICKED = 1.0
-# Of y's variance: a smaller gain is rounding.
-NO_GAIN = 1e-26
 # The path is judged in stages, each this much longer than the last.
 _FIRST_STAGE, _STAGE_GROWTH = 32, 1.6
 # Leave-one-out is not monotone, so the path goes on this far beyond its best size.
@@ -39,47 +34,47 @@ class Stop:
     validated: bool = False  # whether leave-one-out decides the size
     like_newrb: bool = False  # the bias takes no part in selection, and one unit is never enough
 
-    def basis(self, candidates: Candidates, penalty: float, capacity: int) -> Basis:
-        basis = candidates.basis(penalty, capacity, bias=not self.like_newrb)
+    def basis(self, pool: NestedFits, capacity: int) -> Basis:
+        basis = pool.basis(capacity, bias=not self.like_newrb)
         if self.like_newrb:
-            basis.totals = candidates.problem.share @ candidates.problem.Y**2
+            basis.totals = pool.candidates.share @ pool.candidates.Y**2
         return basis
 
     def is_met_by(self, fits: NestedFits) -> bool:
         """Whether all these units meet the goal, allowing for another factor's rounding."""
-        return self.goal is not None and fits.errors()[-1] <= self.goal * (1 + 1e-6)
+        return self.goal is not None and fits.errors[-1].sum() <= self.goal * (1 + 1e-6)
 
-    def size_for_goal(self, fits: NestedFits) -> int | None:
-        """The fewest of these units that meet the goal."""
+    def size_for_goal(self, fits: NestedFits) -> int:
+        """The fewest of these units that meet the goal; 0 if none do."""
         if self.goal is None:
-            return None
-        meets = fits.errors() <= self.goal
+            return 0
+        meets = fits.errors.sum(axis=1) <= self.goal
         meets[0] &= not self.like_newrb or len(fits) == 1
-        return int(meets.argmax()) + 1 if meets.any() else None
+        return int(meets.argmax() + meets.any())
 
 
-def select_forward(
-    task: Selection, candidates: Candidates, penalty: float, stop: Stop
-) -> list[int]:
+def select_forward(task: Selection, pool: NestedFits, stop: Stop) -> NestedFits:
     """The chosen candidates, in the order in which they were added."""
-    limit = min(stop.max_units, len(candidates))
-    basis = stop.basis(candidates, penalty, limit)
-    steps = iter(task.job.steps(range(limit), "Adding units"))
-    wanted = _FIRST_STAGE if stop.validated or stop.goal is not None else limit
-    while True:
-        grew = all(add_best(basis) for _ in islice(steps, wanted - len(basis)))
-        units, is_last = basis.chosen or [0], not grew or len(basis) == limit
-        if stop.validated:
-            size = best_size(task, NestedFits(candidates, units, penalty), task.job.loss).detail
-            if is_last or len(units) >= _LOOK_AHEAD * size + _LOOK_AHEAD_UNITS:
-                return units[:size]
-        elif stop.goal is not None:
-            enough = stop.size_for_goal(NestedFits(candidates, units, penalty))
-            if enough is not None:
-                return units[:enough]
-        if is_last:
-            return units
-        wanted = int(wanted * _STAGE_GROWTH)
+    limit = min(stop.max_units, len(pool.candidates))
+    basis, stage = stop.basis(pool, limit), _FIRST_STAGE
+    for count in task.job.steps(range(1, limit + 1), "Adding units"):
+        is_last = not basis.resize(count) or count == limit
+        if count < stage and not is_last:
+            continue
+        fits, stage = pool.of(basis.chosen or [0]), int(stage * _STAGE_GROWTH)
+        size = best_size(task, fits, task.job.loss) if stop.validated else stop.size_for_goal(fits)
+        is_early = stop.validated and len(fits) < _LOOK_AHEAD * size + _LOOK_AHEAD_UNITS
+        if is_last or (size and not is_early):
+            break
+    return fits.of(fits.units[:size]) if size else fits
+
+
+def best_size(task: Selection, fits: NestedFits, loss: Loss, step: float = _SIZE_STEP) -> int:
+    """The number of units with the least leave-one-out loss."""
+    ladder = np.rint(step ** np.arange(np.log(len(fits)) / np.log(step)))
+    sizes = np.union1d(ladder, len(fits)).astype(int).tolist()
+    losses = (loss(own.rows, own.outputs) for own in task.held_out(fits, PICKED, sizes))
+    return best_trial(map(Trial, losses, sizes), budget.SLIGHT).detail
 
 
 def held_out_of_picks(
@@ -95,37 +90,10 @@ def held_out_of_picks(
     count, outputs = min(_FOLDS, len(rows)), []
     folds = validation.folds(count, len(rows) // count)
     for fold in folds:
-        rest = replace(
-            task, rows=rows.take(np.delete(np.arange(len(rows)), fold)), job=task.job.quiet
-        )
-        candidates = rest.candidates(setting.layer(rest.rows.X), fits.penalty)
-        units = select_forward(rest, candidates, fits.penalty, Stop(len(fits)))
-        outputs.append(
-            rest.network(NestedFits(candidates, units, fits.penalty)).evaluate(rows.X[fold])
-        )
+        kept = rows.take(np.delete(np.arange(len(rows)), fold))
+        rest, alpha = replace(task, rows=kept, job=task.job.quiet), fits.penalty * kept.weight.sum()
+        few = rest.sample(len(kept))
+        picks = select_forward(few, few.pool(setting.layer(kept.X), alpha), Stop(len(fits)))
+        picks = picks if few is rest else rest.fit_all(picks.layer, alpha)
+        outputs.append(rest.network(picks).evaluate(rows.X[fold]))
     return validation.of_folds(folds, np.vstack(outputs).clip(*task.bounds))
-
-
-def add_best(basis: Basis) -> bool:
-    """Add the candidate that removes the most error; False if none removes any."""
-    unit, gain = basis.best()
-    if gain > NO_GAIN:
-        basis.add(unit)
-    return gain > NO_GAIN
-
-
-def best_size(
-    task: Selection, fits: NestedFits, loss: Loss, step: float = _SIZE_STEP
-) -> Trial[int]:
-    """The number of units with the least leave-one-out loss."""
-    sizes = _sizes(len(fits), step)
-    path = zip(task.held_out(fits, PICKED, sizes), sizes)
-    return best_trial(
-        (Trial(loss(own.rows, own.outputs), size) for own, size in path), budget.SLIGHT
-    )
-
-
-@cache
-def _sizes(largest: int, step: float) -> tuple[int, ...]:
-    ladder = np.unique(np.rint(step ** np.arange(np.log(largest) / np.log(step))))
-    return (*(int(size) for size in ladder if size < largest), largest)

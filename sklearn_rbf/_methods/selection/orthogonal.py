@@ -5,18 +5,12 @@ from functools import partial
 
 import numpy as np
 
-from sklearn_rbf._data import Array, Rows
+from sklearn_rbf._data import Rows
 from sklearn_rbf._methods.selection.forward import PICKED, Stop, held_out_of_picks, select_forward
-from sklearn_rbf._methods.selection.pool import FEW_CANDIDATES, WHOLE_MATRIX, Selection
-from sklearn_rbf._methods.selection.refinement import (
-    REFINED,
-    fewest_as_good,
-    fewest_units,
-    in_order_of_merit,
-    refine,
-)
+from sklearn_rbf._methods.selection.pool import Selection
+from sklearn_rbf._methods.selection.refinement import REFINED, fewest_as_good, fewest_units, refine
 from sklearn_rbf._methods.selection.trials import choose_setting
-from sklearn_rbf._output.subset.candidates import Candidates
+from sklearn_rbf._output.subset.candidates import FEW_CANDIDATES, WHOLE_MATRIX
 from sklearn_rbf._output.subset.nested import NestedFits
 from sklearn_rbf._tuning import budget
 from sklearn_rbf._tuning.job import Chosen, Fit, Job
@@ -35,10 +29,9 @@ def fit_ols(rows: Rows, request: Request, job: Job) -> Fit:
     if request.selection == "newrb":
         metric = "euclidean" if request.metric is None else request.metric
         request = replace(request, metric=metric, alpha=request.alpha or 0.0)
-    task, n_candidates = (
-        _task(rows, request, job),
-        min(len(rows), _count_candidates(len(rows), request)),
-    )
+    may_take_all = request.selection != "refined" and len(rows) <= WHOLE_MATRIX
+    usual = len(rows) if may_take_all else max(FEW_CANDIDATES, 2 * (request.max_centers or 0))
+    task, n_candidates = _task(rows, request, job), min(len(rows), request.max_candidates or usual)
     stop = _stop(task, request, n_candidates)
     setting = choose_setting(task, request, stop)
     narrower = _NARROWER if request.spread is None else 1.0
@@ -50,13 +43,13 @@ def fit_ols(rows: Rows, request: Request, job: Job) -> Fit:
         fits = _select(task, setting, n_candidates, stop, request.selection)
         if stop.is_met_by(fits):
             break
-    curve = _mean_squared_errors(task, fits)
+    curve = (fits.errors * task.scale**2 + rows.scatter.sum(axis=0) / task.total_weight).mean(
+        axis=1
+    )
     chosen: Chosen = {"spread": setting.spread, "alpha": setting.alpha, "loss_curve": curve}
     optimism = REFINED if request.selection == "refined" else PICKED
     return Fit(
-        task.network(fits),
-        chosen,
-        partial(held_out_of_picks, task, setting, fits, optimism),
+        task.network(fits), chosen, partial(held_out_of_picks, task, setting, fits, optimism)
     )
 
 
@@ -69,18 +62,14 @@ def _task(rows: Rows, request: Request, job: Job) -> Selection:
     return Selection(rows, job, np.zeros_like(mean) if like_newrb else mean, scale)
 
 
-def _count_candidates(n_rows: int, request: Request) -> int:
-    if request.selection != "refined" and n_rows <= WHOLE_MATRIX:
-        return request.max_candidates or n_rows
-    return request.max_candidates or max(FEW_CANDIDATES, 2 * (request.max_centers or 0))
-
-
 def _stop(task: Selection, request: Request, n_candidates: int) -> Stop:
     goal, validated = request.goal, request.goal is None and not request.max_centers
     limit = request.max_centers or (AUTO_UNITS if validated else n_candidates)
     if goal is not None:
         total = float(goal / task.scale[0] / task.scale[0]) * len(task.scale)
-        goal = max(total - task.hidden_error, 0.0) + _GOAL_TOLERANCE
+        # No network removes the error among repeated rows.
+        hidden = float((task.rows.scatter / task.scale**2).sum() / task.total_weight)
+        goal = max(total - hidden, 0.0) + _GOAL_TOLERANCE
     return Stop(min(limit, n_candidates), goal, validated, request.selection == "newrb")
 
 
@@ -89,45 +78,30 @@ def _select(
 ) -> NestedFits:
     """Select on as many rows as the size calls for, and fit all. A goal is about all of them."""
     n_rows = max(budget.ROWS_A_UNIT * max(stop.max_units, AUTO_UNITS), n_candidates)
-    sample = task if stop.goal is not None else replace(task, rows=task.rows.head(n_rows))
-    sample, penalty = sample.condensed(), setting.alpha / sample.total_weight
-    layer = setting.layer(task.rows.X[:n_candidates])
-    candidates = sample.candidates(layer, penalty)
-    units = select_forward(sample, candidates, penalty, stop)
-    if selection == "refined":
-        units = _refined(candidates, units, penalty, stop, task.job)
-        units = in_order_of_merit(candidates, units, penalty)
-    fits = NestedFits(candidates, units, penalty)
-    return fits if sample.rows is task.rows else task.fit_all(fits.layer, setting.alpha)
+    sample = task.sample(n_rows, may_sketch=not stop.like_newrb) if stop.goal is None else task
+    pool = sample.pool(setting.layer(task.rows.X[:n_candidates]), setting.alpha)
+    fits = select_forward(sample, pool, stop)
+    if selection == "refined":  # then listed in the order in which forward selection would add them
+        pool = sample.pool(_refined(fits, stop, task.job).layer, setting.alpha)
+        first = select_forward(sample, pool, Stop(len(pool.candidates))).units
+        fits = pool.of([*dict.fromkeys([*first, *range(len(pool.candidates))])])
+    return fits if sample is task else task.fit_all(fits.layer, setting.alpha)
 
 
-def _refined(
-    candidates: Candidates, units: list[int], penalty: float, stop: Stop, job: Job
-) -> list[int]:
+def _refined(fits: NestedFits, stop: Stop, job: Job) -> NestedFits:
     """Refine the given number of units, or the fewest that do as well as was asked or validated.
 
     The result is always a refinement of the first units, so its size alone reproduces it.
     """
-    if stop.validated:
-        return refine(candidates, units[: fewest_as_good(candidates, units, penalty)], penalty, job)
-    if stop.goal is None or not stop.is_met_by(NestedFits(candidates, units, penalty)):
-        return refine(candidates, units, penalty, job)
+    if stop.goal is None or not stop.is_met_by(fits):
+        return refine(fewest_as_good(fits) if stop.validated else fits, job)
 
-    def headroom(fits: NestedFits, goal: float = stop.goal) -> float:
-        return goal - fits.errors()[-1]
+    def headroom(own: NestedFits, goal: float = stop.goal) -> float:
+        return goal - own.errors[-1].sum()
 
-    size, step = fewest_units(candidates, units, penalty, headroom), 1
-    while True:
-        refined = refine(candidates, units[:size], penalty, job)
-        if headroom(NestedFits(candidates, refined, penalty)) >= 0:
-            return refined
-        if size == len(units):
-            return units
-        size, step = min(size + step, len(units)), 2 * step
-
-
-def _mean_squared_errors(task: Selection, fits: NestedFits) -> Array:
-    """The training error after each unit, in y's units and averaged over the outputs."""
-    rows = task.rows
-    errors = fits.errors_by_output * task.scale**2 + rows.scatter.sum(axis=0) / task.total_weight
-    return errors.mean(axis=1)
+    size, step = fewest_units(fits, headroom), 1
+    while headroom(refined := refine(fits.of(fits.units[:size]), job)) < 0:
+        if size == len(fits):
+            return fits
+        size, step = min(size + step, len(fits)), 2 * step
+    return refined
