@@ -37,6 +37,7 @@ _SQRT_HALF_BITS = int(np.float64(math.sqrt(0.5)).view(np.int64))
 _ONE_BITS = 1023 << 52
 _TWO_52_BITS = (1023 + 52) << 52
 
+inlined: Any = intrinsic  # whose functions are called without their first argument
 _POINTER = types.CPointer(types.float64)
 
 
@@ -96,7 +97,7 @@ def _log(x: Any) -> Any:
 register_jitable(**_INLINED)(profiles.over_root)
 
 
-@intrinsic
+@inlined
 def apply_profile(context: Any, address: Any, q: Any, scale: Any, count: Any, a: Any) -> Any:
     """In compiled code: `q[j] = function(q[j] * scale[j], a)` for j < count, on 1-D C arrays."""
 

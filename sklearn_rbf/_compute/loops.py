@@ -12,9 +12,8 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic
 
-from sklearn_rbf._compute.jit import apply_profile, compiled
+from sklearn_rbf._compute.jit import apply_profile, compiled, inlined
 from sklearn_rbf._data import Array
 
 # Four points by eight units fill half of the sixteen AVX2 registers, and reuse each load.
@@ -28,7 +27,7 @@ def as_panels(by_unit: Array) -> Array:
     return padded.reshape(len(padded) // LANES, LANES, -1).mT.copy()
 
 
-@intrinsic
+@inlined
 def _distances(context: Any, Z: Any, panels: Any, stretch: Any, Q: Any, norm: Any) -> Any:
     """`Q[r, j]` is the sum over features of `|Z[r] - center j|**norm`, times any `stretch`."""
 

@@ -19,7 +19,7 @@ _ROWS_A_CENTER, _LEAST_SAMPLE = 20, 4000
 _LARGEST_GRID = 10_000
 
 
-def points_a_side(n_centers: int, n_features: int) -> int:
+def grid_side(n_centers: int, n_features: int) -> int:
     """The most that give at most `n_centers` in all, but at least two. Refuses a huge grid."""
     side = max(2, int(n_centers ** (1 / max(n_features, 1)) + 1e-9))
     if (size := side**n_features) > _LARGEST_GRID:
@@ -33,12 +33,12 @@ def points_a_side(n_centers: int, n_features: int) -> int:
 
 
 def grid_centers(X: Array, varies: Array, n_centers: int) -> Array:
-    """A grid along the features that vary, with `points_a_side` on each.
+    """A grid along the features that vary, with `grid_side` on each.
 
     If even two a side outnumber the rows, only the corners that are nearest to a row are kept.
     """
     n_features = int(varies.sum())
-    side = points_a_side(n_centers, n_features)
+    side = grid_side(n_centers, n_features)
     low, extent = X.min(axis=0), np.ptp(X, axis=0)
     if side**n_features > len(X):
         # A row half-way goes to the lower corner whatever the rounding.

@@ -46,10 +46,8 @@ def fit_kernel_average(rows: Rows, request: Request, job: Job, *, as_shares: boo
             f"The {kernel.name!r} kernel grows with distance, but an average must count near rows "
             f"the most. Use one of {fading}."
         )
-    maps, validation = (
-        candidate_maps(rows, job, request.metric),
-        job.validation(rows.head(_QUERIES)),
-    )
+    maps = candidate_maps(rows, job, request.metric)
+    validation = job.validation(rows.head(_QUERIES))
     others = lru_cache(1)(partial(_Others, rows, kernel))
 
     def attempt(input_map: InputMap, scale: float) -> Trial[tuple[InputMap, float]]:
@@ -108,9 +106,7 @@ class _Others:
 
         def sums(block: slice) -> Array:
             q = self._q[block] * factor
-            H = self._units.value_at(
-                np.minimum(q, _FADED, out=q) if self._formula.exponential else q
-            )
+            H = self._units.value_at(q.clip(max=_FADED, out=q) if self._formula.exponential else q)
             self._hide(H, block, 0.0)
             return H @ self._sums
 

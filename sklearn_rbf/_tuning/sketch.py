@@ -1,13 +1,14 @@
-"""Many outputs, as a few random mixes of them for a search to go by.
+"""Many outputs, as a few mixes of them with about the same summed error for any network.
 
-Unlike principal components, mixes keep the share of noise, so they want as many units, and as much
-smoothing, as the whole does.
+Principal components alone have lost most of the noise, and would want too little smoothing. So
+random mixes stand for what they leave out.
 """
 
 import numpy as np
+from scipy.linalg import hadamard
 
 from sklearn_rbf._data import Rows
-from sklearn_rbf._tuning.components import on_axes
+from sklearn_rbf._tuning.components import on_axes, principal_axes
 from sklearn_rbf._tuning.job import Job
 from sklearn_rbf._tuning.losses import SquaredLoss
 
@@ -17,7 +18,11 @@ _MIXES = 32
 
 def sketched(rows: Rows, job: Job) -> Rows:
     """The rows themselves, unless they have many outputs."""
-    if rows.Y.shape[1] <= 2 * _MIXES or not isinstance(job.loss, SquaredLoss):
+    if rows.Y.shape[1] <= 2 * _MIXES or rows.population or not isinstance(job.loss, SquaredLoss):
         return rows
-    signs = job.rng("sketch").choice([-1.0, 1.0], (rows.Y.shape[1], _MIXES))
-    return on_axes(rows, signs / np.sqrt(len(signs)))
+    axes = principal_axes(rows, job.loss, _MIXES // 2)
+    axes = np.empty((rows.Y.shape[1], 0)) if axes is None else axes
+    signs = job.rng("sketch").choice([-1.0, 1.0], (len(axes), _MIXES - axes.shape[1]))
+    rest = (signs - axes @ (axes.T @ signs)) / np.sqrt(signs.shape[1])
+    # Hadamard's matrix gives the columns about one variance, so that all may count alike.
+    return on_axes(rows, np.hstack([axes, rest]) @ hadamard(_MIXES))

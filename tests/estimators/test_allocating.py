@@ -52,7 +52,7 @@ def test_drift_is_tracked_with_bounded_units(moved, sign):
     )
     now = QUERIES + moved[-40]
     assert rmse(model.predict(now), sign[-1] * surface(now)) < 0.2 * surface(now).std() + 0.03
-    tracking = model._state.tracker.state.centers  # the shown network may hold the past too
+    tracking = model._state.readers.tracker.layer.centers  # the shown network may hold the past too
     assert np.median(tracking) > moved[-1] - 1  # idle units are gone
 
 

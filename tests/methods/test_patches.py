@@ -8,8 +8,8 @@ from scipy.interpolate import RBFInterpolator as SciPyInterpolator
 from threadpoolctl import threadpool_limits
 
 from sklearn_rbf import Kernel, RBFInterpolator, RegularizedRBF
+from sklearn_rbf._compute.point_tree import PointTree
 from sklearn_rbf._compute.profiles import PROFILES
-from sklearn_rbf._methods.exact.patches.tree import PointTree
 from sklearn_rbf._network.cells import widened
 from sklearn_rbf._network.patches import PatchNetwork
 from tests.helpers import QUERIES, finite_differences, rmse, surface
@@ -183,7 +183,7 @@ def test_uncertainty_agrees_with_one_solve(parameters):
 
 
 def test_neighbourhoods_hold_their_regions_and_no_point_twice(rng):
-    tree = PointTree(np.vstack([LAYOUTS["tight clusters"], X[:300], X[:5].repeat(9, axis=0)]))
+    tree = PointTree.of(np.vstack([LAYOUTS["tight clusters"], X[:300], X[:5].repeat(9, axis=0)]))
     corners = rng.random((40, 1, 2))
     regions = widened(np.concatenate([corners, corners + 0.05], axis=1), 0.2)
     inside = ((tree.points >= regions[:, :1]) & (tree.points <= regions[:, 1:])).all(axis=2)

@@ -1,20 +1,26 @@
 """One step of a resource-allocating network (Platt 1991): grow, learn, prune.
 
-Everything here is in mapped coordinates, with targets and weights of about size one.
+Distances are in mapped coordinates, and targets and weights are brought to about size one.
 """
 
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from itertools import pairwise
 
 import numpy as np
 
-from sklearn_rbf._compute.kernel import Kernel
-from sklearn_rbf._compute.units import Units
-from sklearn_rbf._data import Array
+from sklearn_rbf._compute.threads import row_blocks
+from sklearn_rbf._data import Array, Rows, joined, moments
+from sklearn_rbf._hidden.lengths import extent
 from sklearn_rbf._hidden.nearest import distances_between
 from sklearn_rbf._methods.allocation.fading_sums import FadingSums, penalised
+from sklearn_rbf._network import HiddenLayer, InputMap, SingleNetwork, Tail
 from sklearn_rbf._output.holdout import left_out_of_ridge
+from sklearn_rbf._output.subset.candidates import some_units
+from sklearn_rbf._tuning import budget
+from sklearn_rbf._tuning.job import Job
+from sklearn_rbf._tuning.request import Request
 
 # Errors are averaged over about this many rows, so a change of regime shows within them.
 _ERROR_HORIZON = 100
@@ -34,38 +40,21 @@ _MISS = 0.5
 _MIX_PENALTY = 1e-6
 # Distances this close to the threshold are not beyond it, whatever the rounding.
 _TIE = 1 + 1e-7
-
-
-@dataclass(frozen=True, eq=False)
-class Samples:
-    X: Array
-    Z: Array
-    Y: Array
-    weight: Array
-
-    def __len__(self) -> int:
-        return len(self.X)
-
-    def take(self, index: slice) -> Samples:
-        return Samples(self.X[index], self.Z[index], self.Y[index], self.weight[index])
-
-
-@dataclass(frozen=True, eq=False)
-class Policy:
-    kernel: Kernel
-    overlap: float | None  # None makes every spread the extent
-    max_units: int
-    extent: float  # the typical distance between two rows
+# Shuffled rows do not drift, so a step may be this share of the rows before it.
+_STEP_GROWTH, _FIRST_STEP, _LONGEST_STEP = 0.25, 10, 2000
+# Only some rows of a pass get a unit, so few rows are read more than once.
+_MOST_PASSES = 3
+_NEVER = np.array([np.inf])  # the horizons of a network that forgets nothing
 
 
 @dataclass(frozen=True, eq=False)
 class Growing:
     """The units, what is remembered of the rows, and a set of weights for each horizon."""
 
-    policy: Policy
-    centers: Array  # in the user's coordinates
-    places: Array  # the centres, mapped
-    spreads: Array
+    scales: tuple[Array, Array, float]  # the shift and scale of y, and the mean weight
+    extent: float  # the typical distance between two rows
+    overlap: float | None  # None makes every spread the extent
+    layer: HiddenLayer
     births: Array
     memory: FadingSums
     weights: Array  # (n_horizons, 1 + n_units, n_outputs)
@@ -73,14 +62,27 @@ class Growing:
     n_rows: int = 0
 
     @classmethod
-    def at(cls, policy: Policy, first: Samples, horizons: Array) -> Growing:
-        """One unit, on the first sample, before any learning."""
-        memory = FadingSums.empty(horizons, 2, first.Y.shape[1])
-        spreads = np.array([(policy.overlap or 1.0) * policy.extent])
-        errors = np.ones(len(horizons))
-        return cls(
-            policy, first.X[:1], first.Z[:1], spreads, np.zeros(1), memory, memory.crossed, errors
+    def at(
+        cls,
+        rows: Rows,
+        input_map: InputMap,
+        request: Request,
+        overlap: float,
+        horizons: Array = _NEVER,
+    ) -> Growing:
+        """One unit, on the first of the rows, before any learning."""
+        mean, deviation = moments(rows.Y, rows.weight)
+        scales, first = (
+            (mean, size_of(mean, deviation), rows.weight.mean()),
+            rows.head(budget.TRIAL_ROWS),
         )
+        size = extent(input_map(first.X), request.kernel.formula.norm, first.weight)
+        own = None if request.spans_data else overlap
+        layer = HiddenLayer(
+            input_map, request.kernel, rows.X[:1].copy(), np.array([(own or 1) * size])
+        )
+        memory, errors = FadingSums.empty(horizons, 2, len(mean)), np.ones(len(horizons))
+        return cls(scales, size, own, layer, np.zeros(1), memory, memory.crossed, errors)
 
     @property
     def best(self) -> int:
@@ -95,28 +97,78 @@ class Growing:
     def alpha(self) -> float:
         return self.noise / _WEIGHT_VARIANCE
 
-    def columns(self, Z: Array) -> Array:
-        H = np.ones((len(Z), 1 + len(self.places)))
-        H[:, 1:] = Units(self.policy.kernel, self.places, self.spreads).activations(Z)
-        return H
+    @property
+    def network(self) -> SingleNetwork:
+        weights = self.weights[self.best]
+        network = SingleNetwork(self.layer, weights[1:], Tail.constant(), weights[:1])
+        return network.rescaled(*self.scales[:2])
 
-    def step(self, recent: Samples, n_new: int) -> Growing:
-        """Take in the last `n_new` of the `recent` samples; the others were seen before."""
-        H = self.columns(recent.Z)
+    def step(self, recent: Rows, n_new: int, room: int) -> Growing:
+        """Take in the last `n_new` of the `recent` rows; the others were seen before."""
+        recent, H = self._scaled(recent), self._columns(recent.X)
         new, H_new = recent.take(slice(-n_new, None)), H[-n_new:]
         misses = ((H_new @ self.weights[self.best] - new.Y) ** 2).mean(axis=1)
         missed = len(recent) - n_new + np.flatnonzero(misses > _MISS * self.noise)
         memory = self.memory.with_rows(H_new, new.Y, new.weight)
         state = replace(self, memory=memory, n_rows=self.n_rows + n_new)
-        return state._grown(recent, H, missed)._pruned()._refitted(new)
+        return state._grown(recent, H, missed, room)._pruned(room)._refitted(new)
 
-    def _refitted(self, new: Samples) -> Growing:
+    def after_shuffled(self, rows: Rows, room: int, job: Job) -> Growing:
+        if len(rows) < budget.TRIAL_ROWS:
+            rows = joined(*[rows] * min(_MOST_PASSES, -(-budget.TRIAL_ROWS // len(rows))))
+        state, stops = self, [0]
+        while stops[-1] < len(rows):
+            step = min(max(int(_STEP_GROWTH * stops[-1]), _FIRST_STEP), _LONGEST_STEP)
+            stops.append(min(stops[-1] + step, len(rows)))
+        for start, stop in job.steps(list(pairwise(stops)), "Placing units"):
+            recent = rows.take(slice(max(stop - budget.TRIAL_ROWS, 0), stop))
+            state = state.step(recent, stop - start, room)
+        return state
+
+    def relearned(self, rows: Rows, horizons: Array = _NEVER) -> Growing:
+        """The same units, with a memory of just these rows, each once."""
+        memory = FadingSums.empty(_NEVER, 1 + len(self.layer), rows.Y.shape[1])
+        for block in row_blocks(len(rows), _LONGEST_STEP):
+            own = self._scaled(rows.take(block))
+            memory = memory.with_rows(self._columns(own.X), own.Y, own.weight)
+        weights = np.linalg.solve(penalised(memory.products, self.alpha), memory.crossed)
+        weights, errors = (own.repeat(len(horizons), axis=0) for own in (weights, self.errors))
+        return replace(
+            self, memory=memory.forgetting(horizons, len(rows)), weights=weights, errors=errors
+        )
+
+    def with_units(self, centers: Array, gaps: Array) -> Growing:
+        """More units, of which the memory and the weights know nothing yet."""
+        spreads = self.overlap * gaps if self.overlap else np.full(len(gaps), self.extent)
+        centers, spreads = (
+            np.vstack([self.layer.centers, centers]),
+            np.r_[self.layer.spreads, spreads],
+        )
+        births = np.r_[self.births, np.full(len(gaps), self.n_rows)]
+        return replace(
+            self, layer=replace(self.layer, centers=centers, spreads=spreads), births=births
+        )
+
+    def gaps(self, Z: Array) -> Array:
+        """From mapped points to their nearest centres."""
+        return distances_between(Z, self.layer.units.centers, self.layer.kernel.formula.norm).min(
+            axis=1
+        )
+
+    def _scaled(self, rows: Rows) -> Rows:
+        shift, scale, mean_weight = self.scales
+        return replace(rows, Y=(rows.Y - shift) / scale, weight=rows.weight / mean_weight)
+
+    def _columns(self, X: Array) -> Array:
+        return np.column_stack([np.ones(len(X)), self.layer.activations(self.layer.input_map(X))])
+
+    def _refitted(self, new: Rows) -> Growing:
         """New weights for each horizon, scored on the new rows, each left out in turn.
 
         Errors made before the step would judge extrapolation wherever the inputs are on the move.
         """
         scored = new.take(slice(-_ERROR_HORIZON, None))
-        H = self.columns(scored.Z)
+        H = self._columns(scored.X)
         weights, leverage = self.memory.solve(self.alpha, H, scored.weight)
         misses = (left_out_of_ridge(scored.Y - H @ weights, leverage).residuals ** 2).mean(axis=2)
         # No miss counts for much more than the mean's, so that one row does not decide the noise.
@@ -125,84 +177,65 @@ class Growing:
         errors = self.errors + rate * (errors / scored.weight.sum() - self.errors)
         return replace(self, weights=weights, errors=errors)
 
-    def _grown(self, recent: Samples, H: Array, missed: Array) -> Growing:
-        novel, gaps = self._novel(recent.Z, missed)
-        if not novel:
-            return self
-        grown, count = self.with_units(recent.X[novel], recent.Z[novel], gaps), len(novel)
-        units = Units(self.policy.kernel, grown.places[-count:], grown.spreads[-count:])
-        new = units.activations(recent.Z)
-        # The old centres stand for the places that the stream has been to before the recent rows.
-        anchors = np.vstack([H, self.columns(self.places)])
-        wanted = anchors.T @ np.vstack([new, units.activations(self.places)])
-        mix = np.linalg.solve(penalised(anchors.T @ anchors, _MIX_PENALTY * len(anchors)), wanted)
-        return replace(grown, memory=self.memory.with_columns(mix, H, new, recent.Y, recent.weight))
-
-    def with_units(self, centers: Array, places: Array, gaps: Array) -> Growing:
-        """More units, of which the memory and the weights know nothing yet."""
-        policy = self.policy
-        spreads = policy.overlap * gaps if policy.overlap else np.full(len(gaps), policy.extent)
-        return replace(
-            self,
-            centers=np.vstack([self.centers, centers]),
-            places=np.vstack([self.places, places]),
-            spreads=np.r_[self.spreads, spreads],
-            births=np.r_[self.births, np.full(len(gaps), self.n_rows)],
-        )
-
-    def _novel(self, Z: Array, missed: Array) -> tuple[list[int], Array]:
-        """The missed rows that are far from all centres, and their distances from the nearest.
+    def _grown(self, recent: Rows, H: Array, missed: Array, room: int) -> Growing:
+        """With units on the missed rows that are far from all centres.
 
         Far is farther than half the recent rows are, so the threshold shrinks as units fill in.
         """
-        norm = self.policy.kernel.formula.norm
-        distances = distances_between(Z, self.places, norm).min(axis=1)
-        threshold = _TIE * max(np.median(distances), 1e-6 * self.policy.extent)
+        distances = self.gaps(Z := self.layer.input_map(recent.X))
+        threshold = _TIE * max(np.median(distances), 1e-6 * self.extent)
         distances, novel, gaps = distances[missed], [], []
-        for _ in range(max(_LEAST_NEW, int(_NEW_SHARE * self.policy.max_units))):
-            far = np.flatnonzero(distances > threshold)
-            if not len(far):
+        for _ in range(max(_LEAST_NEW, int(_NEW_SHARE * room))):
+            if not len(far := np.flatnonzero(distances > threshold)):
                 break
             novel.append(missed[far[0]])
             gaps.append(distances[far[0]])
-            distances = np.minimum(distances, distances_between(Z[novel[-1:]], Z[missed], norm)[0])
-        return novel, np.array(gaps)
+            to_new = distances_between(Z[novel[-1:]], Z[missed], self.layer.kernel.formula.norm)
+            distances = np.minimum(distances, to_new[0])
+        if not novel:
+            return self
+        grown = self.with_units(recent.X[novel], np.array(gaps))
+        # The old centres stand for the places that the stream has been to before the recent rows.
+        anchors, added = (
+            np.vstack([H, self._columns(self.layer.centers)]),
+            slice(len(self.layer), None),
+        )
+        new = some_units(grown.layer, added).activations(np.vstack([Z, self.layer.units.centers]))
+        mix = np.linalg.solve(
+            penalised(anchors.T @ anchors, _MIX_PENALTY * len(anchors)), anchors.T @ new
+        )
+        memory = self.memory.with_columns(mix, H, new[: len(H)], recent.Y, recent.weight)
+        return replace(grown, memory=memory)
 
-    def _pruned(self) -> Growing:
+    def _pruned(self, room: int) -> Growing:
         """Remove, one at a time, units that explain no more than noise or whose room is needed."""
         memory, best = self.memory, self.best
         covariance = np.linalg.inv(penalised(memory.products[best], self.alpha))
         weights = covariance @ memory.crossed[best]
-        noise = _SIGNIFICANT * self.noise
         is_kept, is_young = np.ones(len(weights), dtype=bool), self.n_rows - self.births < _GRACE
-        activity = self._activity()
-        for count in range(len(self.places), 1, -1):
+        # How active each unit has been lately, against the rows that gave it its weight.
+        energy = np.einsum("hjj->hj", memory.products)[:, 1:] / memory.products[:, :1, 0]
+        activity = np.clip(energy[-1] / np.maximum(energy[best], 1e-300), 1e-12, 1.0)
+        for count in range(len(self.layer), 1, -1):
             variances = np.maximum(covariance.diagonal()[1:], 1e-300)
             worth = np.where(is_kept[1:], (weights[1:] ** 2).mean(axis=1) / variances, np.inf)
-            is_full = count > self.policy.max_units
+            is_full = count > room
             worth = worth * activity if is_full else np.where(is_young, np.inf, worth)
             unit = 1 + int((worth <= worth.min() * _TIE).argmax())
-            if not is_full and worth[unit - 1] > noise:
+            if not is_full and worth[unit - 1] > _SIGNIFICANT * self.noise:
                 break
             change = covariance[unit] / variances[unit - 1]
             weights = weights - np.outer(change, weights[unit])
             covariance = covariance - np.outer(change, covariance[unit])
             is_kept[unit] = False
-        return self if is_kept.all() else self._keeping(np.flatnonzero(is_kept))
-
-    def _activity(self) -> Array:
-        """How active each unit has been lately, against the rows that gave it its weight."""
-        products = self.memory.products
-        energy = np.einsum("hjj->hj", products)[:, 1:] / products[:, :1, 0]
-        return np.clip(energy[-1] / np.maximum(energy[self.best], 1e-300), 1e-12, 1.0)
-
-    def _keeping(self, columns: Array) -> Growing:
-        units = columns[1:] - 1
+        if is_kept.all():
+            return self
+        layer, births = some_units(self.layer, is_kept[1:]), self.births[is_kept[1:]]
         return replace(
-            self,
-            centers=self.centers[units],
-            places=self.places[units],
-            spreads=self.spreads[units],
-            births=self.births[units],
-            memory=self.memory.take(columns),
+            self, layer=layer, births=births, memory=memory.take(np.flatnonzero(is_kept))
         )
+
+
+def size_of(mean: Array, deviation: Array) -> Array:
+    """A column's deviation; where it has been constant so far, its level is the only clue."""
+    return np.where(deviation > 0, deviation, np.where(mean != 0, np.abs(mean), 1.0))

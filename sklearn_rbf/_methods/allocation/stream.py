@@ -7,19 +7,19 @@ that sample and reads along. The keeper predicts unless the latest rows contradi
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from sklearn_rbf._compute.threads import serial_blas
 from sklearn_rbf._data import Array, Rows, joined
 from sklearn_rbf._data.reservoir import Reservoir
-from sklearn_rbf._methods.allocation.reader import Reader, Scales, size_of
+from sklearn_rbf._methods.allocation.growth import Growing, size_of
 from sklearn_rbf._network import InputMap, RBFNetwork
 from sklearn_rbf._tuning import budget
 from sklearn_rbf._tuning.job import Chosen, Job
 from sklearn_rbf._tuning.map_choice import candidate_maps
-from sklearn_rbf._tuning.request import Metric, Request
+from sklearn_rbf._tuning.request import Request
 from sklearn_rbf._tuning.stream_guard import corners_of, guarded
 
 # Steps end at fixed places in the stream, so that the caller's batches do not matter.
@@ -53,10 +53,35 @@ def sample_room(request: Request) -> int:
 
 
 @dataclass(frozen=True, eq=False)
-class Past:
+class Readers:
+    """What has been learned in whole steps."""
+
+    tracker: Growing
     sample: Reservoir
     n_reviewed: int  # the stream's length when the keeper was last considered
-    keeper: Reader | None = None
+    keeper: Growing | None = None
+
+    def after_step(self, recent: Rows, request: Request, job: Job) -> Readers:
+        room = request.max_centers or 1
+        tracker, keeper = self.tracker.step(recent, _STEP, room), self.keeper
+        if request.horizon not in (None, np.inf):  # the user has said what to forget
+            return replace(self, tracker=tracker)
+        sample = self.sample.with_rows(recent.take(slice(-_STEP, None)), sample_room(request))
+        rows, n_reviewed = sample.rows, self.n_reviewed
+        if sample.n_seen >= _REVIEW_GROWTH * n_reviewed:
+            n_reviewed, usual = sample.n_seen, _error(tracker, recent, rows)
+            if _error(keeper or tracker, rows, rows) > usual + np.clip(usual, *_FORGOTTEN):
+                keeper = _started(rows, request, job, np.array([np.inf])).after_shuffled(
+                    rows, room, job
+                )
+        return Readers(
+            tracker, sample, n_reviewed, keeper and self.kept_up(keeper, recent, _STEP, room)
+        )
+
+    def kept_up(self, keeper: Growing, recent: Rows, n_new: int, room: int) -> Growing:
+        """A step in which the sample counts as recent, so new units are judged on all the past."""
+        rows = joined(self.sample.rows, recent)
+        return keeper.relearned(rows.take(slice(-n_new))).step(rows, n_new, room)
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,68 +93,41 @@ class Stream:
     corners: Rows
     recent: Rows
     n_waiting: int
-    tracker: Reader | None = None
-    past: Past | None = None
+    readers: Readers | None  # none until there are enough rows to give the scales
 
 
 def continue_stream(stream: Stream | None, rows: Rows, request: Request, job: Job) -> Stream:
-    n_waiting, tracker, past, room = len(rows), None, None, request.max_centers or 1
+    n_waiting, readers, room = len(rows), None, request.max_centers or 1
     corners = corners_of(rows, stream.corners if stream else None)
     if stream is not None:
-        n_waiting, tracker, past = stream.n_waiting + n_waiting, stream.tracker, stream.past
+        n_waiting, readers = stream.n_waiting + n_waiting, stream.readers
         rows = joined(stream.recent, rows)
-    is_early = tracker is None and len(rows) < _FIRST_ROWS
+    is_early = readers is None and len(rows) < _FIRST_ROWS
     with serial_blas():
-        if tracker is None or past is None:
-            first = rows.head(_FIRST_ROWS)
-            scales = Scales.of(first, _stream_map(first, job, request.metric))
-            overlap = request.fixed_overlap or USUAL_OVERLAP
-            tracker = Reader(scales, scales.start(first, request, overlap, horizons_of(request)))
-            past = Past(Reservoir.of(rows.take(slice(0)), 0), _FIRST_ROWS)
+        if readers is None:
+            tracker = _started(rows.head(_FIRST_ROWS), request, job, horizons_of(request))
+            readers = Readers(tracker, Reservoir.of(rows.take(slice(0)), 0), _FIRST_ROWS)
         start, left = len(rows) - n_waiting, n_waiting % _STEP
         for stop in job.steps(range(start + _STEP, len(rows) + 1, _STEP), "Reading"):
-            recent = rows.take(slice(max(stop - _RECENT, 0), stop))
-            tracker = tracker.step(recent, _STEP, room)
-            past = _with_step(past, tracker, recent, request, job)
-        recent = joined(rows.take(slice(-_RECENT, None)))
-        reader, judged, n_rows = (
-            tracker.step(recent, left, room) if left else tracker,
-            recent,
-            len(recent),
-        )
-        if keeper := past.keeper:
-            keeper = _kept_up(keeper, past.sample, recent, left, room) if left else keeper
-            if _is_uncontradicted(keeper.network, reader.network, past.sample.rows, recent):
-                reader, judged, n_rows = keeper, past.sample.rows, past.sample.n_seen
-    network = guarded(reader.network, judged, corners, n_rows, reader.alpha, request, job)
-    chosen: Chosen = {"overlap": tracker.state.policy.overlap or 1.0}
+            readers = readers.after_step(
+                rows.take(slice(max(stop - _RECENT, 0), stop)), request, job.quiet
+            )
+        recent, sample = joined(rows.take(slice(-_RECENT, None))), readers.sample
+        shown = readers.tracker.step(recent, left, room) if left else readers.tracker
+        judged, n_rows = recent, len(recent)
+        if keeper := readers.keeper:
+            keeper = readers.kept_up(keeper, recent, left, room) if left else keeper
+            if _is_uncontradicted(keeper, shown, sample.rows, recent):
+                shown, judged, n_rows = keeper, sample.rows, sample.n_seen
+    alpha = shown.alpha * shown.scales[2]  # against the user's weights
+    network = guarded(shown.network, judged, corners, n_rows, alpha, request, job)
+    chosen: Chosen = {"overlap": readers.tracker.overlap or 1.0}
     if is_early:
-        return Stream(network, chosen, corners, recent, len(rows))
-    return Stream(network, chosen, corners, recent, left, tracker, past)
+        return Stream(network, chosen, corners, recent, len(rows), None)
+    return Stream(network, chosen, corners, recent, left, readers)
 
 
-def _with_step(past: Past, tracker: Reader, recent: Rows, request: Request, job: Job) -> Past:
-    if request.horizon not in (None, np.inf):  # the user has said what to forget
-        return past
-    sample = past.sample.with_rows(recent.take(slice(-_STEP, None)), sample_room(request))
-    rows, keeper, n_reviewed = sample.rows, past.keeper, past.n_reviewed
-    if sample.n_seen >= _REVIEW_GROWTH * n_reviewed:
-        n_reviewed, usual = sample.n_seen, _error(tracker.network, recent, rows)
-        if _error((keeper or tracker).network, rows, rows) > usual + np.clip(usual, *_FORGOTTEN):
-            scales = Scales.of(rows, _stream_map(rows, job.quiet, request.metric))
-            overlap = request.fixed_overlap or USUAL_OVERLAP
-            keeper = Reader(scales, scales.grown(rows, request, job.quiet, overlap))
-    keeper = keeper and _kept_up(keeper, past.sample, recent, _STEP, request.max_centers or 1)
-    return Past(sample, n_reviewed, keeper)
-
-
-def _kept_up(keeper: Reader, sample: Reservoir, recent: Rows, n_new: int, room: int) -> Reader:
-    """A step in which the sample counts as recent, so that new units are judged on all the past."""
-    rows = joined(sample.rows, recent)
-    return keeper.relearned(rows.take(slice(-n_new))).step(rows, n_new, room)
-
-
-def _is_uncontradicted(keeper: RBFNetwork, tracker: RBFNetwork, sample: Rows, recent: Rows) -> bool:
+def _is_uncontradicted(keeper: Growing, tracker: Growing, sample: Rows, recent: Rows) -> bool:
     """Where the target has changed, the keeper loses as much now as it gains on the past."""
     gain = _error(tracker, sample, sample) - _error(keeper, sample, sample)
     latest = recent.take(slice(-2 * _STEP, None))
@@ -137,15 +135,16 @@ def _is_uncontradicted(keeper: RBFNetwork, tracker: RBFNetwork, sample: Rows, re
     return max(loss, 0) < _TOLERATED * gain
 
 
-def _error(network: RBFNetwork, rows: Rows, sample: Rows) -> float:
+def _error(state: Growing, rows: Rows, sample: Rows) -> float:
     """The mean squared error on the rows, as a share of the sample's variance."""
-    squares = ((network.evaluate(rows.X) - rows.Y) / sample.y_moments[1]) ** 2
+    squares = ((state.network.evaluate(rows.X) - rows.Y) / sample.y_moments[1]) ** 2
     return float(np.average(squares.mean(axis=1), weights=rows.weight))
 
 
-def _stream_map(first: Rows, job: Job, metric: Metric) -> InputMap:
-    """Which features matter may drift, so "auto" learns nothing, and no feature is ruled out."""
+def _started(first: Rows, request: Request, job: Job, horizons: Array) -> Growing:
+    """Which features matter may drift, so "auto" learns no map, and no feature is ruled out."""
+    metric, (mean, deviation) = request.metric, first.x_moments
+    input_map = InputMap(mean, 1 / size_of(mean, deviation))
     if not isinstance(metric, str | None) or metric not in (None, "standardized"):
-        return candidate_maps(first, job, metric)[0]
-    mean, deviation = first.x_moments
-    return InputMap(mean, 1 / size_of(mean, deviation))
+        input_map = candidate_maps(first, job, metric)[0]
+    return Growing.at(first, input_map, request, request.fixed_overlap or USUAL_OVERLAP, horizons)

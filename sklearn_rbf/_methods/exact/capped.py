@@ -24,9 +24,7 @@ from sklearn_rbf._output.ridge.equations import require_equations
 from sklearn_rbf._output.ridge.problem import RidgeSolution
 from sklearn_rbf._output.ridge.smoothness import Penalty, anchors_first
 from sklearn_rbf._tuning import budget
-from sklearn_rbf._tuning.job import Job
 from sklearn_rbf._tuning.losses import SquaredLoss
-from sklearn_rbf._tuning.request import Setting
 from sklearn_rbf._tuning.ridge_fit import RidgeFitter
 
 # Weighting rows by a small pilot network's squared error gave 1 to 10% lower test errors than plain
@@ -54,10 +52,15 @@ class CappedSolver(ExactSolver):
 
     def solve(self) -> SingleNetwork:
         rows, setting = self.rows, self.setting
-        layer = setting.layer(_centers(rows, self.job, setting, self.n_centers))
+        centers = rows.X
+        if self.n_centers < len(rows):
+            centers = place_centers(rows, setting.input_map, self.n_centers, self._cluster)
+        Z = setting.input_map(centers)
+        order = anchors_first(Tail.spanning(Z, setting.kernel.formula.min_degree).matrix(Z))
+        layer = setting.layer(centers[order])
         tail = Tail.spanning(setting.input_map(rows.X[: budget.SAMPLED_ROWS]), setting.degree)
         is_square = len(layer) == len(rows) and not (rows.population or self.tunes_alpha)
-        if is_square and (network := _by_rows(rows, layer, tail, setting.alpha)):
+        if is_square and (network := self._by_rows(layer, tail)):
             return network
         fitter = self._fitter(layer, tail)
         if self.tunes_alpha:
@@ -103,58 +106,37 @@ class CappedSolver(ExactSolver):
         return self._posterior(layer.centers, weight, is_local=False)
 
     def _fitter(self, layer: HiddenLayer, tail: Tail) -> RidgeFitter:
-        return RidgeFitter(self.rows, self.job, layer, tail, _smoothness(layer))
+        formula, centers = layer.kernel.formula, layer.units.centers
+        constraints = Tail.spanning(centers, formula.min_degree).matrix(centers)
+        penalty = Penalty.of(layer.activations(centers), constraints) if formula.definite else None
+        return RidgeFitter(self.rows, self.job, layer, tail, penalty)
 
     @cached_property
     def _solution(self) -> RidgeSolution:
         return self._fitter(self.network.layer, self.network.tail).solve(self.setting.alpha)
 
+    def _by_rows(self, layer: HiddenLayer, tail: Tail) -> SingleNetwork | None:
+        """Ridge on the weights is kriging with the matrix `H H'`: quicker, where it is safe."""
+        noise = self.setting.alpha / self.rows.weight
+        if layer.kernel.formula.definite or not noise.min():
+            return None
+        H = layer.activations(Z := layer.input_map(self.rows.X))
+        if noise.min() < _SQUARABLE * squared_norms(H).max():
+            return None
+        system = InterpolationSystem(add_gram(np.zeros(H.shape).T, H.T).T, tail.matrix(Z), noise)
+        pulls, tail_weights = system.solve(self.rows.Y - self.level)
+        tail_weights[:1] += self.level
+        return SingleNetwork(layer, H.T @ pulls, tail, tail_weights)
 
-def _by_rows(rows: Rows, layer: HiddenLayer, tail: Tail, alpha: float) -> SingleNetwork | None:
-    """Ridge on the weights is kriging with the matrix `H H'`, which is quicker where it is safe."""
-    noise = alpha / rows.weight
-    if layer.kernel.formula.definite or not noise.min():
-        return None
-    H, products = layer.activations(Z := layer.input_map(rows.X)), np.zeros((len(rows),) * 2)
-    if noise.min() < _SQUARABLE * squared_norms(H).max():
-        return None
-    add_gram(products.T, H.T)
-    system = InterpolationSystem(products, tail.matrix(Z), noise)
-    level = rows.y_moments[0] * (tail.degree >= 0)
-    pulls, tail_weights = system.solve(rows.Y - level)
-    tail_weights[:1] += level
-    return SingleNetwork(layer, H.T @ pulls, tail, tail_weights)
-
-
-def _smoothness(layer: HiddenLayer) -> Penalty | None:
-    formula, centers = layer.kernel.formula, layer.units.centers
-    if not formula.definite:
-        return None
-    constraints = Tail.spanning(centers, formula.min_degree).matrix(centers)
-    return Penalty.of(layer.activations(centers), constraints)
-
-
-def _centers(rows: Rows, job: Job, setting: Setting, n_centers: int) -> Array:
-    """At most `n_centers` distinct centres, in an order that `Penalty.of` accepts."""
-
-    def cluster(sample: Rows, Z: Array, count: int) -> Array:
-        weight = sample.weight * _difficulty(sample, job, setting, count)
-
+    def _cluster(self, rows: Rows, Z: Array, count: int) -> Array:
+        """The pilot chooses its own alpha, so passing the network's back gives these centres."""
+        n_units, job = (
+            min(count // 4 + 1, _PILOT_UNITS),
+            replace(self.job.quiet, loss=SquaredLoss()),
+        )
+        layer, taught = self.setting.layer(rows.X[:n_units]), rows.head(_PILOT_ROWS * n_units + 200)
+        pilot = RidgeFitter(taught, job, layer, Tail.constant()).fit().network
+        errors = job.loss.by_row(rows, pilot.evaluate(rows.X))[0]
+        typical = np.average(errors, weights=rows.weight) + _NEGLIGIBLE
+        weight = rows.weight * (_LEAST_WEIGHT + np.minimum(errors / typical, _MOST_WEIGHT))
         return kmeans(Z, weight, count, job.rng("centers"), max_iter=_STEPS)
-
-    centers = rows.X
-    if n_centers < len(rows):
-        centers = place_centers(rows, setting.input_map, n_centers, cluster)
-    Z = setting.input_map(centers)
-    return centers[anchors_first(Tail.spanning(Z, setting.kernel.formula.min_degree).matrix(Z))]
-
-
-def _difficulty(rows: Rows, job: Job, setting: Setting, n_centers: int) -> Array:
-    """The pilot chooses its own alpha, so that passing the network's back gives these centres."""
-    n_units = min(n_centers // 4 + 1, _PILOT_UNITS)
-    pilot_job = replace(job, loss=SquaredLoss(), verbose=False)
-    layer, taught = setting.layer(rows.X[:n_units]), rows.head(_PILOT_ROWS * n_units + 200)
-    pilot = RidgeFitter(taught, pilot_job, layer, Tail.constant()).fit().network
-    errors = pilot_job.loss.by_row(rows, pilot.evaluate(rows.X))[0]
-    typical = np.average(errors, weights=rows.weight) + _NEGLIGIBLE
-    return _LEAST_WEIGHT + np.minimum(errors / typical, _MOST_WEIGHT)

@@ -10,8 +10,6 @@ from sklearn_rbf._data import Array, Rows
 from sklearn_rbf._methods.exact.solver import ExactSolver, Unsolvable, require_exact, steadied
 from sklearn_rbf._network import Posterior, SingleNetwork, Tail
 from sklearn_rbf._output.holdout import HeldGroups, LeftOut, left_out_of_system
-from sklearn_rbf._tuning.job import Job
-from sklearn_rbf._tuning.request import Setting
 
 # With this much noise on every row, relative to the kernel, Cholesky cannot lose six digits.
 _WELL_CONDITIONED = 1e-7
@@ -60,32 +58,25 @@ class DirectSolver(ExactSolver):
     @cached_property
     def _solved(self) -> tuple[SingleNetwork, InterpolationSystem]:
         self.require_room(self.rows, self.n_centers)
-        attempt = partial(_solve, self.rows, self.job, self.setting)
-        return steadied(attempt, self.setting, len(self.rows))
+        return steadied(self._attempt, self.setting, len(self.rows))
 
-
-def _solve(
-    rows: Rows, job: Job, setting: Setting, jitter: float | None
-) -> tuple[SingleNetwork, InterpolationSystem]:
-    """With no `jitter` at all, by LDL'."""
-    pivoted = jitter is None
-    layer = setting.layer(rows.X)
-    tail = Tail.spanning(layer.units.centers, setting.degree)
-    noise = setting.alpha / rows.weight
-    system = InterpolationSystem(
-        layer.units,
-        tail.matrix(layer.units.centers),
-        noise + (jitter or 0),
-        pivoted=pivoted,
-        progress=partial(job.steps, label="Solving"),
-    )
-    if not system.ok:
-        raise Unsolvable("has a singular matrix")
-    level = rows.y_moments[0] * (setting.degree >= 0)  # kept out of the solve, with its rounding
-    weights, tail_weights = system.solve(rows.Y - level)
-    tail_weights[:1] += level
-    network = SingleNetwork(layer, weights, tail, tail_weights)
-    if jitter != 0 or noise.min() < _WELL_CONDITIONED:
-        misses = rows.Y - network.evaluate(rows.X) - noise[:, None] * weights
-        require_exact(rows, misses, smoothed=setting.alpha > 0)
-    return network, system
+    def _attempt(self, jitter: float | None) -> tuple[SingleNetwork, InterpolationSystem]:
+        """With no `jitter` at all, by LDL'."""
+        rows, setting, layer = self.rows, self.setting, self.setting.layer(self.rows.X)
+        tail, noise = (
+            Tail.spanning(layer.units.centers, setting.degree),
+            setting.alpha / rows.weight,
+        )
+        terms, steps = tail.matrix(layer.units.centers), partial(self.job.steps, label="Solving")
+        system = InterpolationSystem(
+            layer.units, terms, noise + (jitter or 0), pivoted=jitter is None, progress=steps
+        )
+        if not system.ok:
+            raise Unsolvable("has a singular matrix")
+        weights, tail_weights = system.solve(rows.Y - self.level)
+        tail_weights[:1] += self.level
+        network = SingleNetwork(layer, weights, tail, tail_weights)
+        if jitter != 0 or noise.min() < _WELL_CONDITIONED:
+            misses = rows.Y - network.evaluate(rows.X) - noise[:, None] * weights
+            require_exact(rows, misses, smoothed=setting.alpha > 0)
+        return network, system

@@ -56,8 +56,7 @@ class IterativeSolver(ExactSolver):
     def solve(self) -> SingleNetwork:
         rows, posterior, is_smoothed = self.rows, self.posterior(), self.setting.alpha > 0
         jitter = _JITTER * self.setting.kernel.formula.has_width
-        mean, scale = rows.y_moments
-        level = mean * (self.setting.degree >= 0)  # kept out of the solve, with its rounding
+        level, scale = self.level, rows.y_moments[1]
         signs = self.job.rng("probe").choice([-1.0, 1.0], len(rows))
         descent = _ConjugateGradients(replace(posterior, noise=posterior.noise + jitter), self.job)
         solution = descent.solve(np.column_stack([(rows.Y - level) / scale, signs]), is_smoothed)

@@ -23,23 +23,21 @@ def merge_near_repeats(rows: Rows, resolution: float = 0.0) -> tuple[Rows, Array
 
     Rows within about `resolution` of each feature's range are merged, whatever their spacing.
     """
-    n = len(rows)
     if resolution:
         # A column that varies only by rounding counts as constant, as it does in the metric.
         sizes = np.where(rows.x_moments[1] > 0, np.ptp(rows.X, axis=0) * resolution, np.inf)
         places = ((rows.X - rows.X.min(axis=0)) / np.where(sizes > 0, sizes, 1.0)).round()
         cells, cell = np.unique(places, axis=0, return_inverse=True)
-        site = _components(
-            len(cells), *KDTree(cells).query_pairs(1, np.inf, output_type="ndarray").T
-        )
-        return merge_rows(rows, site := site[cell.ravel()]), site
+        touching = KDTree(cells).query_pairs(1, np.inf, output_type="ndarray")
+        site = _components(len(cells), *touching.T)[cell.ravel()]
+        return merge_rows(rows, site), site
     own, other = _repeat_pairs(robust_map(rows)(rows.X), rows.Y)
     if len(own):
-        site = _components(n, own, other)
+        site = _components(len(rows), own, other)
         # A few small groups far apart are clusters: nothing else gives a spacing to judge by.
         if site.max() + 1 > np.bincount(site).max():
             return merge_rows(rows, site), site
-    return rows, np.arange(n)
+    return rows, np.arange(len(rows))
 
 
 def _components(n: int, own: Array, other: Array) -> Array:
@@ -61,9 +59,8 @@ def _repeat_pairs(Z: Array, Y: Array) -> tuple[Array, Array]:
     outer_slope = np.maximum.accumulate(slopes[:, ::-1], axis=1)[:, ::-1][:, 1:]
     close = _CLOSE if np.count_nonzero(tree.maxes > tree.mins) > 1 else _CLOSE_ON_A_LINE
     jumps = (inner < close * spacing) & (inner_slope > _STEEP * outer_slope)
-    n_copies = ((jumps | (inner <= _UNRESOLVED * spacing)) * np.arange(1, inner.shape[1] + 1)).max(
-        1
-    )
+    are_copies = jumps | (inner <= _UNRESOLVED * spacing)
+    n_copies = (are_copies * np.arange(1, inner.shape[1] + 1)).max(axis=1)
     row, column = np.nonzero(np.arange(near.shape[1]) <= n_copies[:, None])
     differs = suspects[row] != near[row, column]
     return suspects[row][differs], near[row, column][differs]

@@ -15,7 +15,6 @@ from sklearn_rbf._methods.exact import iterative
 from sklearn_rbf._methods.exact.capped import CappedSolver
 from sklearn_rbf._methods.exact.direct import DirectSolver
 from sklearn_rbf._methods.exact.patches import patch_solver
-from sklearn_rbf._methods.exact.patches.patch_solver import PatchSolver
 from sklearn_rbf._methods.exact.solver import ExactSolver, Solved, Unsolvable
 from sklearn_rbf._methods.exact.solver_choice import choose_solver, instead_of_patches
 from sklearn_rbf._tuning import budget
@@ -38,9 +37,10 @@ def fit_exact(rows: Rows, request: Request, job: Job, *, may_cap: bool = True) -
     solver, n_centers = choose_solver(rows, request, may_cap=may_cap)
     setting = tune(rows.head(max(2 * n_centers, _FEW_CENTERS)), request, job)
     setting = replace(setting, input_map=centred(setting.input_map, rows))
-    if n_centers < min(len(rows), _FEW_CENTERS) and _may_change_spread(request, setting):
+    may_widen = request.spread is None and setting.kernel.formula.has_width
+    if may_widen and n_centers < min(len(rows), _FEW_CENTERS):
         setting = _widen_for_few_centers(rows, request, job, setting, n_centers)
-    is_open = solver is PatchSolver and request.solver is None
+    is_open = solver is patch_solver.PatchSolver and request.solver is None
     if is_open and (exact := instead_of_patches(rows, _in_range(rows, setting))):
         fixed = replace(request, chooses_kernel=False, spread=setting.spread, alpha=setting.alpha)
         with suppress(Unsolvable):  # patches are better than any safer setting
@@ -49,16 +49,11 @@ def fit_exact(rows: Rows, request: Request, job: Job, *, may_cap: bool = True) -
 
 
 def solve_exact(
-    rows: Rows,
-    request: Request,
-    job: Job,
-    setting: Setting,
-    kind: type[ExactSolver],
-    n_centers: int,
+    rows: Rows, request: Request, job: Job, setting: Setting, kind: type[ExactSolver], n_units: int
 ) -> Fit:
     """Solve at the tuned setting, or at the nearest one that rounding allows."""
     chosen: Chosen = {"solver": kind.name}
-    if kind is PatchSolver:
+    if kind is patch_solver.PatchSolver:
         chosen["n_centers"] = len(rows)
         kind = kind if len(rows) > patch_solver.COARSE_UNITS else DirectSolver  # one patch
     if kind is iterative.IterativeSolver and len(rows) <= iterative.DENSE_ROWS:
@@ -68,7 +63,7 @@ def solve_exact(
     def first_solved(settings: Iterable[Setting]) -> ExactSolver | None:
         for own in settings:
             try:
-                return kind(rows, job, _in_range(rows, own), n_centers, request.alpha is None)
+                return kind(rows, job, _in_range(rows, own), n_units, request.alpha is None)
             except Unsolvable as error:
                 reasons.append(str(error))
         return None
@@ -87,19 +82,10 @@ def solve_exact(
         solver = best_trial(trials).detail if trials else None
     if solver is None:
         raise Unsolvable(_too_flat(request, reasons[-1]))
-    state, chosen = Solved(copy(solver)), chosen | _shown(solver.setting)
-    return Fit(
-        solver.network,
-        chosen,
-        solver.held_out,
-        state,
-        misfit=solver.setting.misfit,
-        optimism=solver.setting.optimism,
+    fit = Fit(
+        solver.network, chosen | _shown(solver.setting), solver.held_out, Solved(copy(solver))
     )
-
-
-def _may_change_spread(request: Request, setting: Setting) -> bool:
-    return request.spread is None and setting.kernel.formula.has_width
+    return replace(fit, misfit=solver.setting.misfit, optimism=solver.setting.optimism)
 
 
 def _widen_for_few_centers(
@@ -110,9 +96,8 @@ def _widen_for_few_centers(
 
     def attempt(spread: float) -> Trial[Setting]:
         wider = replace(setting, spread=spread)
-        left = CappedSolver(sample, job, wider, n_centers, request.alpha is None).left_out(
-            len(sample)
-        )
+        solver = CappedSolver(sample, job, wider, n_centers, request.alpha is None)
+        left = solver.left_out(len(sample))
         return Trial(job.validation(sample).score(left) + _CLOSE_ENOUGH, wider)
 
     return search_scale(attempt, setting.spread, max_steps=5, margin=budget.WORTH_IT).detail
@@ -123,15 +108,14 @@ def _safer_settings(request: Request, setting: Setting) -> Iterator[Setting]:
     yield setting
     if request.alpha is None:
         yield from (replace(setting, alpha=setting.alpha * factor) for factor in (30, 1e3, 1e6))
-    if _may_change_spread(request, setting):
+    if request.spread is None and setting.kernel.formula.has_width:
         factors = (2, 4) if request.chooses_kernel else (2, 4, 8, 16, 64, 256, 4096)
         yield from (replace(setting, spread=setting.spread / factor) for factor in factors)
 
 
 def _rougher_settings(rows: Rows, request: Request, job: Job, name: str) -> Iterator[Setting]:
-    for rougher in _BY_SMOOTHNESS[
-        _BY_SMOOTHNESS.index(name) + 1 if name in _BY_SMOOTHNESS else -1 :
-    ]:
+    start = _BY_SMOOTHNESS.index(name) + 1 if name in _BY_SMOOTHNESS else -1
+    for rougher in _BY_SMOOTHNESS[start:]:
         own = replace(request, kernel=Kernel(rougher), chooses_kernel=False)
         steps = _safer_settings(own, tune(rows, own, job))
         yield from islice(steps, None if rougher == _BY_SMOOTHNESS[-1] else 3)
@@ -147,10 +131,8 @@ def _in_range(rows: Rows, setting: Setting) -> Setting:
     exponent = int(np.frexp(size)[1])
     mantissa, own_exponent = np.frexp(setting.spread)
     with np.errstate(over="ignore"):
-        alpha = np.ldexp(
-            setting.alpha * (2 * mantissa) ** formula.power,
-            formula.power * (own_exponent - 1 - exponent),
-        )
+        alpha = setting.alpha * (2 * mantissa) ** formula.power
+        alpha = np.ldexp(alpha, formula.power * (own_exponent - 1 - exponent))
     return replace(setting, spread=2.0**exponent, alpha=float(min(alpha, 1e100)))
 
 

@@ -12,8 +12,7 @@ import numpy as np
 
 from sklearn_rbf._compute.memory import require_memory
 from sklearn_rbf._data import Array, Rows, WithoutCaches
-from sklearn_rbf._network.network import RBFNetwork
-from sklearn_rbf._network.posterior import Posterior
+from sklearn_rbf._network import Posterior, RBFNetwork
 from sklearn_rbf._output.holdout import LeftOut
 from sklearn_rbf._tuning import budget
 from sklearn_rbf._tuning.job import Job, Kriging
@@ -81,6 +80,11 @@ class ExactSolver(WithoutCaches, ABC):
     def _posterior(self, sites: Array, weight: Array, *, is_local: bool) -> Posterior:
         setting = self.setting
         return Posterior(setting.layer(sites), setting.degree, setting.alpha / weight, is_local)
+
+    @property
+    def level(self) -> Array:
+        """The mean of y, if the tail can carry it. It is kept out of a solve, with its rounding."""
+        return self.rows.y_moments[0] * (self.setting.degree >= 0)
 
     @property
     def keeps_rows(self) -> bool:
@@ -163,9 +167,7 @@ class Solved(WithoutCaches):
             "Ask for fewer rows at a time.",
         )
         matrix, weight = self.solver.smoother(np.asarray(X, float)), self.solver.rows.weight
-        if (
-            self.solver.setting.degree >= 0
-        ):  # as in the solve, y's level is kept out of the rounding
+        if self.solver.setting.degree >= 0:  # y's level is kept out, as in the solve
             matrix += np.outer(1 - matrix.sum(axis=1), weight / weight.sum())
         return matrix[:, self.sites.site] * self.sites.share
 

@@ -13,10 +13,9 @@ from sklearn_rbf._methods.two_stage.both_stages import (
     JUDGED_ROWS,
     LayerBasis,
     Learned,
-    shown_solver,
-    tuned_layer,
     with_penalty,
 )
+from sklearn_rbf._methods.two_stage.layer_search import choose_layer
 from sklearn_rbf._methods.two_stage.placement import center_rule
 from sklearn_rbf._methods.two_stage.stepwise import level_network
 from sklearn_rbf._network import Tail
@@ -25,7 +24,7 @@ from sklearn_rbf._output.ridge.equations import gather_equations
 from sklearn_rbf._output.ridge.path import RidgePath
 from sklearn_rbf._output.ridge.problem import RidgeProblem
 from sklearn_rbf._tuning import budget
-from sklearn_rbf._tuning.job import Chosen, Job
+from sklearn_rbf._tuning.job import Job
 from sklearn_rbf._tuning.request import Request
 from sklearn_rbf._tuning.stream_guard import corners_of, guarded
 
@@ -48,10 +47,9 @@ def add_batch(fit: Learned | None, batch: Rows, request: Request, job: Job) -> L
     if fit:
         bare = replace(fit.network, input_limits=None, output_limits=None, uncertainty=None)
         fit = replace(fit, network=bare)
-    fit = _added(fit, batch, request, job)
-    network = guarded(
-        fit.network, fit.judged.rows, corners, fit.n_rows, fit.chosen["alpha"], request, job
-    )
+    fit = _added(fit, batch, with_penalty(request), job)
+    alpha = fit.chosen["alpha"]
+    network = guarded(fit.network, fit.judged.rows, corners, fit.n_rows, alpha, request, job)
     return replace(fit, network=network, corners=corners)
 
 
@@ -59,11 +57,9 @@ def _added(fit: Learned | None, batch: Rows, request: Request, job: Job) -> Lear
     """While the rows are too few for a hidden layer they are all kept, and the stream starts
     again each time that their number passes a power of two.
     """
-    request, rows = with_penalty(request), batch
-    if fit is not None:
-        if fit.waiting is None:
-            return _renewed(_learn(fit, batch, request), batch, request, job)
-        rows = joined(fit.waiting, batch)
+    if fit and fit.waiting is None:
+        return _renewed(_learn(fit, batch, request), batch, request, job)
+    rows = joined(fit.waiting, batch) if fit and fit.waiting else batch
     needs_rows = center_rule(request) or isinstance(request.spread, str | None)
     if not needs_rows or len(rows) >= 2 * (request.n_centers or _AWAITED_CENTERS):
         return _started(rows, request, job)
@@ -94,14 +90,12 @@ def _renewed(fit: Learned, batch: Rows, request: Request, job: Job) -> Learned:
 def _started(rows: Rows, request: Request, job: Job) -> Learned:
     """The fit of a stream that begins with these rows."""
     prepared = prepare_rows(rows.X, rows.Y, rows.weight, job.seed)[0]
-    layer, chosen = tuned_layer(prepared, request, job)
+    layer, chosen = choose_layer(prepared, request, job)
     network = level_network(rows.head(1), layer, Tail.constant(request.fit_intercept))
-    nothing = Reservoir.of(rows, 0)
-    fit = _learn(
-        Learned(network, chosen, float(rows.weight.mean()), nothing, corners_of(rows)),
-        rows,
-        request,
+    fit = Learned(
+        network, chosen, float(rows.weight.mean()), Reservoir.of(rows, 0), corners_of(rows)
     )
+    fit = _learn(fit, rows, request)
     if fit.equations is None or center_rule(request) is None:
         return fit
     # A stream that stays where it began needs no more rows than it began with.
@@ -125,44 +119,29 @@ def _exceeds(rows: Rows, errors: Array, others: Array, factor: float) -> bool:
 
 
 def _learn(fit: Learned, rows: Rows, request: Request) -> Learned:
-    learned = (_lms_steps if request.solver == "lms" else _least_squares)(fit, rows, request)
-    chosen = fit.chosen | shown_solver(request) | learned.chosen
-    judged = fit.judged.with_rows(rows, JUDGED_ROWS)
-    return replace(learned, chosen=chosen, judged=judged, n_rows=fit.n_rows + len(rows))
-
-
-def _least_squares(fit: Learned, rows: Rows, request: Request) -> Learned:
-    layer, tail = fit.network.layer, fit.network.tail
-    equations = gather_equations(rows, layer, tail)
-    if fit.equations is not None:
-        equations += fit.equations
-    elif fit.n_rows:
+    layer, tail, n_rows = fit.network.layer, fit.network.tail, fit.n_rows + len(rows)
+    chosen, alpha = fit.chosen | {"solver": request.solver or "ridge", "n_iter": 1}, request.alpha
+    if request.solver == "lms":
+        rule, alpha, equations = (
+            LeastMeanSquares(rows, layer, tail, fit.unit_weight),
+            alpha or 0.0,
+            None,
+        )
+        safe = min(chosen.get("learning_rate", 1.0), _STREAM_RATE * rule.safe_rate)
+        rate, share = request.learning_rate or safe, len(rows) / n_rows  # all bear one penalty
+        network, loss = rule.one_pass(fit.network, rate, alpha * share)
+        curve = [*chosen.get("loss_curve", []), loss]
+        chosen |= {"learning_rate": rate, "loss_curve": curve, "n_iter": len(curve)}
+    elif fit.n_rows and fit.equations is None:
         raise ValueError(
             "The earlier rows were learned by LMS, which keeps no equations to add to. Keep "
             "solver='lms', or start again with fit."
         )
-    problem = RidgeProblem(equations, layer, tail)
-    alpha = RidgePath(problem).generalized_choice() if request.alpha is None else request.alpha
-    return replace(
-        fit, network=problem.solve(alpha).network, chosen={"alpha": alpha}, equations=equations
-    )
-
-
-def _lms_steps(fit: Learned, rows: Rows, request: Request) -> Learned:
-    rule, alpha = (
-        LeastMeanSquares(rows, fit.network.layer, fit.network.tail, fit.unit_weight),
-        request.alpha or 0.0,
-    )
-    rate = request.learning_rate or min(
-        fit.chosen.get("learning_rate", 1.0), _STREAM_RATE * rule.safe_rate
-    )
-    share = len(rows) / (fit.n_rows + len(rows))  # all the rows so far bear one penalty
-    network, loss = rule.one_pass(fit.network, rate, alpha * share)
-    curve = [*fit.chosen.get("loss_curve", []), loss]
-    chosen: Chosen = {
-        "alpha": alpha,
-        "learning_rate": rate,
-        "loss_curve": curve,
-        "n_iter": len(curve),
-    }
-    return replace(fit, network=network, chosen=chosen, equations=None)
+    else:
+        equations = gather_equations(rows, layer, tail)
+        equations = equations + fit.equations if fit.equations else equations
+        problem = RidgeProblem(equations, layer, tail)
+        alpha = RidgePath(problem).generalized_choice() if alpha is None else alpha
+        network = problem.solve(alpha).network
+    fit = replace(fit, network=network, chosen=chosen | {"alpha": alpha}, equations=equations)
+    return replace(fit, judged=fit.judged.with_rows(rows, JUDGED_ROWS), n_rows=n_rows)

@@ -4,7 +4,6 @@ The map and the rule are chosen on a small pilot network, where trials are cheap
 centres doubles or halves while that pays, and the overlap is tuned again at the final size.
 """
 
-from collections.abc import Callable
 from functools import cache, partial
 from typing import NamedTuple
 
@@ -13,12 +12,16 @@ import numpy as np
 from sklearn_rbf._data import Rows
 from sklearn_rbf._hidden.lengths import SPREAD_RULES
 from sklearn_rbf._methods.two_stage.placement import Placement, center_rule, check_layer
-from sklearn_rbf._network import HiddenLayer, InputMap
+from sklearn_rbf._methods.two_stage.stepwise import equivalent_penalty
+from sklearn_rbf._network import HiddenLayer, InputMap, Tail
+from sklearn_rbf._output.ridge.equations import require_equations
 from sklearn_rbf._tuning import budget
 from sklearn_rbf._tuning.job import Chosen, Job
 from sklearn_rbf._tuning.map_choice import candidate_maps
 from sklearn_rbf._tuning.request import Request
+from sklearn_rbf._tuning.ridge_fit import RidgeFitter
 from sklearn_rbf._tuning.search import Trial, best_trial, search_maps
+from sklearn_rbf._tuning.sketch import sketched
 
 
 class _Layout(NamedTuple):
@@ -48,10 +51,10 @@ def most_centers(rows: Rows) -> int:
     return min(max(halved, 2 * _FEW_CENTERS), len(rows))
 
 
-def choose_layer(
-    rows: Rows, request: Request, job: Job, score: Callable[[Rows, HiddenLayer], float]
-) -> tuple[HiddenLayer, Chosen]:
-    """The layer with the least `score` among those that the request allows."""
+def choose_layer(rows: Rows, request: Request, job: Job) -> tuple[HiddenLayer, Chosen]:
+    """Layers are ranked by the held-out loss of the ridge fit that is nearest the solver's."""
+    asked = request.n_centers or 0
+    require_equations(min(asked, len(rows)) if center_rule(request) else asked)
     check_layer(rows, request)
     maps, is_free = candidate_maps(rows, job, request.metric), request.fixed_overlap is None
     placed = cache(partial(Placement, rows, request, job))
@@ -61,13 +64,19 @@ def choose_layer(
     ladder = [most >> halvings for halvings in range(most.bit_length())]
     is_fixed = center_rule(request) is None or isinstance(request.spread, np.ndarray)
     pilot = most if is_fixed else next(count for count in ladder if count <= _PILOT_CENTERS)
+    sample_for = cache(lambda n_rows: sketched(rows.head(n_rows), job))
+    tail = Tail.constant(request.fit_intercept)
 
     def sample_size(n_centers: int) -> int:
         return min(len(rows), max(budget.TRIAL_ROWS, budget.ROWS_A_UNIT * n_centers))
 
     @cache
     def trial(layout: _Layout, n_rows: int) -> Trial[_Layout]:
-        return Trial(score(rows.head(n_rows), placed(*layout[:2]).layer(*layout[2:])[0]), layout)
+        sample, layer = sample_for(n_rows), placed(*layout[:2]).layer(*layout[2:])[0]
+        alpha = None if request.solver == "logistic" else request.alpha
+        if request.solver == "lms":
+            alpha = equivalent_penalty(sample, request, layer)
+        return Trial(RidgeFitter(sample, job.quiet, layer, tail).trial(alpha).loss, layout)
 
     def walk(layout: _Layout, counts: list[int], margin: float) -> _Layout:
         """Step through `counts` while the loss falls. More centres may need narrower units."""
@@ -103,9 +112,8 @@ def choose_layer(
     else:
         best = walk(best, [count for count in ladder[::-1] if count > pilot], budget.WORTH_IT)
         if best.n_centers == pilot:
-            best = walk(
-                best, [count for count in ladder if _FEW_CENTERS <= count < pilot], budget.SLIGHT
-            )
+            fewer = [count for count in ladder if _FEW_CENTERS <= count < pilot]
+            best = walk(best, fewer, budget.SLIGHT)
     best = tuned([best.input_map], best)
     return placed(*best[:2]).layer(*best[2:])
 
@@ -116,6 +124,5 @@ def untuned_layer(rows: Rows, request: Request, job: Job) -> tuple[HiddenLayer, 
     metric = "standardized" if request.metric is None else request.metric
     count = request.n_centers or min(most_centers(rows), _MOST_FEATURES)
     placement = Placement(rows, request, job, candidate_maps(rows, job, metric)[0], count)
-    return placement.layer(
-        SPREAD_RULES[0], _NORMALIZED_WIDTH if request.normalize else _UNTUNED_WIDTH
-    )
+    width = _NORMALIZED_WIDTH if request.normalize else _UNTUNED_WIDTH
+    return placement.layer(SPREAD_RULES[0], width)

@@ -6,12 +6,7 @@ from typing import Any
 import numpy as np
 
 from sklearn_rbf._data import Array, Rows
-from sklearn_rbf._hidden.centers import (
-    center_sample_size,
-    grid_centers,
-    place_centers,
-    points_a_side,
-)
+from sklearn_rbf._hidden.centers import center_sample_size, grid_centers, grid_side, place_centers
 from sklearn_rbf._hidden.competitive import competitive_learning
 from sklearn_rbf._hidden.fuzzy import auto_fuzziness, fuzzy_c_means
 from sklearn_rbf._hidden.kmeans import kmeans
@@ -38,7 +33,7 @@ def check_layer(rows: Rows, request: Request) -> None:
             "normalize=False, or a kernel such as 'gaussian'."
         )
     if center_rule(request) == "grid":
-        points_a_side(request.n_centers or 1, int(np.count_nonzero(rows.x_moments[1])))
+        grid_side(request.n_centers or 1, int(np.count_nonzero(rows.x_moments[1])))
 
 
 def center_rule(request: Request) -> str | None:
@@ -66,9 +61,8 @@ class Placement:
             sample = rows.head(budget.SAMPLED_ROWS)
             self.centers = grid_centers(sample.X, sample.x_moments[1] > 0, min(count, len(rows)))
         else:
-            self.centers = place_centers(
-                rows, input_map, count, cluster if rule in methods else None
-            )
+            clustering = cluster if rule in methods else None
+            self.centers = place_centers(rows, input_map, count, clustering)
         self._sample = rows.head(center_sample_size(len(self)))
         self._by_rule = cache(self._rule_spreads)
 
@@ -92,9 +86,8 @@ class Placement:
         if center_rule(request) == "fcm":
             chosen["fuzziness"] = self._fuzziness
         mass = np.ones(len(self)) if request.normalize else None
-        return HiddenLayer(
-            self._input_map, request.kernel, self.centers, spreads * overlap, mass
-        ), chosen
+        layer = HiddenLayer(self._input_map, request.kernel, self.centers, spreads * overlap, mass)
+        return layer, chosen
 
     def _rule_spreads(self, rule: str) -> Array:
         Z, norm = self._input_map(self._sample.X), self._request.kernel.formula.norm

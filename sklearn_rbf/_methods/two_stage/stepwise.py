@@ -29,11 +29,8 @@ _OF_RIDGE = 0.01
 def fit_lms(rows: Rows, request: Request, job: Job, layer: HiddenLayer, tail: Tail) -> Fit:
     """The rate falls evenly towards zero, since a constant one leaves the weights jittering."""
     rule = LeastMeanSquares(rows, layer, tail, float(rows.weight.mean()))
-    rate, alpha, n_epochs = (
-        request.learning_rate or rule.safe_rate,
-        request.alpha or 0.0,
-        request.max_iter or 1,
-    )
+    rate, alpha = request.learning_rate or rule.safe_rate, request.alpha or 0.0
+    n_epochs = request.max_iter or 1
     network, curve = level_network(rows, layer, tail), []
     for epoch in job.steps(range(n_epochs), "LMS"):
         network, loss = rule.one_pass(network, rate * (1 - epoch / n_epochs), alpha)
@@ -44,17 +41,13 @@ def fit_lms(rows: Rows, request: Request, job: Job, layer: HiddenLayer, tail: Ta
         """LMS has no closed form, but its rows have about the leverage that they have in ridge."""
         penalty = equivalent_penalty(rows, replace(request, learning_rate=rate), layer)
         scored = job.validation(rows).scored(budget.SCORED_ROWS)
-        ridge = RidgeFitter(rows, job, layer, tail).solve(penalty)
-        left = ridge.left_out(scored)
+        left = RidgeFitter(rows, job, layer, tail).solve(penalty).left_out(scored)
         if not rows.is_grouped:
             left = left_out_of_ridge(scored.Y - network.evaluate(scored.X), left.leverage)
         return job.validation(scored).held_out(left)
 
-    return Fit(
-        network,
-        {"alpha": alpha, "learning_rate": rate, "loss_curve": curve, "n_iter": n_epochs},
-        held_out,
-    )
+    chosen: Chosen = {"alpha": alpha, "learning_rate": rate, "loss_curve": curve}
+    return Fit(network, chosen | {"n_iter": n_epochs}, held_out)
 
 
 def level_network(rows: Rows, layer: HiddenLayer, tail: Tail) -> SingleNetwork:
@@ -75,19 +68,12 @@ def equivalent_penalty(rows: Rows, request: Request, layer: HiddenLayer) -> floa
 
 
 def fit_logistic(rows: Rows, request: Request, job: Job, layer: HiddenLayer, tail: Tail) -> Fit:
-    sample, alpha, max_iter = (
-        rows.head(2 * budget.SCORED_ROWS),
-        request.alpha,
-        request.max_iter or 1,
-    )
+    sample, alpha = rows.head(2 * budget.SCORED_ROWS), request.alpha
     validation, size = job.validation(sample), max(len(sample) // _FOLDS, 1)
-    folds = validation.folds(
-        min(_FOLDS, len(sample), _FOLDS if rows.is_grouped else -(-_ENOUGH_ROWS // size)), size
-    )
-    rests = (np.delete(np.arange(len(sample)), fold) for fold in folds)
-    models = [
-        SoftmaxUnits(sample.take(rest) if len(rest) else sample, layer, tail) for rest in rests
-    ]
+    n_folds = _FOLDS if rows.is_grouped else min(_FOLDS, -(-_ENOUGH_ROWS // size))
+    folds, max_iter = validation.folds(min(n_folds, len(sample)), size), request.max_iter or 1
+    rests = (sample.take(np.delete(np.arange(len(sample)), fold)) for fold in folds)
+    models = [SoftmaxUnits(rest or sample, layer, tail) for rest in rests]
 
     @cache
     def held_out(alpha: float) -> HeldOut:

@@ -55,7 +55,7 @@ class Equations:
 
     def __reduce__(self) -> tuple[Any, ...]:
         """The zeros would double a pickle."""
-        shape = self.triangle.T.shape
+        shape = self.triangle.shape[1], len(self.triangle)
         return _unpacked, (self.triangle.T[np.tri(*shape, dtype=bool)], shape, self.n_rows)
 
 
@@ -151,8 +151,8 @@ class Gatherer:
             totals[task[0]] = add(totals[task[0]], self._block(task[1]))
 
         with serial_blas() if len(totals) > 1 else nullcontext():
-            for some in self._progress(row_blocks(len(blocks), step)):
-                thread_map(work, list(enumerate(blocks[some])))
+            for first in self._progress(range(0, len(blocks), step)):
+                thread_map(work, list(enumerate(blocks[first : first + step])))
         return totals
 
     def _block(self, index: slice) -> Array:

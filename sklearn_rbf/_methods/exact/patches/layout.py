@@ -1,16 +1,21 @@
-"""Where the patches lie, and which sites each one is fitted to.
+"""Where the patches lie, and which sites each one is fitted to. Importing this loads numba.
 
 Space is halved until each cell's support holds few sites, so cells are small among dense data and
 large in gaps. A patch fits every site in its support, which makes the blend exact at the data.
+
+The sites are the rows, or under heavy smoothing the means of small bins. A patch of a hundred rows
+cannot average away more than a hundred rows' noise. Where the function is as good as linear across
+a bin, its mean carries all that its rows know, and a patch of means reaches as far as it should.
 """
 
+from dataclasses import replace
 from functools import partial
 from math import comb
 
 import numpy as np
 
-from sklearn_rbf._data import Array
-from sklearn_rbf._methods.exact.patches.tree import PointTree
+from sklearn_rbf._compute.point_tree import PointTree
+from sklearn_rbf._data import Array, Rows, merge_rows
 from sklearn_rbf._network import Cells, PatchUnits, widened
 from sklearn_rbf._tuning.request import Setting
 
@@ -36,28 +41,64 @@ _SPARE_CELLS = 1000
 _SHARED = 1.4
 # Just off a simple fraction, so that no face falls on a line of a grid.
 _OFF = 1e-4 * np.sqrt(3)
+# The function's bend across a bin may add this share to the variance of the bin's mean.
+_BEND = 0.01
+# Binning that keeps more than this share of the rows is not worth its approximation.
+_WORTHWHILE = 0.6
+# However heavy the smoothing, this many sites remain.
+_LEAST_SITES = 1000
 
 
-def _patch_size(tree: PointTree, setting: Setting) -> int:
-    sizes, degree = _SMOOTHING_SIZES if setting.alpha > 0 else _SIZES, setting.degree
-    d = _varying(tree).sum()
-    n_terms = comb(tree.points.shape[1] + degree, degree) if degree > 0 else 1
-    if n_terms > max(len(tree.points), sizes[-1]):
+def find_sites(rows: Rows, setting: Setting) -> tuple[Rows, PointTree, Array]:
+    """The sites in their tree's order, the tree, and each given row's site."""
+    tree, place = PointTree.of(setting.input_map(rows.X)), np.empty(len(rows), np.intp)
+    place[tree.order] = np.arange(len(rows))
+    if setting.alpha > 0:
+        is_first = _bin_starts(tree, rows.weight[tree.order], setting)
+        is_first[1:] |= np.diff(rows.group[tree.order]) != 0
+        if is_first.mean() <= _WORTHWHILE:
+            place = (is_first.cumsum() - 1)[place]
+            means = merge_rows(Rows.of(rows.X, rows.X, rows.weight), place).Y
+            rows = replace(merge_rows(rows, place), X=means)
+            tree = PointTree.of(setting.input_map(rows.X))
+            place = tree.order.argsort()[place]
+    return rows.take(tree.order), tree, place
+
+
+def _bin_starts(tree: PointTree, weight: Array, setting: Setting) -> Array:
+    """Which points, in the tree's order, begin one of the largest nodes that may be merged."""
+    n, d = tree.points.shape
+    nodes = np.flatnonzero((tree.size > 1) & (tree.size <= n // _LEAST_SITES))
+    start, stop = tree.start[nodes], tree.start[nodes] + tree.size[nodes]
+    sides = (tree.boxes[nodes, 1] - tree.boxes[nodes, 0]) / setting.spread
+    # The RMS radius of that many evenly spaced points.
+    t = np.linalg.norm(sides, setting.kernel.formula.norm, axis=1)
+    t *= np.sqrt((stop - start + 1) / (stop - start - 1) / 12)
+    # The prior variance of (f(x - r) + f(x + r)) / 2 - f(x), against the mean's noise.
+    peak, near, far = (setting.kernel(multiple, d) for multiple in (np.zeros(1), t, 2 * t))
+    total = np.r_[0, weight.cumsum()]
+    bend = np.abs(1.5 * peak - 2 * near + far / 2)
+    flat = bend * (total[stop] - total[start]) <= _BEND * setting.alpha
+    opened, closed = (np.bincount(ends[flat], minlength=n + 1) for ends in (start + 1, stop))
+    return (opened - closed).cumsum()[:n] == 0
+
+
+def lay_out(tree: PointTree, setting: Setting) -> tuple[Cells, PatchUnits]:
+    (n, d), degree, varying = tree.points.shape, setting.degree, tree.boxes[0, 1] > tree.boxes[0, 0]
+    if not varying.any():
+        raise ValueError("The metric maps all rows to one point. Use another, such as 'auto'.")
+    sizes = _SMOOTHING_SIZES if setting.alpha > 0 else _SIZES
+    n_terms = comb(d + degree, degree) if degree > 0 else 1
+    if n_terms > max(n, sizes[-1]):
         raise ValueError(
             f"A patch's tail of degree {degree} has {n_terms:,} terms, more than there are rows. "
             "Use a lower degree, or solver='auto'."
         )
-    return min(max(sizes[min(d, len(sizes)) - 1], 4 * n_terms), len(tree.points) - 1)
-
-
-def lay_out(tree: PointTree, setting: Setting) -> tuple[Cells, PatchUnits]:
-    if not _varying(tree).any():
-        raise ValueError("The metric maps all rows to one point. Use another, such as 'auto'.")
-    size, degree = _patch_size(tree, setting), setting.degree
-    cells = _split_space(tree, int(_INSIDE * size))
-    sides = np.diff(cells.leaves, axis=1)[:, 0] * _varying(tree)
+    size = min(max(sizes[: varying.sum()][-1], 4 * n_terms), n - 1)
+    cells = _split_space(tree, varying, int(_INSIDE * size))
+    sides = np.diff(cells.leaves, axis=1)[:, 0] * varying
     supports = widened(cells.leaves, cells.margin)
-    spacing = (tree.counts(supports) + 1.0) ** (-1 / _varying(tree).sum())
+    spacing = (tree.counts(supports) + 1.0) ** (-1 / varying.sum())
     softenings = _SOFTENING * spacing * sides.max(axis=1)
     members = tree.neighbourhoods(supports, softenings, size)
     shifts, radii = np.empty(sides.shape), np.zeros(len(sides))
@@ -68,14 +109,8 @@ def lay_out(tree: PointTree, setting: Setting) -> tuple[Cells, PatchUnits]:
     return cells, PatchUnits(tree.points, members, shifts, np.where(radii > 0, radii, 1.0), degree)
 
 
-def _varying(tree: PointTree) -> Array:
-    low, high = tree.boxes[0]
-    return high > low
-
-
-def _split_space(tree: PointTree, most: int) -> Cells:
-    core, varying = tree.boxes[0].copy(), _varying(tree)
-    margin = _MARGIN * min(1, len(_SIZES) / varying.sum())
+def _split_space(tree: PointTree, varying: Array, most: int) -> Cells:
+    core, margin = tree.boxes[0].copy(), _MARGIN * min(1, len(_SIZES) / varying.sum())
     padding = _PADDING * (1 + _OFF) * (core[1] - core[0]).max()
     least = _RESOLUTION * np.abs(core).max()
     preference = varying * (1 - _OFF * np.arange(len(varying)) / len(varying))
@@ -88,8 +123,7 @@ def _split_space(tree: PointTree, most: int) -> Cells:
             )
         n_cells = tree.counts(widened(boxes, margin)) / most
         sides = (boxes[:, 1] - boxes[:, 0]) * preference
-        splits.append((n_cells > 1) & (sides.max(axis=1) > least))
-        split = splits[-1]
+        splits.append(split := (n_cells > 1) & (sides.max(axis=1) > least))
         cut = partial(_halves, boxes[split], sides[split].argmax(axis=1))
         halves = cut(wanted := n_cells[split] / _FULLNESS)
         if margin < _MARGIN:

@@ -5,7 +5,8 @@ is exactly that of refitting each without it.
 """
 
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -14,12 +15,10 @@ from sklearn_rbf._compute.memory import require_memory
 from sklearn_rbf._compute.threads import row_blocks, serial_blas, thread_map
 from sklearn_rbf._data import Array, Rows
 from sklearn_rbf._methods.exact.direct import DirectSolver
-from sklearn_rbf._methods.exact.patches.layout import lay_out
-from sklearn_rbf._methods.exact.patches.sites import Sites, find_sites
 from sklearn_rbf._methods.exact.patches.systems import JITTER, PatchSystems, stacks
 from sklearn_rbf._methods.exact.solver import ExactSolver, Unsolvable, require_exact
 from sklearn_rbf._network import PatchNetwork, Posterior, weighted_means
-from sklearn_rbf._output.holdout import HeldGroups, LeftOut, left_out_of_ridge, left_out_of_system
+from sklearn_rbf._output.holdout import HeldGroups, LeftOut, left_out_of_system
 
 # Units of the coarse network, which takes milliseconds. No more rows than this are one patch.
 COARSE_UNITS = 500
@@ -46,16 +45,18 @@ class PatchSolver(ExactSolver):
         )
 
     def solve(self) -> PatchNetwork:
-        rows, setting, sites = self.rows, self.setting, self._sites
-        cells, units = lay_out(sites.tree, setting)
+        from sklearn_rbf._methods.exact.patches.layout import lay_out
+
+        rows, setting, (sites, tree, _) = self.rows, self.setting, self._sites
+        cells, units = lay_out(tree, setting)
         (n_patches, size), n_outputs = units.members.shape, rows.Y.shape[1]
         weights = np.empty((n_patches, n_outputs, size))
         tail_weights = np.empty((n_patches, n_outputs, len(units.tail)))
-        noise, layer = setting.alpha / sites.rows.weight, setting.layer(rows.X[:1])
+        noise, layer = setting.alpha / sites.weight, setting.layer(rows.X[:1])
 
         def solve(patch: Array, jitter: float) -> None:
             systems = PatchSystems(layer, units, noise, patch, jitter)
-            weights[patch], tail_weights[patch], misses = systems.fit(sites.rows.Y)
+            weights[patch], tail_weights[patch], misses = systems.fit(sites.Y)
             # A miss reaches the blend only as far as the patch has a say at that site.
             misses *= cells.bumps(systems.points, patch[:, None])
             require_exact(rows, misses.reshape(-1, n_outputs), smoothed=setting.alpha > 0)
@@ -79,8 +80,8 @@ class PatchSolver(ExactSolver):
         return self._left_out[0]
 
     def smoother(self, X: Array) -> Array:
-        sites, units, cells = self._sites, self.network.units, self.network.cells
-        layer, noise = self.network.coarse.layer, self.setting.alpha / sites.rows.weight
+        (sites, tree, place), units, cells = self._sites, self.network.units, self.network.cells
+        layer, noise = self.network.coarse.layer, self.setting.alpha / sites.weight
         Z, matrix = layer.input_map(X), np.zeros((len(X), len(noise)))
         (point, patch), share = cells.pairs(Z), cells.share(Z)
         bump = cells.bumps(Z[point], patch)
@@ -91,75 +92,67 @@ class PatchSolver(ExactSolver):
             terms = units.monomials(at, own) @ systems.to_tail
             local = systems.solve(np.dstack([units.profile(layer, at, own), terms]).mT)
             matrix[point[pairs, None], members] += bump[pairs] * local[0, : len(members)].T
-        matrix[:, sites.tree.spread_out(COARSE_UNITS)] += (1 - share) * self._coarse.smoother(X)
-        return matrix[:, sites.place] * (self.rows.weight / sites.rows.weight[sites.place])
+        matrix[:, tree.spread_out(COARSE_UNITS)] += (1 - share) * self._coarse.smoother(X)
+        return matrix[:, place] * (self.rows.weight / sites.weight[place])
 
     def left_out_variances(self, n_rows: int) -> Array:
         return self._left_out[1]
 
     def posterior(self) -> Posterior:
-        return self._posterior(self._sites.rows.X, self._sites.rows.weight, is_local=True)
+        return self._posterior(self._sites[0].X, self._sites[0].weight, is_local=True)
 
     @cached_property
-    def _left_out(self) -> tuple[LeftOut, Array]:
-        return _left_out_of_patches(self.rows, self.setting.alpha, self.network, self._sites)
+    def _sites(self) -> tuple[Rows, Any, Array]:
+        from sklearn_rbf._methods.exact.patches.layout import find_sites
 
-    @cached_property
-    def _sites(self) -> Sites:
         return find_sites(self.rows, self.setting)
 
     @cached_property
     def _coarse(self) -> DirectSolver:
-        sample, setting = (
-            self._sites.rows.take(self._sites.tree.spread_out(COARSE_UNITS)),
-            self.setting,
-        )
+        (sites, tree, _), setting = self._sites, self.setting
+        sample = sites.take(tree.spread_out(COARSE_UNITS))
         if jitter := _COARSE_JITTER * abs(setting.kernel(np.zeros(1))[0]):
             noise = setting.alpha / sample.weight + jitter
             sample, setting = replace(sample, weight=1 / noise), replace(setting, alpha=1.0)
         return DirectSolver(sample, self.job, setting, len(sample))
 
+    @cached_property
+    def _left_out(self) -> tuple[LeftOut, Array]:
+        """Also the residuals' variances."""
+        rows, (sites, _, place), alpha = self.rows, self._sites, self.setting.alpha
+        noise = alpha / sites.weight
+        with serial_blas():
+            found = thread_map(lambda own: self._leave_out(own, noise), stacks(self.network.units))
+        site, bump, values = map(np.concatenate, zip(*found))
+        blended = weighted_means(site, bump, values, len(sites))[place]
+        residuals, variances, leverage = blended[:, :-2], blended[:, -2], blended[:, -1]
+        if rows.is_grouped:  # a bin lies within one group, and goes out with it
+            residuals += rows.Y - sites.Y[place]
+            variances += alpha / rows.weight - noise[place]
+        elif len(sites) < len(rows):  # rows that share a bin each have their share of its leverage
+            own = rows.take(shared := np.bincount(place)[place] > 1)
+            leverage[shared] = (
+                leverage[shared].clip(0, 1) * own.weight / sites.weight[place[shared]]
+            )
+            free = unspent(leverage[shared])
+            residuals[shared] = (own.Y - self.network.evaluate(own.X)) / free[:, None]
+            variances[shared] = alpha / own.weight / free
+        return LeftOut(residuals, leverage), variances
 
-def _left_out_of_patches(
-    rows: Rows, alpha: float, network: PatchNetwork, sites: Sites
-) -> tuple[LeftOut, Array]:
-    """Also the residuals' variances."""
-    noise = alpha / sites.rows.weight
-    with serial_blas():
-        found = thread_map(partial(_leave_out, network, noise, sites.rows), stacks(network.units))
-    site, bump, values = (np.concatenate(part) for part in zip(*found))
-    blended = weighted_means(site, bump, values, len(noise))[sites.place]
-    residuals, variances, leverage = blended[:, :-2], blended[:, -2], blended[:, -1]
-    if rows.is_grouped:  # a bin lies within one group, and goes out with it
-        residuals += rows.Y - sites.rows.Y[sites.place]
-        variances += alpha / rows.weight - noise[sites.place]
-    elif len(noise) < len(rows):  # rows that share a bin each have their share of its leverage
-        shared = np.bincount(sites.place)[sites.place] > 1
-        own = rows.take(shared)
-        share = own.weight / sites.rows.weight[sites.place[shared]]
-        leverage[shared] = leverage[shared].clip(0, 1) * share
-        residuals[shared] = left_out_of_ridge(own.Y - network.evaluate(own.X), leverage[shared])[0]
-        variances[shared] = alpha / own.weight / unspent(leverage[shared])
-    return LeftOut(residuals, leverage), variances
-
-
-def _leave_out(network: PatchNetwork, noise: Array, sites: Rows, patch: Array) -> tuple[Array, ...]:
-    """For the sites in some patches' supports: site, bump, and residuals, variance and leverage."""
-    systems = PatchSystems(network.coarse.layer, network.units, noise, patch)
-    size = systems.members.shape[1]
-    identity = np.eye(systems.matrices.shape[1])[None, :, :size]
-    inverses = systems.solve(identity)[:, :size]
-    precisions = np.einsum("pii->pi", inverses)
-    leverage = ((systems.border / systems.scale[:, None]) ** 2).sum(axis=2)
-    precisions = precisions_of(precisions, leverage)
-    left = left_out_of_system(network.weights[patch].mT, precisions, noise[systems.members])
-    for k, members in enumerate(systems.members if sites.is_grouped else ()):
-        groups = HeldGroups(inverses[k], sites.group[members])
-        left.residuals[k], left.leverage[k] = groups.left_out(
-            network.weights[patch[k]].T, noise[members]
-        )
-        precisions[k] = groups.precisions
-    values = np.dstack([left.residuals, np.abs(1 / precisions), left.leverage])
-    bump = network.cells.bumps(systems.points, patch[:, None])
-    inside = bump[:, :, 0] > 0
-    return systems.members[inside], bump[inside], values[inside]
+    def _leave_out(self, patch: Array, noise: Array) -> tuple[Array, ...]:
+        """For the sites in some supports: site, bump, and residuals, variance and leverage."""
+        network, sites, weights = self.network, self._sites[0], self.network.weights[patch].mT
+        systems = PatchSystems(network.coarse.layer, network.units, noise, patch)
+        members, size = systems.members, systems.members.shape[1]
+        inverses = systems.solve(np.eye(systems.matrices.shape[1], size)[None])[:, :size]
+        leverage = ((systems.border / systems.scale[:, None]) ** 2).sum(axis=2)
+        precisions = precisions_of(np.einsum("pii->pi", inverses), leverage)
+        residuals, leverage = left_out_of_system(weights, precisions, noise[members])
+        for k, own in enumerate(members if sites.is_grouped else ()):
+            groups = HeldGroups(inverses[k], sites.group[own])
+            residuals[k], leverage[k] = groups.left_out(weights[k], noise[own])
+            precisions[k] = groups.precisions
+        values = np.dstack([residuals, np.abs(1 / precisions), leverage])
+        bump = network.cells.bumps(systems.points, patch[:, None])
+        inside = bump[:, :, 0] > 0
+        return members[inside], bump[inside], values[inside]

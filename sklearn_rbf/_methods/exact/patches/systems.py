@@ -18,9 +18,9 @@ _MOST_NOISE = 1e50
 JITTER = 4e-15
 
 
-def stacks(units: PatchUnits, patches: Array | None = None) -> list[Array]:
-    patches = np.arange(len(units.members)) if patches is None else patches
-    return [patches[b] for b in row_blocks(len(patches), _STACK // units.members.shape[1] ** 2)]
+def stacks(units: PatchUnits) -> list[Array]:
+    count, size = units.members.shape
+    return [np.arange(b.start, b.stop) for b in row_blocks(count, _STACK // size**2)]
 
 
 class PatchSystems:
@@ -43,14 +43,13 @@ class PatchSystems:
         n_patches, size, n_terms = terms.shape
         self.matrices = np.empty((n_patches, size + n_terms, size + n_terms))
         H = units.profile(layer, self.points, patch, out=self.matrices)
-        scale = np.abs(H[:, -1]).max(axis=1, keepdims=True)
+        self.scale = scale = np.abs(H[:, -1]).max(axis=1, keepdims=True)
         scale[scale == 0] = 1.0
         diagonal = np.einsum("pii->pi", self.matrices)
         self._jitter = jitter * abs(H[0, 0, 0])
         diagonal[:, :size] += np.minimum(noise[self.members], _MOST_NOISE * scale) + self._jitter
         squares, directions = np.linalg.eigh(terms.mT @ terms)
         spanned = squares > _TAIL_RANK * squares[:, -1:]
-        self.scale = scale
         self.to_tail = (
             directions * (scale * spanned / np.sqrt(np.where(spanned, squares, 1)))[:, None]
         )
@@ -72,8 +71,8 @@ class PatchSystems:
         misses = self.matrices[:, :size] @ solution - targets[:, :size] - self._jitter * weights
         return weights.mT, tail_weights.mT, misses
 
-    def solve(self, right: Array, which: slice | int = slice(None)) -> Array:
+    def solve(self, right: Array) -> Array:
         try:
-            return np.linalg.solve(self.matrices[which].mT, right)  # symmetric, in LAPACK's order
+            return np.linalg.solve(self.matrices.mT, right)  # symmetric, in LAPACK's order
         except np.linalg.LinAlgError:
             raise Unsolvable("has a singular matrix") from None
