@@ -18,7 +18,7 @@ from sklearn_rbf._estimators.parameters import Rule
 from sklearn_rbf._estimators.regressor import RBFRegressor
 from sklearn_rbf._estimators.source import private_source
 from sklearn_rbf._methods.transfer.correction import PROGRAMME_SOLVERS, fit_transfer
-from sklearn_rbf._methods.transfer.planner import TUNING_ROWS, Source
+from sklearn_rbf._methods.transfer.families import TUNING_ROWS, Source
 from sklearn_rbf._network import (
     ForeignNetwork,
     InputMap,

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 
@@ -54,9 +54,9 @@ def radial_part(network: RBFNetwork) -> RBFNetwork:
 class ScaledNetwork(WrappingNetwork):
     """`inner((x - offset) * factor)`, as behind a linear scaler."""
 
-    offset: Array
-    factor: Array
-    inner: RBFNetwork
+    offset: Annotated[Array, "finite features"]
+    factor: Annotated[Array, "positive features"]
+    inner: Annotated[RBFNetwork, "network features outputs"]
 
     _has_scaler = True
 

@@ -6,49 +6,31 @@ the signal-to-noise ratio and the kind of unit are averaged by their posterior c
 
 from dataclasses import dataclass
 from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import softmax
 
 from sklearn_rbf._compute.interpolation import unspent
+from sklearn_rbf._compute.threads import row_blocks
 from sklearn_rbf._compute.triangles import divide_rows, square_root
 from sklearn_rbf._data import Array, Rows
-from sklearn_rbf._methods.transfer.families import Family, Features
+from sklearn_rbf._methods.transfer.families import Family, Features, is_free
 from sklearn_rbf._output.holdout import groups_left_out, left_out_of_ridge
 from sklearn_rbf._output.robust.evidence import RATIOS, TEMPER, Belief, Spectrum
+from sklearn_rbf._tuning.request import Request
 from sklearn_rbf._tuning.search import Trial, best_trial, search_scale
 
 # The tube's half-width and the loss's slope, for noise of deviation one. At this slope the loss has
 # a little less than the squared loss's average curvature, so both smooth about alike.
 _TUBE, _SLOPE = 0.3, 1.15
-# The first look at overlaps goes by this factor, so that a flat stretch does not end the search.
-_COARSE_STEP, _MOST_COARSE_STEPS = 4.0, 5
+# A first look at these shares of the usual overlap keeps a flat stretch from ending the search.
+_LADDER = 4.0 ** -np.arange(5)
 # Units with less than this share of the likeliest ones' chance do not repay a layer.
 _LEAST_CHANCE = 0.1
-# A given C admits ratios that imply it to within about this factor.
-_C_TOLERANCE = 2.0
 # Beyond this ratio of signal to noise, a row's leverage rounds to one.
 _SHARPEST = 1e8
-
-
-@dataclass(frozen=True, eq=False)
-class Observed:
-    """Rows to tune on, with y of size one, and any given values."""
-
-    rows: Rows  # with weights of mean one, and y and f for outputs
-    fit_intercept: bool
-    gain: float | None
-    gain_range: tuple[float, float]
-    C: float | None
-    overlap: float | None
-
-    def believe(self, spectrum: Spectrum, gain: float | None) -> Belief:
-        y, f = self.rows.Y.T
-        y, f = (y, f) if gain is None else (y - gain * f, None)
-        if self.C is None or spectrum.size == np.inf:
-            return spectrum.believe(y, f)
-        implied = _SLOPE * RATIOS * spectrum.noises(y) / spectrum.size
-        return spectrum.believe(y, f, -((np.log(implied / self.C) / np.log(_C_TOLERANCE)) ** 2) / 2)
+_BLOCK_ROWS = 4096
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,13 +44,12 @@ class Correction:
     bases: dict[Features, float]
     variance: float = 0.0  # of a feature's weight, over that of the noise in a row of mean weight
     exactness: float = 0.0  # the chance that there is no noise
+    bounds: tuple[float, float, float] | None = None  # where the source levels off
 
     def features(self, X: Array) -> Array:
-        ends = np.cumsum([len(basis) for basis in self.bases])
-        G = np.empty((len(X), ends[-1]), order="F")  # rows are scaled fastest this way
-        for (basis, strength), columns in zip(self.bases.items(), np.hsplit(G, ends[:-1])):
-            basis.features(X, out=columns)
-            columns *= strength
+        G = np.empty((len(X), sum(map(len, self.bases))), order="F")  # rows scale fastest this way
+        for block in row_blocks(len(X), _BLOCK_ROWS):
+            G[block] = np.hstack([own * basis(X[block]) for basis, own in self.bases.items()])
         return G
 
     def left_out(self, rows: Rows, kept: Array, free: Array) -> tuple[Array, Array]:
@@ -77,7 +58,11 @@ class Correction:
         The `free` columns are fitted with next to no penalty. Groups are left out whole.
         """
         A = self.features(rows.X)
-        A *= np.sqrt(min(self.variance, _SHARPEST / (A.var(axis=0).sum() + 1e-200)))
+        # What units on fewer sites cannot span is noise. Without that, one would run wild as soon
+        # as its own row was left out.
+        whole = sum(own**2 for basis, own in self.bases.items() if basis.stands_for_kernel)
+        variance = self.variance / (1 + self.variance * max(whole - np.vecdot(A, A).mean(), 0))
+        A *= np.sqrt(min(variance, _SHARPEST / (A.var(axis=0).sum() + 1e-200)))
         if A.shape[1] > len(A):  # a rotation leaves no more features than rows
             A = np.transpose(np.linalg.qr(A.T, mode="r"))
         A, weight = np.hstack([A, free * _SHARPEST**0.5]), rows.weight * kept
@@ -87,68 +72,70 @@ class Correction:
         left = left_out_of_ridge(residuals, weight * doubt)
         if rows.is_grouped:
             left = groups_left_out(rows, residuals, A * kept[:, None])
-        variance = doubt / unspent(left.leverage) + 1 / rows.weight
-        return left.residuals[:, 0], variance
+        return left.residuals[:, 0], doubt / unspent(left.leverage) + 1 / rows.weight
 
 
-@dataclass(frozen=True, eq=False)
-class _Hypothesis:
+class _Hypothesis(NamedTuple):
     basis: Features
     overlap: float
     spectrum: Spectrum
     log_prior: float
 
 
-def average_choices(task: Observed, families: list[Family], max_layers: int) -> Correction:
-    """One programme, whose features are those of the likeliest families."""
-    candidates = [_likeliest_overlap(task, family) for family in families]
-    gain = task.gain
-    if gain is None:
-        beliefs, chance = _weigh(task, candidates, None, len(families))
-        gain = float(np.clip(chance @ [belief.gain for belief in beliefs], *task.gain_range))
-    beliefs, chance = _weigh(task, candidates, gain, max_layers)
+def average_choices(rows: Rows, given: Request, families: list[Family], most: int) -> Correction:
+    """One programme, whose features are those of at `most` so many of the likeliest families.
+
+    The rows have weights of mean one, and for outputs y, of size one, and the source's.
+    """
+    candidates = [_likeliest_overlap(rows, given, family) for family in families]
+
+    def weigh(gain: float | None, most: int) -> tuple[list[Belief], Array]:
+        beliefs = [_believe(rows, own.spectrum, gain, given.C) for own in candidates]
+        logs = [belief.log_evidence + own.log_prior for belief, own in zip(beliefs, candidates)]
+        chance = softmax(TEMPER * np.array(logs))
+        chance[chance < _LEAST_CHANCE * chance.max()] = 0
+        chance[np.argsort(-chance.round(6), kind="stable")[most:]] = 0
+        return beliefs, chance / chance.sum()
+
+    if (gain := given.rho) is None:
+        beliefs, chance = weigh(None, len(families))
+        gain = chance @ [belief.gain for belief in beliefs]
+        gain = gain if is_free(given) else gain.clip(0, 1)
+    beliefs, chance = weigh(gain, most)
     used = np.flatnonzero(chance)
-    noise = float(np.exp(sum(chance[i] * np.log(beliefs[i].noise) for i in used)))
-    variances = {
-        candidates[i].basis: chance[i] * beliefs[i].ratio / candidates[i].spectrum.size
-        for i in used
-    }
-    largest = max(variances.values()) or 1.0
-    strengths = {basis: np.sqrt(variance / largest) for basis, variance in variances.items()}
-    # The first family is the one that `overlap` speaks of, unless it was left out.
-    overlap = candidates[used.min()].overlap
+    noise = np.exp(chance @ np.log([belief.noise for belief in beliefs]))
+    variances = chance * [b.ratio / own.spectrum.size for b, own in zip(beliefs, candidates)]
+    largest = variances.max() or 1.0
+    strengths = {candidates[i].basis: np.sqrt(variances[i] / largest) for i in used}
+    overlap = candidates[used[0]].overlap  # that of the source's own units, unless left out
     C, epsilon = _SLOPE * largest * noise, _TUBE * noise
-    exactness = float(chance @ [belief.exactness for belief in beliefs])
+    exactness = chance @ [belief.exactness for belief in beliefs]
     return Correction(gain, C, epsilon, overlap, strengths, largest, exactness)
 
 
-def _weigh(
-    task: Observed, candidates: list[_Hypothesis], gain: float | None, most: int
-) -> tuple[list[Belief], Array]:
-    """Each candidate's belief and its chance, which is zero for all but the likeliest."""
-    beliefs = [task.believe(candidate.spectrum, gain) for candidate in candidates]
-    chance = softmax([TEMPER * (b.log_evidence + c.log_prior) for b, c in zip(beliefs, candidates)])
-    chance[chance < _LEAST_CHANCE * chance.max()] = 0
-    chance[np.argsort(-chance.round(6), kind="stable")[most:]] = 0
-    return beliefs, chance / chance.sum()
+def _believe(rows: Rows, spectrum: Spectrum, gain: float | None, C: float | None) -> Belief:
+    """A given C admits the ratios that imply it to within about an octave."""
+    y, f = rows.Y.T
+    y, f = (y, f) if gain is None else (y - gain * f, 0 * f)
+    if C is None or spectrum.size == np.inf:
+        return spectrum.believe(y, f)
+    implied = _SLOPE * RATIOS * spectrum.noises(y) / spectrum.size
+    return spectrum.believe(y, f, -(np.log2(implied / C) ** 2) / 2)
 
 
-def _likeliest_overlap(task: Observed, family: Family) -> _Hypothesis:
+def _likeliest_overlap(rows: Rows, given: Request, family: Family) -> _Hypothesis:
     @cache
     def attempt(overlap: float) -> Trial[_Hypothesis]:
         basis = family.at(overlap)
-        spectrum = Spectrum(basis.kernel_matrix(task.rows.X), task.rows, task.fit_intercept)
+        spectrum = Spectrum(basis.kernel_matrix(rows.X), rows, given.fit_intercept)
         # Student's t in octaves, since a far row or fine detail can make the usual far too wide.
         log_prior = family.log_prior - 2.5 * np.log1p(np.log2(overlap / family.usual) ** 2 / 4)
-        log_posterior = task.believe(spectrum, task.gain).log_evidence + log_prior
+        log_posterior = _believe(rows, spectrum, given.rho, given.C).log_evidence + log_prior
         # On the scale of a squared error, which the search's margins are made for.
         loss = np.exp(np.clip(-2 * log_posterior / spectrum.freedom, -300, 300))
         return Trial(float(loss), _Hypothesis(basis, overlap, spectrum, log_prior))
 
-    has_width = len(family.layer) and family.layer.kernel.formula.has_width
-    if task.overlap is not None or not has_width:
-        return attempt(task.overlap or 1.0).detail
-    ladder = family.usual / _COARSE_STEP ** np.arange(_MOST_COARSE_STEPS)
-    ladder = ladder[(ladder >= family.narrowest) | (ladder == family.usual)]
-    start = best_trial(attempt(float(overlap)) for overlap in ladder).detail.overlap
-    return search_scale(attempt, start).detail
+    if given.overlap or not (len(family.layer) and family.layer.kernel.formula.has_width):
+        return attempt(given.overlap or 1.0).detail
+    ladder = [own for own in family.usual * _LADDER if own >= min(family.narrowest, family.usual)]
+    return search_scale(attempt, best_trial(map(attempt, ladder)).detail.overlap).detail

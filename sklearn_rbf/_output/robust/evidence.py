@@ -5,7 +5,8 @@ noise and the bias are integrated out exactly and the signal-to-noise `ratio` on
 eigendecomposition of K serves every ratio and gain.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import logsumexp, softmax
@@ -33,8 +34,7 @@ _EXACT = 1e-24
 _CONSTANT = 1e-13
 
 
-@dataclass(frozen=True)
-class Belief:
+class Belief(NamedTuple):
     """What the rows say of one kernel, averaged over ratios and gains."""
 
     log_evidence: float
@@ -68,30 +68,24 @@ class Spectrum:
 
     def noises(self, y: Array) -> Array:
         """The noise's standard deviation at each ratio."""
-        return np.sqrt(
-            ((self._whitened(y[:, None])[..., 0] ** 2).sum(axis=1) + _EXACT) / self.freedom
-        )
+        squares = (self._whitened(y[:, None]) ** 2).sum(axis=(1, 2))
+        return np.sqrt((squares + _EXACT) / self.freedom)
 
-    def believe(self, y: Array, f: Array | None = None, prior: Array = _RATIO_PRIOR) -> Belief:
+    def believe(self, y: Array, f: Array, prior: Array = _RATIO_PRIOR) -> Belief:
         """Average over the ratio, whose log `prior` may be given, and over the gain of `f`."""
-        y, f = np.moveaxis(self._whitened(np.c_[y, 0 * y if f is None else f]), 2, 0)
+        y, f = np.moveaxis(self._whitened(np.c_[y, f]), 2, 0)
         gains, gain_prior = self._gains(y, f)
         squares = ((y - gains[..., None] * f) ** 2).sum(axis=-1) + _EXACT
         # Held-out groups put no price on a high ratio, as a likelihood's volume does.
-        prior = prior - self._rows.is_grouped * np.maximum(_LOG_RATIOS, 0) ** 2 / 2
-        prior, likelihood = (
-            prior + gain_prior,
-            self._log_volume - self.freedom / 2 * np.log(squares),
-        )
-        logs = prior + likelihood
-        exactness = float(softmax(logs)[:, -1].sum())
-        chance = softmax(
-            np.where((exactness > SURELY_EXACT) == _IS_TOP, prior + TEMPER * likelihood, -np.inf)
-        )
+        prior = prior + gain_prior - self._rows.is_grouped * np.maximum(_LOG_RATIOS, 0) ** 2 / 2
+        likelihood = self._log_volume - self.freedom / 2 * np.log(squares)
+        exactness = float(softmax(prior + likelihood)[:, -1].sum())
+        is_allowed = (exactness > SURELY_EXACT) == _IS_TOP
+        chance = softmax(np.where(is_allowed, prior + TEMPER * likelihood, -np.inf))
         noise_share = chance / (1 + RATIOS)
         return Belief(
             exactness=exactness,
-            log_evidence=float(logsumexp(logs)),
+            log_evidence=float(logsumexp(prior + likelihood)),
             gain=float((chance * gains).sum()),
             ratio=float((noise_share * RATIOS).sum() / noise_share.sum()),
             noise=float(np.exp((chance * np.log(squares / self.freedom)).sum() / 2)),
@@ -99,21 +93,19 @@ class Spectrum:
 
     def _whitened(self, Y: Array) -> Array:
         """For each ratio, values whose squares add up to the misfit of each column."""
-        rotated = np.column_stack([self._rotated(column) for column in Y.T])
+        centred = Y - self._share @ Y
+        rotated = self._vectors.T @ (self._root[:, None] * centred)
         if not self._rows.is_grouped:
             return np.sqrt(self._shrink)[:, :, None] * rotated
         held = np.array([self._groups_left_out(shrink, rotated)[0] for shrink in self._shrink[::2]])
         scale = np.sqrt(self.freedom / len(Y)) * self._root[:, None]
-        held = np.where(np.isnan(held), Y - self._share @ Y, held)  # no prediction is the mean
+        held = np.where(np.isnan(held), centred, held)  # no prediction is the mean
         return held.repeat(2, axis=0)[: len(RATIOS)] * scale
 
     def _groups_left_out(self, shrink: Array, rotated: Array) -> LeftOut:
         residuals = self._vectors @ (shrink[:, None] * rotated) / self._root[:, None]
         F = np.c_[np.sqrt(self._share), self._vectors * np.sqrt(1 - shrink)] / self._root[:, None]
         return groups_left_out(replace(self._rows, Y=residuals), residuals, F)
-
-    def _rotated(self, values: Array) -> Array:
-        return (self._root * (values - self._share @ values)) @ self._vectors
 
     def _gains(self, y: Array, f: Array) -> tuple[Array, Array]:
         """The best gain under each prior at each ratio, and its log prior (Laplace's method)."""
