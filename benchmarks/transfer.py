@@ -17,7 +17,7 @@ from sklearn.svm import SVR
 
 from benchmarks.common import geometric_mean, load_sets, print_table, race, rmse
 from sklearn_rbf import KMeansRBFRegressor, RBFInterpolator, TransferRBFRegressor
-from sklearn_rbf._methods.transfer import averaging, correction, guards
+from sklearn_rbf._methods.transfer import averaging, correction, planner
 
 DRAWS = 20
 MAX_ROWS = 4000
@@ -230,6 +230,8 @@ def exact_rows(options):
             camel,
         ),
         "camel and a pole": (2, lambda X: camel(X) + 1 / (0.05 + X.sum(axis=1)), camel),
+        "fin and a corner": (4, lambda X: fin(X) + 2 * (X[:, :2].min(axis=1) > 0.75), fin),
+        "resonance": (2, lambda X: 1 / np.hypot(1 + X[:, 0] - 4 * X[:, 1] ** 2, 0.05), camel),
     }
     rows = ((name, count(*pair), count(*pair[:2], None)) for name, pair in pairs.items())
     print_table(["function", "of 12, with the source", "of 12, without"], rows)
@@ -257,7 +259,7 @@ def squared_loss():
         model = Ridge(solver="svd").fit(programme.G, programme.y, weight)
         return model.coef_, model.intercept_
 
-    keep_all = patch.object(guards.Screening, "plausible", lambda seen, **_: seen.kept)
+    keep_all = patch.object(planner, "suspects", lambda Z, *_, **__: np.zeros(len(Z), bool))
     with keep_all, patch.object(correction, "solve", ridge):
         yield
 

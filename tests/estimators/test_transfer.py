@@ -177,12 +177,20 @@ def test_exact_data_keep_their_rows(source, change):
         (20, lambda X: 1 / (0.02 + X.sum(axis=1)) ** 2),
         (10, lambda X: np.exp(6 * X.prod(axis=1))),
         (40, lambda X: 5 * np.exp(-200 * ((X - X[3]) ** 2).sum(axis=1))),
+        (60, lambda X: 9.0 * (np.arange(60) == np.abs(X - 0.5).sum(axis=1).argmin())),
     ],
-    ids=["last step", "pole", "steep", "spike"],
+    ids=["last step", "pole", "steep", "spike", "unseen spike"],
 )
 def test_what_one_exact_row_shows_is_kept(rows, change):
     X = U[:rows]
     assert not TransferRBFRegressor(old).fit(X, old(X) + change(X)).outliers_.any()
+
+
+def test_a_row_that_exact_data_keep_does_little_harm_unless_it_is_absurd():
+    y = new(U) + np.r_[8, 1e9, np.zeros(58)]
+    model = TransferRBFRegressor(old).fit(U, y)
+    assert list(np.flatnonzero(model.outliers_)) == [1]
+    assert np.median(np.abs(model.predict(QUERIES) - new(QUERIES))) < 0.02
 
 
 def test_a_real_peak_is_kept():
@@ -388,6 +396,14 @@ def test_intervals_cover_new_rows(rows, given, rng):
         return np.mean((low < y[rows:]) & (y[rows:] < high))
 
     assert 0.86 < np.mean([covered() for _ in range(15)]) < 0.95
+
+
+def test_held_out_errors_stay_fair_with_fewer_units_than_rows(rng):
+    X = rng.normal(size=(1100, 4))
+    y = np.abs(X).sum(axis=1)
+    model = TransferRBFRegressor(n_centers=70, metric="standardized", kernel="matern12")
+    low, high = model.fit(X[:100], y[:100]).predict_interval(X[100:], 0.8).T
+    assert 0.7 < np.mean((low < y[100:]) & (y[100:] < high)) < 0.9
 
 
 @pytest.mark.parametrize("rows", [2, 3])

@@ -25,6 +25,11 @@ def programme(n_rows=41, n_units=12, C=5.0, epsilon=0.05, fit_intercept=True, se
     return Programme(G, y, C * rng.uniform(0.5, 2, n_rows), epsilon, fit_intercept)
 
 
+def reached(problem, solver):
+    p, b = solve(problem, solver)
+    return problem.objective(p, problem.y - problem.G @ p - b)
+
+
 @each_solver
 @pytest.mark.parametrize("n_units", [12, 70])
 def test_equals_a_linear_svr_on_the_activations(solver, n_units):
@@ -45,8 +50,8 @@ def test_equals_a_linear_svr_on_the_activations(solver, n_units):
 )
 def test_the_two_solvers_reach_the_same_objective(n_rows, n_units, log_C, epsilon, fit_intercept):
     problem = programme(n_rows, n_units, 10**log_C, epsilon, fit_intercept)
-    ours = problem.objective(*solve(problem, solve_by_interior_point))
-    assert ours == pytest.approx(problem.objective(*solve(problem, solve_with_cvxpy)), 1e-6, 1e-12)
+    ours = reached(problem, solve_by_interior_point)
+    assert ours == pytest.approx(reached(problem, solve_with_cvxpy), 1e-6, 1e-12)
 
 
 @each_solver
@@ -76,8 +81,8 @@ def test_a_wild_row_is_followed_where_that_is_optimal(solver):
 def test_flat_units_with_a_huge_cost(C):
     x = np.random.default_rng(0).random((80, 1))
     problem = Programme(rbf_kernel(x, x[:26]), np.sin(9 * x[:, 0]), np.full(80, C), 1e-5, True)
-    ours = problem.objective(*solve(problem, solve_by_interior_point))
-    assert ours == pytest.approx(problem.objective(*solve(problem, solve_with_cvxpy)), 1e-4)
+    ours = reached(problem, solve_by_interior_point)
+    assert ours == pytest.approx(reached(problem, solve_with_cvxpy), 1e-4)
 
 
 @each_solver

@@ -21,9 +21,9 @@ from sklearn_rbf._tuning.request import Request
 # may revise those verdicts just once.
 _MOST_ROUNDS, _ROUNDS_OF_APPEAL = 4, 2
 # Rows show noise if their chance of being exact is below this,
-_DOUBT = 0.01
-# and they are missed by more than this share of y's deviation.
-_PRECISE = 0.02
+_DOUBT = 1e-3
+# and they are missed by more than this many deviations of y over their count. Less may be detail.
+_DETAIL = 0.5
 # No slope that the other rows fail to show climbs this many deviations of y.
 _ABSURD = 1e3
 # A source's outputs are brought within this factor of y's size, so that their squares fit a float.
@@ -69,13 +69,13 @@ class Planner:
 
         # One row of exact data may be alone on a spike, so only noise makes a suspect wrong.
         deviation = rows.Y[kept].std()
-        is_precise = robust_deviation(errors[kept]) <= _PRECISE * deviation
+        is_precise = robust_deviation(errors[kept]) <= _DETAIL * deviation / len(rows)
         if is_precise or choice.exactness > _DOUBT:
             spared = ~kept & ((np.abs(errors) < _ABSURD * deviation) | (deviation == 0))
             kept = kept | spared
             # The loss copes with a doubtful row, unless it was tuned to meet every row.
             if spared.any() and (is_precise or choice.exactness > SURELY_EXACT):
-                choice = self._tuned(families, kept)
+                choice = replace(self._tuned(families, kept), epsilon=choice.epsilon)
         return Plan(choice, kept, errors)
 
     def unexplained(self, choice: Correction) -> Array:

@@ -5,7 +5,6 @@ minimise  ||p||**2 / 2 + sum_i cost[i] * max(|y[i] - G[i] @ p - b| - epsilon, 0)
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
 from itertools import product
 from typing import TypeAlias
 
@@ -34,14 +33,7 @@ class Programme:
     epsilon: float
     fit_intercept: bool
 
-    @cached_property
-    def squared_norms(self) -> Array:
-        return np.einsum("ij,ij->i", self.G, self.G)
-
-    def objective(self, p: Array, b: float) -> float:
-        return self.objective_at(p, self.y - self.G @ p - b)
-
-    def objective_at(self, p: Array, residual: Array) -> float:
+    def objective(self, p: Array, residual: Array) -> float:
         return float(p @ p / 2 + self.cost @ np.maximum(np.abs(residual) - self.epsilon, 0))
 
     def best_bias(self, residual: Array) -> float:
@@ -73,13 +65,8 @@ def solve(
     # Rotating `p` keeps the penalty. It drops directions that no row sees, and leaves a triangle
     # whose zeros make cvxpy three times faster; for a tall G they are too few to matter.
     span, triangle = np.linalg.qr(G.T) if 2 * G.shape[1] > len(G) else (None, G.T)
-    reduced = replace(
-        programme,
-        G=triangle.T,
-        y=(y - shift) / scale,
-        cost=programme.cost / scale,
-        epsilon=programme.epsilon / scale,
-    )
+    cost, epsilon = programme.cost / scale, programme.epsilon / scale
+    reduced = Programme(triangle.T, (y - shift) / scale, cost, epsilon, programme.fit_intercept)
     p = _solve_clipped(reduced, solver, steps)
     if p is None:
         return None
@@ -110,13 +97,10 @@ def solve_with_cvxpy(programme: Programme, steps: Progress = iter) -> Array | No
     # Clarabel needs the penalty and the loss scaled alike. With a huge cost no scale suits both:
     # the first one here is the more accurate, and the second the surer.
     cost = float(programme.cost.mean())
-    sizes = dict.fromkeys([min(cost, np.sqrt(cost)), cost])
-    forms = [programme]
-    if programme.fit_intercept:  # flat units nearly repeat the bias; centring them leaves `p` alone
-        means = np.average(programme.G, axis=0, weights=programme.cost)
-        forms.append(replace(programme, G=programme.G - means))
-    for size, form in product(sizes, forms):
-        if (p := _run_clarabel(form, size)) is not None:
+    # Flat units nearly repeat the bias, and centring them leaves `p` alone.
+    means = np.average(programme.G, axis=0, weights=programme.cost) * programme.fit_intercept
+    for size, shift in product([min(cost, np.sqrt(cost)), cost], [0, means]):
+        if (p := _run_clarabel(replace(programme, G=programme.G - shift), size)) is not None:
             return p
     return None
 
@@ -128,14 +112,9 @@ def _run_clarabel(programme: Programme, size: float) -> Array | None:
     p, slack = cp.Variable(n_units), cp.Variable(n_rows, nonneg=True)
     residual = cp.Variable(n_rows)  # naming it puts G in the problem once instead of twice
     bias = cp.Variable() if programme.fit_intercept else 0.0
-    problem = cp.Problem(
-        cp.Minimize((cp.sum_squares(p) / 2 + programme.cost @ slack) / size),
-        [
-            residual == programme.y - programme.G @ p - bias,
-            residual <= programme.epsilon + slack,
-            -residual <= programme.epsilon + slack,
-        ],
-    )
+    tube = [side * residual <= programme.epsilon + slack for side in (1, -1)]
+    objective = cp.Minimize((cp.sum_squares(p) / 2 + programme.cost @ slack) / size)
+    problem = cp.Problem(objective, [residual == programme.y - programme.G @ p - bias, *tube])
     measures = ("gap_abs", "gap_rel", "feas")
     tolerances = {f"tol_{name}": WANTED_GAP for name in measures}
     tolerances |= {f"reduced_tol_{name}": ACCEPTED_GAP for name in measures}

@@ -6,13 +6,9 @@ the optimum `p = G.T @ (pull[0] - pull[1])` and `pull * room = spare * slack = 0
 eliminated row by row, which leaves one Cholesky factorisation of the units' size a step.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
-from functools import partial
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg.lapack import dpotrs
@@ -27,19 +23,16 @@ _MAX_STEPS = 200
 _PATIENCE = 3
 # The share of the way to the boundary that a step may go.
 _STRIDE = 0.999
-# A scaled block of G stays in the second cache, but has rows enough for BLAS to be efficient.
-_BLOCK, _LEAST_BLOCK_ROWS = 2**16, 1024
+# A block of G stays in cache, but has rows enough for BLAS to be efficient.
+_BLOCK_ROWS = 1024
 # In a matrix this large the penalty is lost to rounding, so QR factors it without forming it.
 _STIFF = 1e13
-# Rows whose joint stiffness is this share of the penalty's hardly change a step.
-_LIMP = 0.1
 # The start is this share of the ridge fit's mean error inside the bounds.
 _HEADROOM = 0.5
 _SIDE = np.array([[1.0], [-1.0]])
 
 
-@dataclass(frozen=True, eq=False)
-class _Point:
+class _Point(NamedTuple):
     """An iterate, or a step from one."""
 
     weights: Array  # p, then the bias
@@ -47,10 +40,10 @@ class _Point:
     dual: Array  # (2, 2, n): pull and spare, on each side
     primal: Array  # (2, 2, n): room and slack, on each side
 
-    def moved(self, step: _Point, length: float) -> _Point:
-        return _Point(*(a + length * b for a, b in zip(vars(self).values(), vars(step).values())))
+    def moved(self, step: "_Point", length: float) -> "_Point":
+        return _Point(*(a + length * b for a, b in zip(self, step)))
 
-    def reach(self, step: _Point) -> float:
+    def reach(self, step: "_Point") -> float:
         """The longest step that keeps every variable positive, or one that is long enough."""
         return -1 / min((step.dual / self.dual).min(), (step.primal / self.primal).min(), -_STRIDE)
 
@@ -66,7 +59,7 @@ def solve_by_interior_point(programme: Programme, steps: Progress = iter) -> Arr
     for _ in steps(range(_MAX_STEPS)):
         p, force = point.weights[:-1], point.dual[0, 0] - point.dual[0, 1]
         imbalance = _gather(programme, force) - np.append(p, 0.0)
-        objective = programme.objective_at(p, point.residual)
+        objective = programme.objective(p, point.residual)
         # The primal objective less the dual one, for a bias within one of its optimum.
         gap = (point.gap + imbalance[:-1] @ imbalance[:-1] / 2 + abs(imbalance[-1])) / objective
         if gap < least_gap:
@@ -83,7 +76,7 @@ def _start(programme: Programme) -> _Point:
     cost = programme.cost
     weights = dpotrs(_factor(programme, cost), _gather(programme, cost * programme.y))[0]
     residual = programme.y - programme.G @ weights[:-1] - weights[-1]
-    headroom = _HEADROOM * programme.objective_at(weights[:-1], residual) / cost.sum()
+    headroom = _HEADROOM * programme.objective(weights[:-1], residual) / cost.sum()
     half_excess = (_SIDE * residual - programme.epsilon) / 2
     middle = np.hypot(headroom, half_excess)
     primal = headroom + np.stack([middle - half_excess, middle + half_excess])
@@ -91,40 +84,29 @@ def _start(programme: Programme) -> _Point:
 
 
 def _advance(programme: Programme, point: _Point, imbalance: Array) -> _Point:
-    newton = _Newton(programme, point, imbalance)
-    predictor = newton.step(0.0)
-    centring = (point.moved(predictor, min(point.reach(predictor), 1.0)).gap / point.gap) ** 3
-    goal = centring * point.gap / point.dual.size
-    step = newton.step(goal - predictor.dual * predictor.primal)
-    return point.moved(step, _STRIDE * point.reach(step))
+    ratio = point.primal / point.dual
+    stiffness = 1 / (ratio[0] + ratio[1])
+    factor = _factor(programme, stiffness[0] + stiffness[1])
 
-
-class _Newton:
-    """The Newton system at a point, factored once for several steps."""
-
-    def __init__(self, programme: Programme, point: _Point, imbalance: Array) -> None:
-        self.programme, self.point, self.imbalance = programme, point, imbalance
-        self.ratio = point.primal / point.dual
-        self.stiffness = 1 / (self.ratio[0] + self.ratio[1])
-        self.factor = _factor(programme, self.stiffness[0] + self.stiffness[1])
-        # Iterative refinement, once rounding upsets the balance of forces.
-        self.n_passes = 1 if np.vdot(self.factor, self.factor) < _STIFF else 3
-
-    def step(self, products: Array | float) -> _Point:
-        """The step towards `dual * primal = products`."""
-        programme = self.programme
-        wanted = products / self.point.dual - self.point.primal
-        pull = self.stiffness * (wanted[0] - wanted[1])
-        weights, residual = np.zeros(len(self.factor)), np.zeros(len(programme.y))
-        for _ in range(self.n_passes):
-            left = self.imbalance + _gather(programme, pull[0] - pull[1])
+    def newton_step(products: Array | float) -> _Point:
+        """Towards `dual * primal = products`, refined once rounding upsets the forces' balance."""
+        wanted = products / point.dual - point.primal
+        pull = stiffness * (wanted[0] - wanted[1])
+        weights, residual = np.zeros(len(factor)), np.zeros(len(programme.y))
+        for _ in range(1 if np.vdot(factor, factor) < _STIFF else 3):
+            left = imbalance + _gather(programme, pull[0] - pull[1])
             left[:-1] -= weights[:-1]
-            change = dpotrs(self.factor, left)[0]
+            change = dpotrs(factor, left)[0]
             rise = programme.G @ change[:-1] + change[-1]
             weights, residual = weights + change, residual - rise
-            pull -= self.stiffness * (_SIDE * rise)
+            pull -= stiffness * (_SIDE * rise)
         dual = np.stack([pull, -pull])
-        return _Point(weights, residual, dual, wanted - self.ratio * dual)
+        return _Point(weights, residual, dual, wanted - ratio * dual)
+
+    predictor = newton_step(0.0)
+    centring = (point.moved(predictor, min(point.reach(predictor), 1.0)).gap / point.gap) ** 3
+    step = newton_step(centring * point.gap / point.dual.size - predictor.dual * predictor.primal)
+    return point.moved(step, _STRIDE * point.reach(step))
 
 
 def _gather(programme: Programme, force: Array) -> Array:
@@ -134,28 +116,17 @@ def _gather(programme: Programme, force: Array) -> Array:
 
 def _factor(programme: Programme, stiffness: Array) -> Array:
     """The upper Cholesky factor of the Newton system in the weights and the bias."""
-    # Near the end few rows count. Those left out only make the step a little inexact, which shows
-    # in the imbalance and is made up by the next step.
-    load = stiffness * programme.squared_norms
-    counts = (load > _LIMP / len(load)) | (stiffness > _LIMP * stiffness.mean())
-    rows = np.flatnonzero(counts) if 2 * counts.sum() < len(load) else slice(None)
-    blocks = partial(_scaled_blocks, programme.G[rows], stiffness[rows], programme.fit_intercept)
-    factor: Any = np.diag(np.r_[np.ones(programme.G.shape[1]), not programme.fit_intercept])
-    if load.sum() < _STIFF:
+    G, bias, root = programme.G, programme.fit_intercept, np.sqrt(stiffness)[:, None]
+
+    def blocks() -> Iterator[Array]:
+        for b in row_blocks(len(G), _BLOCK_ROWS):
+            yield np.hstack([G[b] * root[b], bias * root[b]])
+
+    factor: Array = np.diag(np.r_[np.ones(G.shape[1]), not bias])
+    matrix = factor + sum(block.T @ block for block in blocks())
+    if matrix.diagonal()[:-1].sum() < _STIFF:
         with suppress(np.linalg.LinAlgError):
-            return np.linalg.cholesky(factor + sum(block.T @ block for block in blocks())).T
+            return np.linalg.cholesky(matrix).T
     for block in blocks():
         factor = np.linalg.qr(np.vstack([block, factor]), mode="r")
     return factor
-
-
-def _scaled_blocks(G: Array, stiffness: Array, fit_intercept: bool) -> Iterator[Array]:
-    """Rows of G and the bias, times the root of their stiffness, in one reused buffer."""
-    n_rows, n_units = G.shape
-    size = min(n_rows, max(_BLOCK // n_units, _LEAST_BLOCK_ROWS))
-    root, buffer = np.sqrt(stiffness), np.empty((size, n_units + 1), order="F")
-    for block in row_blocks(n_rows, size):
-        scaled = buffer[: block.stop - block.start]
-        np.multiply(G[block], root[block, None], out=scaled[:, :-1])
-        scaled[:, -1] = root[block] * fit_intercept
-        yield scaled
