@@ -10,13 +10,8 @@ from sklearn.exceptions import NotFittedError
 
 from sklearn_rbf._data import Array
 from sklearn_rbf._estimators.base import RBFEstimator
-from sklearn_rbf._network import (
-    ClassifierNetwork,
-    ForeignNetwork,
-    PipelineNetwork,
-    RBFNetwork,
-    ScaledNetwork,
-)
+from sklearn_rbf._network import ClassifierNetwork, RBFNetwork
+from sklearn_rbf._network.wrappers import ForeignNetwork, PipelineNetwork, ScaledNetwork
 
 
 def private_source(source: Any) -> RBFNetwork | Callable[[Any], Any] | None:

@@ -12,30 +12,23 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 from sklearn.utils import _safe_indexing
 
-from sklearn_rbf._compute.kernel import Kernel
 from sklearn_rbf._data import Array
+from sklearn_rbf._estimators.base import UnitParameters
 from sklearn_rbf._estimators.parameters import Rule
 from sklearn_rbf._estimators.regressor import RBFRegressor
 from sklearn_rbf._estimators.source import private_source
 from sklearn_rbf._methods.transfer.correction import PROGRAMME_SOLVERS, fit_transfer
 from sklearn_rbf._methods.transfer.families import TUNING_ROWS, Source
-from sklearn_rbf._network import (
-    ForeignNetwork,
-    InputMap,
-    PipelineNetwork,
-    RBFNetwork,
-    SumNetwork,
-    foreign_outputs,
-)
+from sklearn_rbf._network import RBFNetwork
+from sklearn_rbf._network.wrappers import ForeignNetwork, PipelineNetwork, foreign_outputs
 from sklearn_rbf._tuning.error_bars import with_uncertainty
 from sklearn_rbf._tuning.importance import importances
-from sklearn_rbf._tuning.job import Fit
 from sklearn_rbf._tuning.losses import SquaredLoss
 from sklearn_rbf._tuning.request import is_auto
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
-class TransferRBFRegressor(RBFRegressor):
+class TransferRBFRegressor(RBFRegressor, UnitParameters):
     """Adapt a fitted model to a new domain from a few rows, without the rows that it was fitted on.
 
     The model is ``rho * source(x) + p.g(x) + b``. The units ``g`` keep the source's centres if it
@@ -43,8 +36,8 @@ class TransferRBFRegressor(RBFRegressor):
     `rho`, `C`, `epsilon` and `overlap` all numbers, it is exactly that quadratic programme.
 
     While `C` and `overlap` are both "auto", the fit may also add a plane and units at the target's
-    rows, give the source a gain of any size or sign, and set aside grossly wrong rows. While `rho`
-    is "auto", a network's output levels off where it runs far beyond its usual range.
+    rows, give the source a gain of any size or sign, and set aside grossly wrong rows of noisy data.
+    While `rho` is "auto", a network's output levels off where it runs far beyond its usual range.
 
     Parameters
     ----------
@@ -72,11 +65,6 @@ class TransferRBFRegressor(RBFRegressor):
     categorical_features : "from_dtype", list or None, default="from_dtype"
         The columns that are categories, by name, position or mask; by default, text and categories.
         A source of this library has settled that already.
-    cv : "auto", "time", int, splitter or list of splits, default="auto"
-        What tuning holds out: single rows, or the `groups` given to `fit`; blocks of consecutive
-        rows; or a splitter's test sets.
-    random_state : int, RandomState or None, default=0
-    verbose : bool, default=False
 
     Attributes
     ----------
@@ -90,8 +78,8 @@ class TransferRBFRegressor(RBFRegressor):
     n_outliers_ : int or ndarray of shape (n_outputs,)
         How many distinct rows were set aside.
     solver_ : str
-    kernel_, metric_, n_centers_, centers_, spreads_, weights_, intercept_
-        The units ``g`` with ``p`` and ``b``, where they are one layer.
+    weights_, intercept_ : ndarray or float
+        ``p`` and ``b``. These, the centres, kernel and metric are shown if ``g`` is one layer.
 
     Examples
     --------
@@ -120,8 +108,6 @@ class TransferRBFRegressor(RBFRegressor):
     overlap: float | str | ArrayLike = "auto"
     fit_intercept: bool = True
     solver: str = "auto"
-    kernel: str | Kernel = "auto"
-    metric: str | ArrayLike | InputMap = "auto"
     n_centers: int | str = "auto"
 
     def _fit(self, X: Any, y: Any, sample_weight: Any, groups: Any) -> None:
@@ -143,7 +129,10 @@ class TransferRBFRegressor(RBFRegressor):
         method = partial(fit_transfer, request=self._request(), job=job, source=known)
         fit = job.fit(method, rows) if is_auto(self.C) else method(rows)
         self._warn_about_spread(fit.network, rows)
-        self._show(_correction(fit, ours is not None), fit.chosen, y.ndim == 1)
+        # The one layer that is added to the source is shown, unless there are more.
+        members = getattr(fit.network, "members", ())
+        is_one = ours and np.any(fit.chosen["gain"]) and len(members) == 2
+        self._show(members[1] if is_one else fit.network, fit.chosen, y.ndim == 1)
         self.outliers_ = (fit.state[site] & (site >= 0)[:, None]).reshape(y.shape)
         network = with_uncertainty(fit, rows, self._request()).network
         if callable(source):
@@ -193,12 +182,3 @@ def _at_mixed(network: RBFNetwork, X: Any, index: Array) -> Array:
         return network.predict(np.take_along_axis(np.asarray(X), index, axis=0))
     columns = (getattr(X[name], "array", X[name])[own] for name, own in zip(X.columns, index.T))
     return network.predict(type(X)(dict(zip(X.columns, columns))))
-
-
-def _correction(fit: Fit, has_network: bool) -> RBFNetwork:
-    """The one layer that is added to the source, or the whole network if there are more."""
-    network = fit.network
-    has_source = has_network and np.any(fit.chosen["gain"])
-    if has_source and isinstance(network, SumNetwork) and len(network.members) == 2:
-        return network.members[1]
-    return network

@@ -177,7 +177,7 @@ def test_exact_data_keep_their_rows(source, change):
         (20, lambda X: 1 / (0.02 + X.sum(axis=1)) ** 2),
         (10, lambda X: np.exp(6 * X.prod(axis=1))),
         (40, lambda X: 5 * np.exp(-200 * ((X - X[3]) ** 2).sum(axis=1))),
-        (60, lambda X: 9.0 * (np.arange(60) == np.abs(X - 0.5).sum(axis=1).argmin())),
+        (60, lambda X: X[:, 0] + 9 * (np.arange(60) == np.abs(X - 0.5).sum(axis=1).argmin())),
     ],
     ids=["last step", "pole", "steep", "spike", "unseen spike"],
 )
