@@ -6,7 +6,7 @@ import subprocess
 import sys
 import tracemalloc
 import zipfile
-from dataclasses import fields, replace
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
 
 import numpy as np
@@ -28,7 +28,8 @@ from sklearn.preprocessing import StandardScaler
 import sklearn_rbf as rbf
 from sklearn_rbf import load_network, save_network
 from sklearn_rbf._network.patches import PatchNetwork
-from sklearn_rbf._storage.records import ATTRIBUTES, RECORDS
+from sklearn_rbf._storage.records import RECORDS
+from sklearn_rbf._storage.signatures import signatures
 from tests.helpers import QUERIES, U, mixed_table, surface
 
 FIXTURES = Path(__file__).parent / "fixtures"
@@ -154,10 +155,15 @@ def test_without_intervals_a_file_holds_no_training_row(tmp_path):
     assert_array_equal(load_network(tmp_path / "model.npz").predict(WIDE), model.predict(WIDE))
 
 
-def test_a_field_that_the_format_lacks_is_not_dropped(tmp_path, monkeypatch):
-    monkeypatch.delitem(RECORDS["layer"].fields, "mass")
+def test_a_field_that_the_format_lacks_is_not_dropped(saved):
+    network = load_network(saved)
+
+    @dataclass(frozen=True, eq=False)
+    class TiltedTail(type(network.tail)):
+        tilt: float = 1.0
+
     with pytest.raises(ValueError, match="cannot hold in full"):
-        save_network(two_stage(normalize=True).fit(U, Y), tmp_path / "model.npz")
+        save_network(replace(network, tail=TiltedTail(**vars(network.tail))), saved)
 
 
 def test_patches_predict_the_same_bits(tmp_path, rng):
@@ -215,14 +221,18 @@ def test_files_of_every_version_still_load(path):
 @pytest.mark.parametrize("names", [_DISTINCT, [name for name in FILES if "version_2" in name]])
 def test_the_fixtures_hold_every_kind_of_record(names):
     trees = " ".join(str(np.load(FILES[name])["network"]) for name in names)
-    assert set(re.findall(r'"kind": "(\w+)"', trees)) == {*RECORDS, "array", "objects"}
+    assert set(re.findall(r'"kind": "(\w+)"', trees)) - {"bounded"} == {
+        *RECORDS,
+        "array",
+        "objects",
+    }
 
 
 def test_no_field_is_left_out_of_the_format():
     for record in RECORDS.values():
         if record.cls is not rbf.Kernel:  # the rest of its fields describe code
-            stored = {ATTRIBUTES.get(name, name) for name in record.fields}
-            assert stored == {field.name for field in fields(record.cls)}
+            assert list(signatures(record.cls)) == [field.name for field in fields(record.cls)]
+            assert all(isinstance(own, str) for own in signatures(record.cls).values())
 
 
 def test_damaged_files_are_refused_or_unharmed(saved):

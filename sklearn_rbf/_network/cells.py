@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Annotated
 
 import numpy as np
 
@@ -17,10 +18,10 @@ class Cells(WithoutCaches):
     likewise, from one at the faces of the `core`, which holds the data, to zero at the root's.
     """
 
-    boxes: Array  # (n_nodes, 2, n_dimensions)
-    child: Array  # (n_nodes,): the first of two adjacent children, or 0 for a leaf
-    core: Array
-    margin: float
+    boxes: Annotated[Array, "finite nodes 2 mapped"]
+    child: Annotated[Array, "indices nodes"]  # the first of two adjacent children, or 0 for a leaf
+    core: Annotated[Array, "finite 2 mapped"]
+    margin: Annotated[float, "positive"]
 
     def __post_init__(self) -> None:
         parents = np.flatnonzero(self.child)  # compiled loops follow these unchecked
@@ -58,11 +59,8 @@ class Cells(WithoutCaches):
 
     @cached_property
     def _search(self) -> tuple[Array, Array, Array]:
-        return (
-            widened(self.boxes, self.margin),
-            self.child.astype(np.intp),
-            np.cumsum(self.child == 0) - 1,
-        )
+        patch_of = np.cumsum(self.child == 0) - 1
+        return widened(self.boxes, self.margin), self.child.astype(np.intp), patch_of
 
 
 def widened(boxes: Array, margin: float) -> Array:

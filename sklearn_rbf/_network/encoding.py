@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property, partial
+from typing import Annotated
 
 import numpy as np
 
@@ -10,15 +11,16 @@ from sklearn_rbf._data import Array, WithoutCaches
 from sklearn_rbf._data.table import Table
 
 UNSEEN, GAP = -2, -1
+_NONE = partial(np.empty, 0, np.int64)
 
 
 @dataclass(frozen=True, eq=False)
 class Category(WithoutCaches):
     """A column whose levels each stand for a row of numbers."""
 
-    column: int
-    levels: tuple[str, ...]
-    table: Array  # (n_levels + 2, width): the levels, then `UNSEEN` and `GAP`
+    column: Annotated[int, "index"]
+    levels: Annotated[tuple[str, ...], "names levels"]
+    table: Annotated[Array, "finite rows width"]  # the levels, then `UNSEEN` and `GAP`
     is_text: bool = True  # if not, the levels are numbers written out
 
     def numbers(self, given: Table) -> Array:
@@ -37,15 +39,15 @@ class Encoding(WithoutCaches):
     """The user's columns keep their places, and a category's holds the first of its numbers.
 
     After them come a flag for each `flagged` column, the cycles' cosines, their sines, and the
-    categories' other numbers.
+    categories' other numbers. Periods are in seconds.
     """
 
-    fills: Array  # (n_columns,): what stands in for a gap
+    fills: Annotated[Array, "finite columns"]  # what stands in for a gap
     takes_gaps: bool = True
-    gappy: Array = field(default_factory=partial(np.empty, 0, np.int64))  # in the training rows
-    dated: Array = field(default_factory=partial(np.empty, 0, np.int64))  # each cycle's column
-    periods: Array = field(default_factory=partial(np.empty, 0))  # of the cycles, in seconds
-    categories: tuple[Category, ...] = ()
+    gappy: Annotated[Array, "indices gappy"] = field(default_factory=_NONE)  # in the training rows
+    dated: Annotated[Array, "indices cycles"] = field(default_factory=_NONE)  # each cycle's column
+    periods: Annotated[Array, "positive cycles"] = field(default_factory=partial(np.empty, 0))
+    categories: Annotated[tuple[Category, ...], "nothing 0 | category categories"] = ()
 
     def __call__(self, given: Table) -> Array:
         if self.is_plain and not len(given.gappy):

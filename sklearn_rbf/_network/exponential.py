@@ -1,21 +1,22 @@
 """A network that was fitted to the logarithm of y."""
 
 from dataclasses import dataclass, replace
+from typing import Annotated
 
 import numpy as np
 
 from sklearn_rbf._data import Array
-from sklearn_rbf._network.network import RBFNetwork, WrappingNetwork
+from sklearn_rbf._network.network import RBFNetwork
 from sklearn_rbf._network.uncertainty import Forecast
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class ExpNetwork(WrappingNetwork):
+class ExpNetwork(RBFNetwork):
     """`gain * exp(inner(x)) - shift`."""
 
-    inner: RBFNetwork
-    gain: Array  # (n_outputs,): from the geometric mean of y to its plain mean
-    shift: float = 0.0  # makes the link milder, in a member of a blend
+    inner: Annotated[RBFNetwork, "network features outputs"]
+    gain: Annotated[Array, "positive outputs"]  # from the geometric mean of y to its plain mean
+    shift: Annotated[float, "finite"] = 0.0  # makes the link milder, in a member of a blend
 
     def _outputs(self, X: Array) -> Array:
         return self.gain * np.exp(self.inner.outputs(X)) - self.shift

@@ -43,10 +43,6 @@ class FrozenModel:
             return accuracy_score(y, self.predict(X), sample_weight=sample_weight)
         return r2_score(as_numbers(y, "y"), self.predict(X), sample_weight=sample_weight)
 
-    def predict_gradient(self: Any, X: ArrayLike) -> Array:
-        """`gradient`, under the estimators' name for it."""
-        return self.gradient(X)
-
     @property
     def network_(self) -> Self:
         return self
@@ -54,10 +50,6 @@ class FrozenModel:
     @property
     def classes_(self: Any) -> Array:
         return self.classes
-
-    @property
-    def n_features_in_(self: Any) -> int:
-        return self.n_features_in
 
     @property
     def feature_names_in_(self: Any) -> Array:

@@ -1,7 +1,7 @@
 """A network whose outputs score classes."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -9,7 +9,7 @@ from scipy.special import softmax
 from sklearn.base import ClassifierMixin
 
 from sklearn_rbf._data import Array
-from sklearn_rbf._network.network import RBFNetwork, WrappingNetwork
+from sklearn_rbf._network.network import RBFNetwork
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,30 +19,29 @@ class Head:
     The link is the identity, or `log(scores + floor)` for scores that are shares of one.
     """
 
-    sharpness: float
-    bias: Array
-    floor: float | None = None
+    sharpness: Annotated[float, "positive"]
+    bias: Annotated[Array, "finite classes"]
+    floor: Annotated[float | None, "none | positive"] = None
 
     def logits(self, scores: Array) -> Array:
         linked = scores if self.floor is None else np.log(scores + self.floor)
         return self.sharpness * linked + self.bias
 
     def slopes(self, scores: Array) -> Array:
-        return self.sharpness / (
-            np.ones_like(scores) if self.floor is None else scores + self.floor
-        )
+        inverse = np.ones_like(scores) if self.floor is None else scores + self.floor
+        return self.sharpness / inverse
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class ClassifierNetwork(WrappingNetwork, ClassifierMixin):
+class ClassifierNetwork(RBFNetwork, ClassifierMixin):
     """`predict` gives labels, and `gradient` is that of `decision_function`.
 
     Its outputs are logits. Two classes have one, that of the second against the first.
     """
 
-    inner: RBFNetwork  # gives the scores
-    head: Head
-    classes: Array
+    inner: Annotated[RBFNetwork, "network features classes"]  # gives the scores
+    head: Annotated[Head, "head classes"]
+    classes: Annotated[Array, "labels classes"]
 
     @property
     def n_outputs(self) -> int:

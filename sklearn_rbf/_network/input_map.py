@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Annotated
 
 import numpy as np
 
@@ -18,9 +19,9 @@ class InputMap:
     digits that large coordinates would lose.
     """
 
-    offset: Array
-    linear: Array
-    warp: Warp | None = None
+    offset: Annotated[Array, "finite features"]
+    linear: Annotated[Array, "finite features | finite features mapped"]
+    warp: Annotated[Warp | None, "none | warp features"] = None
 
     def __call__(self, X: Array) -> Array:
         centred = X - self.offset

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Annotated
 
 import numpy as np
 
@@ -24,11 +25,11 @@ class HiddenLayer(WithoutCaches):
     The methods take mapped points, `Z = input_map(X)`.
     """
 
-    input_map: InputMap
-    kernel: Kernel
-    centers: Array
-    spreads: Array | float
-    mass: Array | None = None
+    input_map: Annotated[InputMap, "input_map features mapped"]
+    kernel: Annotated[Kernel, "kernel"]
+    centers: Annotated[Array, "finite units features"]
+    spreads: Annotated[Array | float, "positive | positive units | positive units mapped"]
+    mass: Annotated[Array | None, "none | positive units"] = None
 
     def __len__(self) -> int:
         return len(self.centers)

@@ -4,10 +4,10 @@ import math
 import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass
-from functools import cache, partial
+from dataclasses import dataclass, fields
+from functools import cache, cached_property, partial
 from numbers import Real
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -23,6 +23,7 @@ from sklearn_rbf._network.layer import HiddenLayer
 from sklearn_rbf._network.limits import Limits
 from sklearn_rbf._network.uncertainty import DeferredUncertainty, Forecast, Uncertainty
 
+_Uncertain = Uncertainty | DeferredUncertainty
 # Numbers in a block of queries: 8 MB, of which a few copies are alive at a time.
 _QUERY_BLOCK = 2**20
 # These become floats a block at a time, and any other type at once.
@@ -42,6 +43,7 @@ class RBFNetwork(FrozenModel, ABC):
         The user's columns, the numbers that they are encoded as, and the outputs.
     encoding : record or None
         How categories, gaps and dates become numbers. Its ``origins`` give each number's column.
+        Only that of the outermost network is applied.
     feature_names : tuple of str or None
         The columns that it was fitted on, which data frames are checked against.
     flat_output : bool
@@ -54,14 +56,14 @@ class RBFNetwork(FrozenModel, ABC):
         What a regressor's deviations and intervals are made from.
     """
 
-    feature_names: tuple[str, ...] | None = None
+    feature_names: Annotated[tuple[str, ...] | None, "none | names columns"] = None
     flat_output: bool = False
     owner: str = "RBFNetwork"
-    encoding: Encoding | None = None  # only that of the outermost network is applied
+    encoding: Annotated[Encoding | None, "none | encoding columns features"] = None
     knows_times: bool = True  # False for files from before times were counted in seconds
-    input_limits: Limits | None = None
-    output_limits: Limits | None = None
-    uncertainty: Uncertainty | DeferredUncertainty | None = None
+    input_limits: Annotated[Limits | None, "none | limits features"] = None
+    output_limits: Annotated[Limits | None, "none | limits outputs"] = None
+    uncertainty: Annotated[_Uncertain | None, "none | uncertainty features outputs"] = None
 
     @property
     def n_features(self) -> int:
@@ -71,14 +73,16 @@ class RBFNetwork(FrozenModel, ABC):
     def n_features_in(self) -> int:
         return len(self.encoding.fills) if self.encoding else self.n_features
 
-    @property
-    @abstractmethod
-    def n_outputs(self) -> int: ...
+    n_features_in_ = n_features_in
 
     @property
-    @abstractmethod
+    def n_outputs(self) -> int:
+        return self._parts[0].n_outputs
+
+    @property
     def main_layer(self) -> HiddenLayer:
         """The layer that carries most of the network, in the coordinates of its checked rows."""
+        return self._parts[0].main_layer
 
     @abstractmethod
     def _outputs(self, X: Array) -> Array: ...
@@ -153,6 +157,8 @@ class RBFNetwork(FrozenModel, ABC):
         values = self.answer(partial(_in_blocks, self._slopes_by_column, width=width), X)
         return values[:, 0] if self.flat_output else values
 
+    predict_gradient = gradient  # the estimators' name for it
+
     def _slopes_by_column(self, X: Array) -> Array:
         slopes, encoding = self.jacobians(X), self.encoding
         return encoding.pull_back(X, slopes) if encoding and not encoding.is_plain else slopes
@@ -203,39 +209,26 @@ class RBFNetwork(FrozenModel, ABC):
             )
         return encoding(table) if encoding else table.values
 
+    @cached_property
+    def _parts(self) -> tuple["RBFNetwork", ...]:
+        """The networks that this one holds, and is as large as unless it says otherwise."""
+        values = (getattr(self, field.name) for field in fields(self))
+        return tuple(value for value in values if isinstance(value, RBFNetwork))
+
     @property
     def _row_width(self) -> int:
         """How many numbers a query row needs at once."""
-        return self.n_features
+        return max(part._row_width for part in self._parts)
 
     @property
     def _has_scaler(self) -> bool:
-        return False
+        return any(part._has_scaler for part in self._parts)
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__}: {self.n_features_in} features, {self.n_outputs} outputs>"
 
 
-class WrappingNetwork(RBFNetwork):
-    """A network that is as large as the `inner` one, unless it says otherwise."""
-
-    inner: RBFNetwork
-
-    @property
-    def n_outputs(self) -> int:
-        return self.inner.n_outputs
-
-    @property
-    def main_layer(self) -> HiddenLayer:
-        return self.inner.main_layer
-
-    @property
-    def _row_width(self) -> int:
-        return self.inner._row_width
-
-    @property
-    def _has_scaler(self) -> bool:
-        return self.inner._has_scaler
+WrappingNetwork = RBFNetwork
 
 
 def is_clean(values: Any) -> bool:

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Annotated
 
 import numpy as np
 
@@ -25,11 +26,11 @@ class PatchUnits(WithoutCaches):
     Sites are in mapped coordinates. The kernel and spread are those of a `layer` that is passed in.
     """
 
-    sites: Array  # (n_sites, n_dimensions)
-    members: Array  # (n_patches, size)
-    shifts: Array  # (n_patches, n_dimensions)
-    radii: Array  # (n_patches,)
-    degree: int
+    sites: Annotated[Array, "finite sites mapped"]
+    members: Annotated[Array, "indices patches size"]
+    shifts: Annotated[Array, "finite patches mapped"]
+    radii: Annotated[Array, "positive patches"]
+    degree: Annotated[int, "degree"]
 
     def __post_init__(self) -> None:
         if not 0 <= self.members.min() <= self.members.max() < len(self.sites):
@@ -100,23 +101,11 @@ class PatchNetwork(RBFNetwork):
     All share the input map, kernel and spread of `coarse`.
     """
 
-    coarse: SingleNetwork
-    cells: Cells
-    units: PatchUnits
-    weights: Array  # (n_patches, n_outputs, size)
-    tail_weights: Array  # (n_patches, n_outputs, n_terms)
-
-    def __post_init__(self) -> None:
-        if not len(self.cells.leaves) == len(self.units.members) == len(self.weights):
-            raise ValueError("Each cell needs one patch.")
-
-    @property
-    def main_layer(self) -> HiddenLayer:
-        return self.coarse.layer
-
-    @property
-    def n_outputs(self) -> int:
-        return self.coarse.n_outputs
+    coarse: Annotated[SingleNetwork, "network features outputs"]
+    cells: Annotated[Cells, "cells patches mapped"]
+    units: Annotated[PatchUnits, "patch_units patches size mapped terms"]
+    weights: Annotated[Array, "finite patches outputs size"]
+    tail_weights: Annotated[Array, "finite patches outputs terms"]
 
     def _outputs(self, X: Array) -> Array:
         return self._in_blocks(self._blended, X)
@@ -147,27 +136,24 @@ class PatchNetwork(RBFNetwork):
         bump, values = bumps[:, :1], weighted_means(point, bumps[:, :1], local, len(Z))
         # The quotient rule: a bump's growth pulls the mean towards its own patch's value.
         growth = np.divide(bumps[:, 1:], bump, out=np.zeros(at.shape), where=bump > 0)
-        pulls = (
-            self._local_gradients(at, patch) + (local - values[point])[:, :, None] * growth[:, None]
-        )
+        pulls = self._local_gradients(at, patch)
+        pulls += (local - values[point])[:, :, None] * growth[:, None]
         flat = pulls.reshape(len(point), self.n_outputs * Z.shape[1])
         gradient = weighted_means(point, bump, flat, len(Z)).reshape(len(Z), self.n_outputs, -1)
-        shares = self.cells.share(Z, slopes=True)[:, None]
-        if not len(far := np.flatnonzero(shares[:, 0, 0] < 1)):
-            return input_map.pull_back(X, gradient)
-        share, lead = shares[far, :, :1], values[far] - self.coarse.outputs(X[far])
-        gradient[far] = share * gradient[far] + lead[:, :, None] * shares[far, :, 1:]
-        gradient = input_map.pull_back(X, gradient)
-        gradient[far] += (1 - share) * self.coarse.jacobians(X[far])
+        gradient, shares = input_map.pull_back(X, gradient), self.cells.share(Z, slopes=True)
+        if len(far := np.flatnonzero(shares[:, 0] < 1)):
+            X, share = X[far], shares[far, None, :1]
+            lead = (values[far] - self.coarse.outputs(X))[:, :, None]
+            gradient[far] = share * gradient[far] + (1 - share) * self.coarse.jacobians(X)
+            gradient[far] += lead * input_map.pull_back(X, shares[far, None, 1:])
         return gradient
 
     def _local(self, Z: Array, patch: Array) -> Array:
         """Each patch's outputs at its point."""
         H = self.units.profile(self.coarse.layer, Z[:, None], patch)
         terms = self.units.monomials(Z[:, None], patch)
-        return np.vecdot(H, self.weights.take(patch, axis=0)) + np.vecdot(
-            terms, self.tail_weights.take(patch, axis=0)
-        )
+        of_tail = np.vecdot(terms, self.tail_weights.take(patch, axis=0))
+        return np.vecdot(H, self.weights.take(patch, axis=0)) + of_tail
 
     def _local_gradients(self, Z: Array, patch: Array) -> Array:
         units, tail = self.units, self.units.tail

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from typing import Annotated
 
 from sklearn_rbf._data import Array
 from sklearn_rbf._network.layer import HiddenLayer
@@ -17,11 +18,11 @@ class SingleNetwork(RBFNetwork):
     A network that was fitted to slopes also weighs each unit's derivatives by its mapped centre.
     """
 
-    layer: HiddenLayer
-    weights: Array  # (n_units, n_outputs)
-    tail: Tail
-    tail_weights: Array  # (n_terms, n_outputs)
-    slope_weights: Array | None = None  # (n_units, n_outputs, n_mapped)
+    layer: Annotated[HiddenLayer, "layer units features mapped"]
+    weights: Annotated[Array, "finite units outputs"]
+    tail: Annotated[Tail, "tail mapped terms"]
+    tail_weights: Annotated[Array, "finite terms outputs"]
+    slope_weights: Annotated[Array | None, "none | finite units outputs mapped"] = None
 
     @property
     def main_layer(self) -> HiddenLayer:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property, reduce
+from typing import Annotated
 
 import numpy as np
 
@@ -12,25 +13,17 @@ from sklearn_rbf._network.network import RBFNetwork
 
 @dataclass(frozen=True, eq=False, repr=False)
 class SumNetwork(RBFNetwork):
-    members: tuple[RBFNetwork, ...]
-    shares: Array  # (n_members, n_outputs)
+    members: Annotated[tuple[RBFNetwork, ...], "network members features outputs"]
+    shares: Annotated[Array, "finite members outputs"]
 
     @cached_property
     def main_layer(self) -> HiddenLayer:
         layers = [member.main_layer for member in self.members]
         return layers[(np.abs(self.shares).mean(axis=1) * list(map(len, layers))).argmax()]
 
-    @property
-    def n_outputs(self) -> int:
-        return self.shares.shape[1]
-
-    @property
-    def _row_width(self) -> int:
-        return max(member._row_width for member in self.members)
-
-    @property
-    def _has_scaler(self) -> bool:
-        return any(member._has_scaler for member in self.members)
+    @cached_property
+    def _parts(self) -> tuple[RBFNetwork, ...]:
+        return self.members
 
     @property
     def _terms(self) -> list[tuple[RBFNetwork, Array]]:

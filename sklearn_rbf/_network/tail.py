@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import cache
 from itertools import combinations_with_replacement
 from math import comb
+from typing import Annotated
 
 import numpy as np
 
@@ -19,9 +20,9 @@ _FLAT = 1e-6
 class Tail:
     """Monomials up to `degree` in `(z - shift) @ basis`; the constant comes first."""
 
-    degree: int
-    shift: Array
-    basis: Array
+    degree: Annotated[int, "degree"]
+    shift: Annotated[Array, "finite mapped"]
+    basis: Annotated[Array, "finite mapped directions"]
 
     @classmethod
     def constant(cls, present: bool = True) -> Tail:

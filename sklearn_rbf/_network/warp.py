@@ -1,6 +1,7 @@
 """A smooth increasing curve for each feature."""
 
 from dataclasses import dataclass
+from typing import Annotated
 
 import numpy as np
 
@@ -11,11 +12,11 @@ from sklearn_rbf._data import Array
 class Warp:
     """Curves whose slope runs linearly between nodes, and is constant beyond the ends.
 
-    Both arrays are (n_features, n_nodes), and each curve is zero at its first node.
+    Each curve is zero at its first node.
     """
 
-    nodes: Array  # strictly increasing
-    slopes: Array
+    nodes: Annotated[Array, "increasing features nodes"]
+    slopes: Annotated[Array, "nonnegative features nodes"]
 
     def __call__(self, X: Array) -> Array:
         piece, run, bend = self._locate(X, self.nodes)

@@ -17,18 +17,18 @@ def write_archive(path: str | os.PathLike[str], entries: dict[str, Any]) -> None
     # Not tempfile, whose files only their owner may read.
     draft = target.with_name(f".{os.urandom(8).hex()}.part")
     try:
-        try:
-            with draft.open("xb") as file:
-                if target.exists():
-                    shutil.copymode(target, draft)
-                np.savez(file, **entries)
-                file.flush()
-                os.fsync(file.fileno())
-            draft.replace(target)
-        finally:
-            draft.unlink(missing_ok=True)
+        with draft.open("xb") as file:
+            if target.exists():
+                shutil.copymode(target, draft)
+            np.savez(file, **entries)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(target)
     except OSError as error:  # the user has never heard of the draft
         raise OSError(error.errno, error.strerror, os.fspath(path)) from None
+    finally:
+        if draft.exists():
+            draft.unlink()
 
 
 class Archive:
@@ -54,6 +54,5 @@ class Archive:
         if not all(0 <= length <= self._size for length in shape):  # even if another is zero
             raise ValueError(f"{name} declares the shape {shape}")
         values = np.frombuffer(content, dtype, offset=header.tell())
-        return values.reshape(shape, order="F" if by_column else "C").astype(
-            dtype.newbyteorder("=")
-        )
+        values = values.reshape(shape, order="F" if by_column else "C")
+        return values.astype(dtype.newbyteorder("="))
