@@ -43,7 +43,7 @@ def run(graph, feed):
     return onnxruntime.InferenceSession(graph.SerializeToString()).run(None, feed)
 
 
-def assert_agrees(model, X, feed=None):
+def assert_agrees(model, X, feed=None, share=1e-7):
     *labels, values = run(to_onnx(model), feed or {"X": X})
     if is_classifier(model):
         assert_array_equal(labels[0], model.predict(X))
@@ -51,7 +51,7 @@ def assert_agrees(model, X, feed=None):
         name for name in ("predict_proba", "predict", "transform") if hasattr(model, name)
     )
     expected = getattr(model, method)(X)
-    assert_allclose(values, expected, rtol=0, atol=1e-7 * expected.std(), strict=True)
+    assert_allclose(values, expected, rtol=0, atol=share * expected.std(), strict=True)
 
 
 def two_stage(kind=rbf.KMeansRBFRegressor, **parameters):
@@ -90,6 +90,13 @@ def test_every_kind_that_a_file_can_hold_agrees(path, rng):
 def test_narrow_units_keep_their_digits(rng):
     X = rng.normal(size=(80, 9)) + 1e6 * rng.integers(2, size=(80, 1))
     assert_agrees(rbf.RegularizedRBF(spread=3.0, alpha=0.1).fit(X[:60], Y), X)
+
+
+def test_flat_units_with_a_cusp_keep_their_digits_at_the_centres(rng):
+    X = rng.random((200, 8))
+    assert_agrees(
+        rbf.RBFInterpolator(kernel="matern12", spread=300.0).fit(X, rng.random(200)), X, share=1e-9
+    )
 
 
 @pytest.mark.parametrize("scale", [1e-100, 1e100])

@@ -6,7 +6,7 @@ from sklearn_rbf._network.exponential import ExpNetwork
 from sklearn_rbf._network.gated import GatedNetwork
 from sklearn_rbf._network.head import ClassifierNetwork, Head
 from sklearn_rbf._network.input_map import InputMap
-from sklearn_rbf._network.layer import _VANISHED, HiddenLayer
+from sklearn_rbf._network.layer import HiddenLayer
 from sklearn_rbf._network.limits import Limits, level_off
 from sklearn_rbf._network.network import RBFNetwork, is_clean
 from sklearn_rbf._network.outskirts import Outskirts, soft_distances

@@ -39,7 +39,7 @@ def _convert(scope: Any, operator: Any, container: Any) -> None:
         inputs = [given.take([j]) for given, width in zip(inputs, widths) for j in width]
     for result, wanted in zip(answers(network, inputs), operator.outputs):
         result.op("Cast", to=guess_proto_type(wanted.type)).rename(wanted.full_name)
-    container.initializers.extend(graph.constants)
+    container.initializers.extend(graph.constants.values())
     for node in graph.nodes:
         attributes = {own.name: helper.get_attribute_value(own) for own in node.attribute}
         names, version = (list(node.input), list(node.output)), OPSETS[node.domain]

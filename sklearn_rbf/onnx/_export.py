@@ -74,7 +74,7 @@ def to_onnx(model: BaseEstimator | RBFNetwork) -> ModelProto:
             result.name += "_"
         tensor.rename(result.name)
     return helper.make_model(
-        helper.make_graph(graph.nodes, network.owner, inputs, results, graph.constants),
+        helper.make_graph(graph.nodes, network.owner, inputs, results, [*graph.constants.values()]),
         opset_imports=[helper.make_opsetid(*opset) for opset in OPSETS.items()],
         ir_version=_IR_VERSION,
         producer_name="sklearn_rbf",

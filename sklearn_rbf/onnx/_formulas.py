@@ -5,56 +5,41 @@ from typing import Any
 
 import numpy as np
 
+from sklearn_rbf import _network as net
 from sklearn_rbf._compute.geometry import _CANCELLED, _PRODUCT_FEATURES
 from sklearn_rbf._compute.units import Units
 from sklearn_rbf._data import Array
-from sklearn_rbf._network import (
-    _VANISHED,
-    BoundedNetwork,
-    ClassifierNetwork,
-    ExpNetwork,
-    GatedNetwork,
-    InputMap,
-    Limits,
-    Outskirts,
-    PatchNetwork,
-    PipelineNetwork,
-    RBFNetwork,
-    ScaledNetwork,
-    SingleNetwork,
-    SumNetwork,
-    Tail,
-    Warp,
-    soft_distances,
-)
+from sklearn_rbf._network.layer import _VANISHED
 
 # From this many distances or differences a row, a loop over the rows costs little.
 _WIDE = 2048
+# A unit has vanished at this exponent, and one that underflows takes four times as long.
+_FADED = 600.0
+# ONNX Runtime multiplies one row by up to this many columns faster as a sum than as a product.
+_FEW_COLUMNS = 4
 
 
-def outputs(network: RBFNetwork, X: Any) -> Any:
+def outputs(network: net.RBFNetwork, X: Any) -> Any:
     if network.input_limits:
         X = network.input_limits(X)
     match network:
-        case SingleNetwork():
+        case net.SingleNetwork():
             values = _single(network, X)
-        case SumNetwork():
+        case net.SumNetwork():
             part = cache(lambda member: outputs(member, X))
             values = reduce(np.add, (part(member) * share for member, share in network._terms))
-            if isinstance(network, GatedNetwork):
+            if isinstance(network, net.GatedNetwork):
                 gate = network.far_share * _lost(network.outskirts, X)
                 values += gate * (part(network.members[-1]) - values)
-        case ScaledNetwork(inner=inner):
+        case net.ScaledNetwork(inner=inner):
             values = outputs(inner, (X - network.offset) * network.factor)
-        case BoundedNetwork(inner=inner):
-            values = Limits(network.low, network.high, network.margin)(outputs(inner, X))
-        case ExpNetwork(inner=inner):
+        case net.ExpNetwork(inner=inner):
             values = network.gain * np.exp(outputs(inner, X)) - network.shift
-        case ClassifierNetwork(inner=inner, head=head):
+        case net.ClassifierNetwork(inner=inner, head=head):
             values = head.logits(outputs(inner, X))
-        case PipelineNetwork():
+        case net.PipelineNetwork():
             raise network.refusal("cannot be exported")
-        case PatchNetwork():
+        case net.PatchNetwork():
             raise ValueError(
                 "A network of patches cannot be exported, because ONNX has no way to search its "
                 "tree. Fit it with solver='direct' or with max_centers, or use save_network."
@@ -64,13 +49,13 @@ def outputs(network: RBFNetwork, X: Any) -> Any:
     return network.output_limits(values) if network.output_limits else values
 
 
-def _lost(outskirts: Outskirts, X: Any) -> Any:
-    ones, none = np.ones((len(outskirts.landmarks), 1)), np.empty((0, 1))
-    totals = _single(SingleNetwork(outskirts.landmarks, ones, Tail.constant(False), none), X)
-    return outskirts.lost(soft_distances(totals))
+def _lost(outskirts: net.Outskirts, X: Any) -> Any:
+    layer, ones = outskirts.landmarks, np.ones((len(outskirts.landmarks), 1))
+    totals = _single(net.SingleNetwork(layer, ones, net.Tail.constant(False), ones[:0]), X)
+    return outskirts.lost(net.soft_distances(totals))
 
 
-def _single(network: SingleNetwork, X: Any) -> Any:
+def _single(network: net.SingleNetwork, X: Any) -> Any:
     layer = network.layer
     if layer.kernel.profile is not None:
         raise ValueError(
@@ -89,14 +74,14 @@ def _single(network: SingleNetwork, X: Any) -> Any:
     return values + _polynomial(network.tail, network.tail_weights, Z)
 
 
-def _mapped(input_map: InputMap, X: Any) -> Any:
+def _mapped(input_map: net.InputMap, X: Any) -> Any:
     X, linear = X - input_map.offset, input_map.linear
     if input_map.warp is not None:
         X = _warped(input_map.warp, X)
     return X * linear if linear.ndim == 1 else X @ linear
 
 
-def _warped(warp: Warp, X: Any) -> Any:
+def _warped(warp: net.Warp, X: Any) -> Any:
     """The sum of each piece's rise, with a straight piece before and after the nodes."""
     widths = np.diff(warp.nodes)
     starts, slopes = (np.column_stack([own[:, 0], own]) for own in (warp.nodes, warp.slopes))
@@ -107,13 +92,13 @@ def _warped(warp: Warp, X: Any) -> Any:
     return ((runs * (slopes + bends * runs)) @ np.ones((starts.shape[1], 1))).op("Flatten")
 
 
-def _polynomial(tail: Tail, weights: Array, Z: Any) -> Any:
+def _polynomial(tail: net.Tail, weights: Array, Z: Any) -> Any:
     basis = np.pad(tail.basis, [(0, 0), (1, 0)])
     padded = (Z - tail.shift) @ basis + np.eye(1, basis.shape[1])
     return reduce(np.multiply, map(padded.take, tail._factors().T.astype(np.int64))) @ weights
 
 
-def _weighted_sum(network: SingleNetwork, Z: Any) -> Any:
+def _weighted_sum(network: net.SingleNetwork, Z: Any) -> Any:
     layer, weights, units = network.layer, network.weights, network.layer.units
     q = _distances(units, Z)
     if network.slope_weights is not None:
@@ -124,10 +109,10 @@ def _weighted_sum(network: SingleNetwork, Z: Any) -> Any:
         return _product(units.value_at(q), weights) + along
     if layer.mass is None:
         return _product(units.value_at(q), weights)
-    nearest = q.op("GatherElements", q.op("ArgMin", axis=1), axis=1)
+    nearest = q.op("ReduceMin", axes=[1])
     share = (layer.mass / layer.mass.max())[:, None]
     if layer.kernel.formula.exponential:  # the shift cancels, and nothing underflows
-        H = units.value_at(q - nearest)
+        H = units.value_at(np.minimum(q - nearest, _FADED))
     else:
         H, is_nearest = units.value_at(q), q.op("LessOrEqual", nearest).as_float()
         H = (_product(H, share) < _VANISHED).op("Where", is_nearest, H)
@@ -135,29 +120,29 @@ def _weighted_sum(network: SingleNetwork, Z: Any) -> Any:
 
 
 def _product(H: Any, weights: Array) -> Any:
-    """`H @ weights`, which ONNX Runtime is slow at for one row, unless it is written as a sum."""
+    """`H @ weights`."""
     if weights.shape[1] == 1:
         return (H * weights.T).op("ReduceSum", [1])
-    is_diagonal = (
-        len(weights) == weights.shape[1] and not (weights - np.diag(weights.diagonal())).any()
-    )
-    return H * weights.diagonal() if is_diagonal else H @ weights
+    if weights.shape[1] <= _FEW_COLUMNS:
+        return (H.reshape(0, 1, -1) * weights.T).op("ReduceSum", [2], keepdims=0)
+    diagonal = weights.diagonal()
+    return H * diagonal if np.array_equal(weights, np.diag(diagonal)) else H @ weights
 
 
 def _distances(units: Units, Z: Any) -> Any:
     geometry, (centers, factors) = units.geometry, (units.centers, units.geometry.factors)
-    ones = np.ones((1, centers.shape[1]))
+    ones, is_shared = np.ones((1, centers.shape[1])), (factors == factors[0]).all()
     if geometry.norm == 1 or not (geometry.is_stretched or ones.size >= _PRODUCT_FEATURES):
         gaps = Z.reshape(0, -1, 1) - centers.T
         terms = gaps * gaps if geometry.norm == 2 else abs(gaps)
-        if geometry.is_stretched:
-            return (ones @ (terms * factors.T)).op("Flatten")
-        return (ones @ terms).op("Flatten") * factors.T
+        q = (ones * factors[0]) @ terms if is_shared else ones @ (terms * factors.T)
+        return q.op("Flatten")
     squares = Z * Z if geometry.is_stretched else (Z * Z) @ ones.T
-    terms, sizes = geometry._expansion[:, :-1], geometry._expansion[:, -1]
-    q = Z.op("Concat", squares, axis=1) @ terms.T + sizes
+    terms, sizes = geometry.expansion[:, :-1], geometry.expansion[:, -1]
+    q, size = Z.op("Concat", squares, axis=1) @ terms.T + sizes, sizes.max(keepdims=True)
     # Cancellation near a centre harms only a unit that is narrow, or has a cusp there.
-    if sizes.max() * abs(units.slope_at(np.array(1e-12))) < 1 / _CANCELLED:
+    harm = size * abs(units.slope_at(1e-12 * size.clip(max=1)))
+    if _CANCELLED * harm <= abs(units.value_at(size) - units.value_at(0 * size)):
         return abs(q)
     close = (q < _CANCELLED * sizes).op("NonZero")
     row, unit = close.take(0, axis=0), close.take(1, axis=0)

@@ -26,7 +26,7 @@ def joined(columns: list[Tensor], texts: dict[int, Category]) -> Tensor:
             "LabelEncoder", domain="ai.onnx.ml", default_int64=UNSEEN, **table
         )
     first, *others = (column.as_float() for column in columns)
-    return first.op("Concat", *others, axis=1)
+    return first.op("Concat", *others, axis=1) if others else first
 
 
 def encoded(encoding: Encoding, X: Any) -> Any:

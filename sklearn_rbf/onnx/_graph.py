@@ -38,16 +38,18 @@ class Graph:
     def __init__(self, prefix: str) -> None:
         self.prefix = prefix
         self.nodes: list[NodeProto] = []
-        self.constants: list[TensorProto] = []
+        self.constants: dict[bytes, TensorProto] = {}
 
     def fresh_name(self) -> str:
         return f"{self.prefix}_{len(self.nodes) + len(self.constants)}"
 
     def name_of(self, value: Any) -> str:
-        if not isinstance(value, Tensor):
-            self.constants.append(numpy_helper.from_array(np.asarray(value), self.fresh_name()))
-            value = self.constants[-1]
-        return value.name
+        """Equal constants share a name, which lets the runtime merge repeated steps."""
+        if isinstance(value, Tensor):
+            return value.name
+        constant = numpy_helper.from_array(np.asarray(value))
+        content, constant.name = constant.SerializeToString(), self.fresh_name()
+        return self.constants.setdefault(content, constant).name
 
 
 @dataclass(frozen=True, eq=False)
@@ -111,5 +113,5 @@ class Tensor(NDArrayOperatorsMixin):
             [helper.make_tensor_value_info(name, TensorProto.DOUBLE, [1, None])]
             for name in (body.prefix, result.name)
         )
-        graph = helper.make_graph(body.nodes, body.prefix, row, answer, body.constants)
+        graph = helper.make_graph(body.nodes, body.prefix, row, answer, [*body.constants.values()])
         return self.reshape(0, 1, -1).op("Scan", body=graph, num_scan_inputs=1).op("Flatten")
