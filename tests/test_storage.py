@@ -28,8 +28,7 @@ from sklearn.preprocessing import StandardScaler
 import sklearn_rbf as rbf
 from sklearn_rbf import load_network, save_network
 from sklearn_rbf._network.patches import PatchNetwork
-from sklearn_rbf._storage.records import RECORDS
-from sklearn_rbf._storage.signatures import signatures
+from sklearn_rbf._storage.records import RECORDS, signatures
 from tests.helpers import QUERIES, U, mixed_table, surface
 
 FIXTURES = Path(__file__).parent / "fixtures"

@@ -23,6 +23,7 @@ _ROUNDING = 8 * np.finfo(float).eps
 _OFTEN = 0.1
 # Rows of a group err together, so however many they are, they say as much as this many would.
 _GROUPED_ROWS, _ROWS_A_GROUP = 80, 2
+_OPTIONAL = "scatter", "readings", "group"
 
 
 class WithoutCaches:
@@ -71,11 +72,7 @@ class Rows:
     def __getstate__(self) -> dict[str, Any]:
         """A pickle leaves out the columns that say nothing."""
         plain = vars(self.of(self.X, self.Y, self.weight))
-        idle = [
-            name
-            for name in ("scatter", "readings", "group")
-            if (vars(self)[name] == plain[name]).all()
-        ]
+        idle = [name for name in _OPTIONAL if (vars(self)[name] == plain[name]).all()]
         return {name: value for name, value in vars(self).items() if name not in idle}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -109,10 +106,8 @@ class Rows:
     @cached_property
     def temper(self) -> Array:
         """A factor for each value's errors, below one where it lies far beyond all but a few."""
-        size, rank = (
-            np.abs(self.Y - np.median(self.Y, axis=0)),
-            min(2 + (len(self) >= 30), len(self)),
-        )
+        size = np.abs(self.Y - np.median(self.Y, axis=0))
+        rank = min(2 + (len(self) >= 30), len(self))
         most = 2 * np.partition(size, -rank, axis=0)[-rank]
         is_wild = (size > most) & (most > 0) & (self.readings[:, None] <= 1)
         return np.divide(most, size, out=np.ones(size.shape), where=is_wild)
@@ -134,11 +129,8 @@ class Rows:
     @property
     def group_allowance(self) -> float:
         """How much wider new groups' errors run than these few groups show, by Student's t."""
-        return (
-            float(stdtrit(len(np.unique(self.group)) + 1, 0.975) / ndtri(0.975))
-            if self.is_grouped
-            else 1.0
-        )
+        freedom = len(np.unique(self.group)) + 1
+        return float(stdtrit(freedom, 0.975) / ndtri(0.975)) if self.is_grouped else 1.0
 
     @property
     def is_grouped(self) -> bool:
@@ -241,9 +233,8 @@ def merge_rows(rows: Rows, site: Array) -> Rows:
             "Rescale y or sample_weight."
         )
     # Rows that all agree are copies of one.
-    readings = np.where(
-        scatter.any(axis=1), np.bincount(site, rows.readings[kept]), rows.readings[first]
-    )
+    summed = np.bincount(site, rows.readings[kept])
+    readings = np.where(scatter.any(axis=1), summed, rows.readings[first])
     return Rows(X, base + shift, total[:, 0], scatter, readings, rows.group[first], ties=rows.ties)
 
 

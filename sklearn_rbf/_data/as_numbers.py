@@ -19,9 +19,10 @@ _LARGEST = 1e150
 _PLAIN = frozenset({float, int, bool, str, type(None), np.float64, np.float32, np.int64})
 
 
-def check_values(values: Any, name: str) -> Array:
-    """Targets or weights as finite floats."""
-    return check_array(as_numbers(values, name), ensure_2d=False, dtype=float, input_name=name)
+def check_values(values: Any, name: str, *, gaps: bool = False, **options: Any) -> Array:
+    """Targets, weights or slopes as finite floats, with NaN among them if there may be `gaps`."""
+    options |= {"ensure_2d": False, "ensure_all_finite": "allow-nan" if gaps else True}
+    return check_array(as_numbers(values, name), dtype=float, input_name=name, **options)
 
 
 def check_weights(sample_weight: Any, n_samples: int) -> Array:
@@ -104,10 +105,8 @@ def _column_by_column(frame: Any, name: str) -> Any:
     columns = columns_of(frame)
     if (numbers := _item_by_item(columns, name)) is columns:
         return frame
-    floats = partial(check_array, ensure_2d=False, dtype=float, ensure_min_samples=0)
-    return np.column_stack(
-        [floats(own, input_name=name, ensure_all_finite=name != "X") for own in numbers]
-    )
+    floats = partial(check_values, name=name, gaps=name == "X", ensure_min_samples=0)
+    return np.column_stack([floats(own) for own in numbers])
 
 
 def _one_number(value: Any, name: str) -> Any:
@@ -130,11 +129,7 @@ def _seconds(times: Any, name: str) -> Any:
     if np.isnat(times).any():
         _allow_gap(name, "NaT, a missing date or time span")
     whole = times.astype(f"{times.dtype.kind}8[s]")
-    if np.datetime_data(times.dtype)[0] in (
-        "Y",
-        "M",
-        "generic",
-    ):  # which cannot be divided
+    if np.datetime_data(times.dtype)[0] in ("Y", "M", "generic"):  # which cannot be divided
         return np.where(np.isnat(times), np.nan, whole.astype(float))
     return whole.astype(float) + (times - whole) / np.timedelta64(1, "s")
 

@@ -58,12 +58,7 @@ class Table:
 
 
 def read_table(
-    estimator: Any,
-    X: Any,
-    categorical: Any = None,
-    *,
-    reset: bool = True,
-    kept: Sequence[Any] = (float,),
+    estimator: Any, X: Any, categorical: Any, *, reset: bool = True, kept: Sequence = (float,)
 ) -> Table:
     """X's columns are noted on the estimator, or else checked against it.
 
@@ -117,14 +112,11 @@ def _by_column(given: Table, chosen: set[int] | None) -> Table:
     is_frame = hasattr(given.values, "columns")
     values, levels, times = np.empty(given.values.shape), {}, []
     for j, column in enumerate(columns_of(given.values) if is_frame else given.values.T):
-        cells, dtype = (
-            as_numbers(column, "X"),
-            getattr(column, "dtype", getattr(column, "type", "")),
-        )
+        cells = as_numbers(column, "X")
+        dtype = getattr(column, "dtype", getattr(column, "type", ""))
         if chosen is None:  # in an array, text that spells numbers stands for them
-            is_category = is_frame and (
-                str(dtype).lower().startswith(_DECLARED) or _has_text(cells)
-            )
+            is_declared = str(dtype).lower().startswith(_DECLARED)
+            is_category = is_frame and (is_declared or _has_text(cells))
         else:
             is_category = j in chosen
         if not is_category:

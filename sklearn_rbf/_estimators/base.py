@@ -22,7 +22,8 @@ from sklearn_rbf._data.table import read_table
 from sklearn_rbf._estimators.docstrings import completed_doc
 from sklearn_rbf._estimators.parameters import SHARED_RULES, Rule, Splitter
 from sklearn_rbf._estimators.spread_warnings import warn_about_spread
-from sklearn_rbf._network import Encoding, InputMap, RBFNetwork, SingleNetwork, radial_part
+from sklearn_rbf._network import Encoding, ExpNetwork, InputMap, RBFNetwork, SingleNetwork
+from sklearn_rbf._network.wrappers import radial_part
 from sklearn_rbf._tuning.encoder import encode
 from sklearn_rbf._tuning.error_bars import with_uncertainty
 from sklearn_rbf._tuning.grouping import number_groups
@@ -161,9 +162,8 @@ class RBFEstimator(BaseEstimator):
             return X, None
         if not self._takes_gaps(X.shape[1]):
             table = replace(table, times=())  # lengths in seconds say nothing of cycles
-        self._encoding, X, ties = encode(
-            table, Y if self._may_encode_y() else None, weight, group, seed
-        )
+        Y = Y if self._may_encode_y() else None
+        self._encoding, X, ties = encode(table, Y, weight, group, seed)
         return X, ties
 
     def _note(self, rows: Rows) -> None:
@@ -240,7 +240,8 @@ class RBFEstimator(BaseEstimator):
     def _show(self, network: RBFNetwork, chosen: Chosen, flat_output: bool) -> None:
         """Set the public attributes that describe a fit."""
         shown: dict[str, Any] = dict(chosen)
-        if isinstance(network := radial_part(network), SingleNetwork):
+        network = radial_part(network.inner if isinstance(network, ExpNetwork) else network)
+        if isinstance(network, SingleNetwork):
             layer, intercept = network.layer, network.tail_weights[:1].sum(axis=0)  # 0 if no tail
             shown = {
                 "kernel": layer.kernel.shown,

@@ -5,10 +5,9 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.utils import check_array
 
 from sklearn_rbf._data import Array, Rows
-from sklearn_rbf._data.as_numbers import as_numbers, check_magnitude
+from sklearn_rbf._data.as_numbers import check_magnitude, check_values
 from sklearn_rbf._estimators.base import UnitParameters
 from sklearn_rbf._estimators.intervals import PosteriorPredictor
 from sklearn_rbf._estimators.regressor import RBFRegressor
@@ -17,8 +16,8 @@ from sklearn_rbf._methods.exact.slopes.hermite import fit_slopes
 from sklearn_rbf._methods.exact.slopes.observations import SlopedRows
 from sklearn_rbf._methods.exact.solver import GivenRows
 from sklearn_rbf._methods.log_link import gain_to_mean
-from sklearn_rbf._network import ExpNetwork, RBFNetwork
-from sklearn_rbf._tuning.job import Chosen, Fit, Job
+from sklearn_rbf._network import ExpNetwork, GatedNetwork
+from sklearn_rbf._tuning.job import Fit, Job
 from sklearn_rbf._tuning.request import Request, is_auto
 
 
@@ -112,9 +111,8 @@ class ExactRegressor(RBFRegressor, PosteriorPredictor, ExactParameters):
     ) -> tuple[Rows, Array]:
         # With no penalty there can be only one unit at a place, whichever groups have rows there.
         is_exact = self._request().alpha == 0
-        rows, site = self._merge(
-            *super()._prepare(X, y, Y, weight, groups, job, merge_groups=is_exact)
-        )
+        prepared = super()._prepare(X, y, Y, weight, groups, job, merge_groups=is_exact)
+        rows, site = self._merge(*prepared)
         if self._gradients is not None:
             slopes = self._check_gradients(X, Y, rows)
             if not np.isnan(slopes[weight > 0]).all():
@@ -127,14 +125,7 @@ class ExactRegressor(RBFRegressor, PosteriorPredictor, ExactParameters):
 
     def _check_gradients(self, X: Array, Y: Array, rows: Rows) -> Array:
         """The slopes of `Y` along each of the prepared columns; none at a gap or for a category."""
-        slopes = check_array(
-            as_numbers(self._gradients, "gradients"),
-            dtype=float,
-            ensure_2d=False,
-            allow_nd=True,
-            ensure_all_finite="allow-nan",
-            input_name="gradients",
-        )
+        slopes = check_values(self._gradients, "gradients", gaps=True, allow_nd=True)
         shape = (*Y.shape, X.shape[1])
         flat = tuple(size for size in shape[1:] if size > 1)  # axes of one may be left out
         if slopes.shape not in (shape, (len(Y), *flat), X.shape * (Y.shape[1] == 1)):
@@ -157,6 +148,8 @@ class ExactRegressor(RBFRegressor, PosteriorPredictor, ExactParameters):
 
     def _trained(self, rows: Rows, job: Job) -> Fit:
         fit = super()._trained(rows, job)
+        self._state = replace(fit.state, sites=self.__dict__.pop("_sites", None))
+        self._ridge = fit.ridge
         if isinstance(rows, SlopedRows):  # which may rightly lead far beyond the range of y
             fit = replace(fit, network=replace(fit.network, output_limits=None))
         if self.link == "log":
@@ -165,12 +158,6 @@ class ExactRegressor(RBFRegressor, PosteriorPredictor, ExactParameters):
             gain = gain_to_mean(fit.held_out()) if is_free else np.ones(rows.Y.shape[1])
             fit = replace(fit, network=ExpNetwork(fit.network, gain))
         return fit
-
-    def _store(self, network: RBFNetwork, chosen: Chosen, flat_output: bool) -> None:
-        self._state = replace(self._state, sites=self.__dict__.pop("_sites", None))
-        units = network.inner if isinstance(network, ExpNetwork) else network
-        self._show(units, chosen, flat_output)
-        self.network_ = self._labelled(network, flat_output)
 
     def interpolation_matrix(self, X: ArrayLike) -> Array:
         """The matrix that takes training targets to predictions at X.
@@ -188,16 +175,34 @@ class ExactRegressor(RBFRegressor, PosteriorPredictor, ExactParameters):
             raise ValueError(
                 "Under link='log' predictions are not linear in y. Fit log y with link='identity'."
             )
-        limits = network.input_limits
-        return network.answer(lambda X: self._state.matrix(limits(X) if limits else X), X)
+        return network.answer(self._matrix, X)
+
+    def _matrix(self, X: Array) -> Array:
+        """The solver's map, mixed with that of any linear part as the network mixes them."""
+        network, state = self._fitted_network(), self._state
+        X = network.input_limits(X) if network.input_limits else X
+        matrix = state.matrix(X)
+        if self._ridge is None:
+            return matrix
+        (count, alpha), share = self._ridge, network.shares[-1, 0]
+        if isinstance(network, GatedNetwork):
+            share = share + (1 - share) * network.far_share * network.outskirts(X)
+        rows, linear = state.solver.rows.head(count), network.members[-1]
+        Z, at = (linear.layer.input_map(own) - linear.tail.shift for own in (rows.X, X))
+        root = np.sqrt(rows.weight)
+        U, sizes, V = np.linalg.svd(Z * root[:, None], full_matrices=False)
+        ridge = (at @ V.T * sizes / (sizes**2 + alpha)) @ U.T * root + root**2 / (root @ root)
+        seen = np.flatnonzero(state.sites.site < count)
+        matrix *= 1 - share
+        matrix[:, seen] += share * ridge[:, state.sites.site[seen]] * state.sites.share[seen]
+        return matrix
 
     def loo_residuals(self) -> Array:
         """Each training row's y, minus the prediction made without any row at its place.
 
-        If the fit had groups, or `cv`, it is made without the row's whole group or fold.
-
-        The kernel, metric, spread and alpha stay as fitted. Under the log link these are the
-        residuals of log y. The iterative solver estimates them.
+        If the fit had groups, or `cv`, it is made without the row's whole group or fold. The
+        kernel, metric, spread and alpha stay as fitted. Under the log link these are the residuals
+        of log y. The iterative solver estimates them.
 
         Returns
         -------

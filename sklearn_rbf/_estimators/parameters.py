@@ -24,8 +24,8 @@ class Rule:
     """Accepts listed words (or None), finite numbers in a range, arrays, or records of a type."""
 
     words: tuple[str | None, ...] = ()
-    at_least: float | None = None
-    above: float | None = None
+    at_least: float = -np.inf
+    above: float = -np.inf
     at_most: float = np.inf
     integer: bool = False
     array: bool = False
@@ -51,22 +51,18 @@ class Rule:
             return False
         return values.ndim > 0 and values.size > 0 and self._in_range(values)
 
+    def _in_range(self, values: Any) -> bool:
+        is_enough = (values >= self.at_least) & (values > self.above)
+        return bool(np.all(np.isfinite(values) & is_enough & (values <= self.at_most)))
+
     @property
     def _takes_numbers(self) -> bool:
-        return self.at_least is not None or self.above is not None
-
-    def _in_range(self, values: Any) -> bool:
-        fits = np.isfinite(values) & (values <= self.at_most)
-        if self.at_least is not None:
-            fits &= values >= self.at_least
-        if self.above is not None:
-            fits &= values > self.above
-        return bool(fits.all())
+        return max(self.at_least, self.above) > -np.inf
 
     def _describe(self) -> str:
         options = [repr(word) for word in self.words]
         if self._takes_numbers:
-            low = f">= {self.at_least:g}" if self.above is None else f"> {self.above:g}"
+            low = f">= {self.at_least:g}" if self.at_least > self.above else f"> {self.above:g}"
             high = f" and <= {self.at_most:g}" if self.at_most < np.inf else ""
             options.append(f"{'an integer' if self.integer else 'a number'} {low}{high}")
         if self.array:

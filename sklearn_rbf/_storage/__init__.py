@@ -18,8 +18,7 @@ from sklearn_rbf._data import Array
 from sklearn_rbf._estimators.source import network_of
 from sklearn_rbf._network import DeferredUncertainty, PipelineNetwork, RBFNetwork, Uncertainty
 from sklearn_rbf._storage.archive import Archive, write_archive
-from sklearn_rbf._storage.records import KINDS, RECORDS
-from sklearn_rbf._storage.signatures import Part, matches, signatures
+from sklearn_rbf._storage.records import KINDS, RECORDS, Part, matches, signatures
 
 FORMAT = "sklearn_rbf network"
 VERSION = 2
@@ -157,14 +156,15 @@ def _encode(value: Any, place: str, arrays: dict[str, Array], intervals: bool) -
         entry = next((name for name in arrays if arrays[name] is value), place)  # stored once
         arrays[entry] = value
         return {"kind": "array", "entry": entry, "shape": list(value.shape)}
-    if type(value) not in KINDS:
+    cls: Any = type(value)
+    if cls not in KINDS:
         raise ValueError(
-            f"{place} is a {type(value).__name__}, which a network file cannot hold in full. "
+            f"{place} is a {cls.__name__}, which a network file cannot hold in full. "
             "Pickle the estimator instead."
         )
-    return {"kind": KINDS[type(value)]} | {
+    return {"kind": KINDS[cls]} | {
         name: _encode(getattr(value, name), f"{place}.{name}", arrays, intervals)
-        for name in signatures(type(value))
+        for name in signatures(cls)
     }
 
 

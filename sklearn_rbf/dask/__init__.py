@@ -7,7 +7,6 @@ except ImportError as error:
         "sklearn_rbf.dask needs Dask. Install it with: pip install 'dask[complete]'"
     ) from error
 
-from sklearn_rbf.dask._predict import predict
-from sklearn_rbf.dask._training import fit
+from sklearn_rbf.dask._models import fit, predict
 
 __all__ = ["fit", "predict"]

@@ -3,28 +3,20 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
+from operator import add
 from typing import Any
 
 import dask
+import dask.bag
 import numpy as np
-from sklearn.utils import check_array
 
-from sklearn_rbf._data import (
-    Array,
-    Population,
-    Rows,
-    fetched_ranks,
-    joined,
-    merge_rows,
-    moments,
-    prepare_rows,
-    row_ranks,
-)
-from sklearn_rbf._data.as_numbers import as_numbers, check_magnitude, check_weights
+from sklearn_rbf import _data as data
+from sklearn_rbf._data import Array, Rows
+from sklearn_rbf._data.as_numbers import check_magnitude, check_values, check_weights
 from sklearn_rbf._data.table import Table
 from sklearn_rbf._network import HiddenLayer, Tail
 from sklearn_rbf._output.ridge.equations import Equations, gather_equations
-from sklearn_rbf.dask._collections import aligned
+from sklearn_rbf.dask._pairing import aligned
 
 # Drawing the sample that a local fit would takes about 70 bytes a row on the client.
 _ORDERED_ROWS = 20_000_000
@@ -48,28 +40,23 @@ class Blocks:
     def sample(self, size: int, seed: int, *, as_local: bool) -> Rows:
         """The first `size` rows that `prepare_rows` would give, or else a random sample."""
         weighted, x_moments = self._survey()
-        if not as_local:
-            wanted, places = _thinned(weighted, size, seed), None
-        else:
+        wanted, places = _thinned(weighted, size, seed), None
+        if as_local and np.count_nonzero(weighted) > size:
             wanted, places = self._first_prepared(weighted, size, seed)
-        rows = joined(*self._on(wanted, _merged))
-        rank = row_ranks(rows.X)
+        rows = data.joined(*self._on(wanted, _merged))
+        rank = data.row_ranks(rows.X)
         if places is None:
             places = np.random.default_rng(seed).permutation(rank.max() + 1)
-        rows = merge_rows(rows, places.argsort().argsort()[rank])
+        rows = data.merge_rows(rows, places.argsort().argsort()[rank])
         if (wanted == weighted).all() and len(rows) < size:
             return rows
-        return replace(rows, population=Population(x_moments, self._equations))
+        return replace(rows, population=data.Population(x_moments, self._equations))
 
     def _first_prepared(self, weighted: Array, size: int, seed: int) -> tuple[Array, Array | None]:
         """Which rows `prepare_rows` puts first, and their places, unless they are all the rows."""
-        if np.count_nonzero(weighted) <= size:
-            return weighted, None
         wanted = _thinned(weighted, _ORDERED_ROWS, seed)
         index = np.flatnonzero(wanted)
-        ranks = fetched_ranks(
-            lambda some, start: self._columns(index[some], start), len(index), self.n_features
-        )
+        ranks = data.fetched_ranks(partial(self._columns, index), len(index), self.n_features)
         if ranks.max() < size:
             return weighted, None
         places = np.random.default_rng(seed).permutation(ranks.max() + 1)
@@ -82,15 +69,16 @@ class Blocks:
         weighted = np.concatenate(masks)
         check_weights(float(weighted.any()), 1)
         totals, means, deviations = map(np.array, zip(*filter(None, summaries)))
-        mean, between = moments(means, totals)
+        mean, between = data.moments(means, totals)
         within = np.average(deviations**2, axis=0, weights=totals / totals.sum())
         return weighted, (mean, np.sqrt(between**2 + within))
 
-    def _columns(self, index: Array, start: int) -> Array:
+    def _columns(self, among: Array, some: Array, start: int) -> Array:
         """As many columns of these rows as can be fetched at once."""
+        index = among[some]
         mask = np.bincount(index, minlength=self.n_rows) > 0
         columns = slice(start, start + (max(1, _FETCHED // len(index)) if start else 1))
-        values = np.concatenate(self._on(mask, partial(_some_columns, columns)))
+        values = np.concatenate(self._on(mask, lambda rows, own: rows.X[own, columns]))
         return values[mask.cumsum()[index] - 1]
 
     def _on(self, mask: Array, work: Callable[[Rows, Array], Any]) -> tuple[Any, ...]:
@@ -102,10 +90,8 @@ class Blocks:
     def _equations(self, layer: HiddenLayer, tail: Tail) -> Equations:
         shared = dask.delayed((layer, tail), traverse=False)
         parts = [dask.delayed(_block_equations)(rows, shared) for rows in self._rows]
-        while len(parts) > 1:
-            starts = range(0, len(parts), _FAN_IN)
-            parts = [dask.delayed(_total)(*parts[start : start + _FAN_IN]) for start in starts]
-        return parts[0].compute()
+        total = dask.bag.from_delayed(parts).fold(add, split_every=_FAN_IN)
+        return total.to_delayed().compute()  # a bag's own scheduler would start processes
 
 
 def _thinned(mask: Array, limit: int, seed: int) -> Array:
@@ -115,47 +101,35 @@ def _thinned(mask: Array, limit: int, seed: int) -> Array:
 
 
 def _checked_rows(X: Any, y: Any, weight: Any) -> Rows:
-    floats: dict[str, Any] = {"dtype": np.float64, "ensure_min_samples": 0}
-    X = check_array(as_numbers(X, "X"), input_name="X", ensure_all_finite="allow-nan", **floats)
+    X = check_values(X, "X", gaps=True, ensure_min_samples=0)
     if len(gappy := Table(X).gappy):
         raise ValueError(
             f"X contains NaN or another gap, in {Table(X).describe(gappy)}, and "
             "sklearn_rbf.dask.fit takes none. Fill the gaps, or fit a sample locally."
         )
-    y = check_array(as_numbers(y, "y"), input_name="y", ensure_2d=False, **floats)
+    y = check_values(y, "y", ensure_min_samples=0)
     if len(X):
         check_magnitude(X=X, y=y)
     weight = check_weights(weight, len(X)) if np.any(weight) else np.zeros(len(X))
-    Y = y[:, None] if y.ndim == 1 else y
-    return Rows.of(X, Y, weight)
+    return Rows.of(X, y[:, None] if y.ndim == 1 else y, weight)
 
 
 def _weighted(rows: Rows) -> Rows:
     return rows if rows.weight.all() else rows.take(rows.weight > 0)
 
 
-def _summary(rows: Rows) -> tuple[Array, tuple[Any, ...] | None]:
+def _summary(rows: Rows) -> tuple[Array, Any]:
     kept = _weighted(rows)
-    return rows.weight > 0, (kept.weight.sum(), *moments(kept.X, kept.weight)) if kept else None
+    return rows.weight > 0, kept and (kept.weight.sum(), *data.moments(kept.X, kept.weight))
 
 
 def _with_mask(work: Callable[[Rows, Array], Any], rows: Rows, bits: Array) -> Any:
     return work(rows, np.unpackbits(bits, count=len(rows)).view(bool))
 
 
-def _some_columns(columns: slice, rows: Rows, mask: Array) -> Array:
-    return rows.X[mask, columns]
-
-
 def _merged(rows: Rows, mask: Array) -> Rows:
-    return prepare_rows(rows.X[mask], rows.Y[mask], rows.weight[mask], seed=0)[0]
+    return data.prepare_rows(rows.X[mask], rows.Y[mask], rows.weight[mask], seed=0)[0]
 
 
-def _block_equations(rows: Rows, shared: tuple[HiddenLayer, Tail]) -> Equations | None:
-    rows = _weighted(rows)
-    return gather_equations(rows, *shared) if rows else None
-
-
-def _total(*parts: Equations | None) -> Equations | None:
-    present = [part for part in parts if part is not None]
-    return sum(present[1:], present[0]) if present else None
+def _block_equations(rows: Rows, shared: tuple[HiddenLayer, Tail]) -> list[Equations]:
+    return [gather_equations(kept, *shared)] if (kept := _weighted(rows)) else []

@@ -9,8 +9,7 @@ from sklearn.base import ClassifierMixin
 
 from sklearn_rbf._estimators.base import RBFEstimator
 from sklearn_rbf._network import RBFNetwork
-from sklearn_rbf.onnx._export import OPSETS, answers, labels_of
-from sklearn_rbf.onnx._frames import text_columns
+from sklearn_rbf.onnx._export import OPSETS, answers, labels_of, text_columns
 from sklearn_rbf.onnx._graph import Graph, Tensor
 
 # skl2onnx itself puts a classifier's outputs into these forms.

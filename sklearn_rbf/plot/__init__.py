@@ -1,8 +1,7 @@
 """Pictures of fitted models, in the style of scikit-learn's displays. They need matplotlib."""
 
+from sklearn_rbf.plot._errors import GridSearchDisplay, LossCurveDisplay
 from sklearn_rbf.plot._fit import FitDisplay
-from sklearn_rbf.plot._grid_search import GridSearchDisplay
-from sklearn_rbf.plot._loss_curve import LossCurveDisplay
 from sklearn_rbf.plot._relevance import RelevanceDisplay
 from sklearn_rbf.plot._surface import SurfaceDisplay
 

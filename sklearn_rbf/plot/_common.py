@@ -1,7 +1,6 @@
 """What the displays share."""
 
-from __future__ import annotations
-
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -16,6 +15,8 @@ from sklearn_rbf._network import PipelineNetwork, RBFNetwork
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+else:  # matplotlib is needed only to draw
+    Axes = type("Axes", (), {})
 
 # Column names and labels are drawn as they are, not read as mathematics or TeX.
 PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}
@@ -71,30 +72,14 @@ def line_style(given: dict[str, Any], **defaults: Any) -> dict[str, Any]:
     return defaults | normalize_kwargs(given, Line2D)
 
 
-def drawable_network(estimator: Any, n_features: int | None = None) -> RBFNetwork:
+def drawable_network(estimator: Any, output: int = 0) -> RBFNetwork:
     """The estimator's network, if its units stand in the user's own coordinates."""
     network = network_of(estimator, "estimator")
     if isinstance(network, PipelineNetwork):
         raise network.refusal("cannot be drawn")
-    if n_features not in (None, network.n_features_in):
-        raise ValueError(
-            f"This display draws models of {n_features} feature(s), and this one has "
-            f"{network.n_features_in}. Use FitDisplay for one, SurfaceDisplay for two, and "
-            "scikit-learn's PartialDependenceDisplay for more."
-        )
-    return network
-
-
-def check_output(network: RBFNetwork, output: int) -> None:
     if output not in range(network.n_outputs):
         raise ValueError(f"output must be from 0 to {network.n_outputs - 1}; got {output!r}.")
-
-
-def target_column(y: Any, n_rows: int, output: int) -> Array:
-    values = np.asarray(as_numbers(y, "y"), dtype=float)
-    if len(values) != n_rows:
-        raise ValueError(f"X has {n_rows} rows and y has {len(values)}. Give one target a row.")
-    return values.reshape(n_rows, -1)[:, output]
+    return network
 
 
 def feature_names(network: RBFNetwork) -> list[str]:
@@ -104,17 +89,28 @@ def feature_names(network: RBFNetwork) -> list[str]:
 class Grid:
     """Even steps along each of the user's columns and a little beyond. A level is a unit wide."""
 
-    def __init__(self, network: RBFNetwork, X: ArrayLike, resolution: int) -> None:
+    def __init__(self, network: RBFNetwork, X: ArrayLike, n_features: int, resolution: int) -> None:
+        if n_features != network.n_features_in:
+            raise ValueError(
+                f"This display draws models of {n_features} feature(s), and this one has "
+                f"{network.n_features_in}. Use FitDisplay for one, SurfaceDisplay for two, and "
+                "scikit-learn's PartialDependenceDisplay for more."
+            )
         network.check_rows(X)
         encoding = network.encoding
         table = read_table(BaseEstimator(), X, encoding.categorical if encoding else None)
         self.samples = table.values
-        self.levels = tuple(table.levels.get(j, [()])[0] for j in range(network.n_features_in))
+        self.levels = tuple(table.levels.get(j, [()])[0] for j in range(n_features))
         self.axes = [_span(*column, resolution) for column in zip(self.samples.T, self.levels)]
-        points = np.column_stack([along.ravel() for along in np.meshgrid(*self.axes)])
+        self.points = points = np.column_stack([along.ravel() for along in np.meshgrid(*self.axes)])
         points[:, list(table.levels)] = points[:, list(table.levels)].round()
-        self.points = points
         self.rows = encoding(Table(points, table.levels)) if encoding else points
+
+    def targets(self, y: Any, output: int) -> Array:
+        values, n_rows = np.asarray(as_numbers(y, "y"), dtype=float), len(self.samples)
+        if len(values) != n_rows:
+            raise ValueError(f"X has {n_rows} rows and y has {len(values)}. Give one target a row.")
+        return values.reshape(n_rows, -1)[:, output]
 
 
 def _span(values: Array, levels: tuple[str, ...], resolution: int) -> Array:
@@ -127,8 +123,8 @@ def _span(values: Array, levels: tuple[str, ...], resolution: int) -> Array:
     return np.linspace(low - margin, high + margin, resolution)
 
 
-def label_axis(axis: Any, name: str, levels: tuple[str, ...]) -> None:
+def label_axis(axis: Any, name: str, levels: Sequence[Any]) -> None:
     axis.set_label_text(name, **PLAIN)
-    if levels:
-        step = 1 + len(levels) // _MOST_TICKS
-        axis.set_ticks(range(0, len(levels), step), levels[::step], **PLAIN)
+    if texts := [f"{own:.3g}" if isinstance(own, float) else str(own) for own in levels]:
+        step = 1 + len(texts) // _MOST_TICKS
+        axis.set_ticks(range(0, len(texts), step), texts[::step], **PLAIN)

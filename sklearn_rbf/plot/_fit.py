@@ -1,7 +1,7 @@
 """A regressor of one feature: its curve, its units and its error band."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
@@ -10,18 +10,14 @@ from sklearn_rbf._data import Array
 from sklearn_rbf._network import ClassifierNetwork, RBFNetwork
 from sklearn_rbf.plot._common import (
     MOST_UNITS,
+    Axes,
     Display,
     Grid,
-    check_output,
     drawable_network,
     feature_names,
     label_axis,
     line_style,
-    target_column,
 )
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 _BAND = 1.96  # standard deviations that hold 95% of a normal distribution
 # Units stand in a strip of this share of the axes' height, below the data.
@@ -85,7 +81,7 @@ class FitDisplay(Display):
         units: bool = True,
         band: bool = True,
         grid_resolution: int = 400,
-        ax: "Axes | None" = None,
+        ax: Axes | None = None,
         **kwargs: Any,
     ) -> Self:
         """Draw a fitted regressor over the range of X.
@@ -107,13 +103,11 @@ class FitDisplay(Display):
         **kwargs
             Passed to ``ax.plot`` for the curve.
         """
-        network = drawable_network(estimator, n_features=1)
+        network = drawable_network(estimator, output)
         if isinstance(network, ClassifierNetwork):
             raise ValueError("FitDisplay draws regressors. For a classifier, use SurfaceDisplay.")
-        check_output(network, output)
-        grid, layer = Grid(network, X, grid_resolution), network.main_layer
-        x, (levels,) = grid.samples[:, 0], grid.levels
-        units = units and not levels
+        grid, layer = Grid(network, X, 1, grid_resolution), network.main_layer
+        units = units and not grid.levels[0]
         has_shapes = units and len(layer) <= MOST_UNITS and layer.kernel.formula.decays
         forecast = network.forecast(grid.rows) if band and _has_intervals(network) else None
         return cls(
@@ -123,9 +117,9 @@ class FitDisplay(Display):
             interval=forecast.bounds(0.95)[:, output] if forecast else None,
             centers=layer.centers[:, 0] if units else None,
             activations=layer.activations(layer.input_map(grid.rows)) if has_shapes else None,
-            samples=None if y is None else (x, target_column(y, len(x), output)),
+            samples=None if y is None else (grid.samples[:, 0], grid.targets(y, output)),
             feature_name=feature_names(network)[0],
-            levels=levels,
+            levels=grid.levels[0],
         ).plot(ax, **kwargs)
 
     def _draw(self, ax: Any, style: dict[str, Any]) -> None:
@@ -137,10 +131,8 @@ class FitDisplay(Display):
         if interval is None and self.std is not None:
             interval = self.prediction[:, None] + self.std[:, None] * [-_BAND, _BAND]
         if interval is not None:
-            color = self.line_.get_color()
-            self.band_ = ax.fill_between(
-                self.grid, *interval.T, color=color, alpha=0.2, linewidth=0, label="95% band"
-            )
+            tint = {"color": self.line_.get_color(), "alpha": 0.2, "linewidth": 0}
+            self.band_ = ax.fill_between(self.grid, *interval.T, label="95% band", **tint)
         if self.samples is not None:
             self.scatter_ = ax.scatter(*self.samples, s=12, color="0.15", zorder=3, label="data")
         ax.set_xlim(self.grid[0], self.grid[-1])
@@ -159,6 +151,5 @@ class FitDisplay(Display):
 
 
 def _has_intervals(network: Any) -> bool:
-    return bool(
-        network.uncertainty or (hasattr(network, "inner") and _has_intervals(network.inner))
-    )
+    inner = getattr(network, "inner", None)
+    return bool(network.uncertainty or (inner and _has_intervals(inner)))

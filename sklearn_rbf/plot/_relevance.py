@@ -1,7 +1,7 @@
 """How far each column moves a model's output."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,10 +11,7 @@ from sklearn_rbf._data import Array, Rows
 from sklearn_rbf._estimators.source import flattened
 from sklearn_rbf._network import RBFNetwork
 from sklearn_rbf._tuning.importance import importances, typical_values
-from sklearn_rbf.plot._common import PLAIN, Display, drawable_network, feature_names
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
+from sklearn_rbf.plot._common import PLAIN, Axes, Display, drawable_network, feature_names
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -54,7 +51,7 @@ class RelevanceDisplay(Display):
         X: ArrayLike | None = None,
         *,
         max_features: int = 30,
-        ax: "Axes | None" = None,
+        ax: Axes | None = None,
         **kwargs: Any,
     ) -> Self:
         """Draw the relevance of each column to a fitted model.
@@ -80,9 +77,8 @@ class RelevanceDisplay(Display):
             rows = Rows.of(points, points[:, :0], np.ones(len(points)))
             relevance = importances(network, typical_values(rows, network.encoding))
         names = feature_names(network)
-        return cls(relevance=relevance, feature_names=names, max_features=max_features).plot(
-            ax, **kwargs
-        )
+        display = cls(relevance=relevance, feature_names=names, max_features=max_features)
+        return display.plot(ax, **kwargs)
 
     def _draw(self, ax: Any, style: dict[str, Any]) -> None:
         order = np.argsort(-self.relevance, kind="stable")[: self.max_features][::-1]

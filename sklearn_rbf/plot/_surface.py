@@ -1,7 +1,7 @@
 """A model of two features: its surface or decision regions, with centres and spreads."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,17 +13,13 @@ from sklearn_rbf._network import ClassifierNetwork, HiddenLayer, RBFNetwork
 from sklearn_rbf.plot._common import (
     MOST_UNITS,
     PLAIN,
+    Axes,
     Display,
     Grid,
-    check_output,
     drawable_network,
     feature_names,
     label_axis,
-    target_column,
 )
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 # A multiple of four steps, so that a Manhattan unit keeps its corners.
 _ANGLES = np.linspace(0, 2 * np.pi, 65)
@@ -99,7 +95,7 @@ class SurfaceDisplay(Display):
         spreads: bool = True,
         colorbar: bool = True,
         grid_resolution: int = 200,
-        ax: "Axes | None" = None,
+        ax: Axes | None = None,
         **kwargs: Any,
     ) -> Self:
         """Draw a fitted model over the range of X.
@@ -126,8 +122,8 @@ class SurfaceDisplay(Display):
         **kwargs
             Passed to ``ax.contourf`` for a regressor, and ``ax.pcolormesh`` for a classifier.
         """
-        network = drawable_network(estimator, n_features=2)
-        grid, layer = Grid(network, X, grid_resolution), network.main_layer
+        network = drawable_network(estimator, output)
+        grid, layer = Grid(network, X, 2, grid_resolution), network.main_layer
         shape = (grid_resolution, grid_resolution)
         values = network.forecast(grid.rows).deviations() if std else network.evaluate(grid.rows)
         if isinstance(network, ClassifierNetwork):
@@ -135,9 +131,8 @@ class SurfaceDisplay(Display):
             response = 1 * (values[:, 0] > 0) if len(classes) == 2 else values.argmax(axis=1)
             y, output = None if y is None else _class_indices(classes, y), 0
         else:
-            check_output(network, output)
             classes, response = None, values[:, output]
-        colors = None if y is None or std else target_column(y, len(grid.samples), output)
+        colors = None if y is None or std else grid.targets(y, output)
         is_spatial = not any(grid.levels)  # a unit has no place among a category's levels
         has_outlines = spreads and len(layer) <= MOST_UNITS and layer.kernel.formula.has_width
         return cls(
@@ -187,11 +182,8 @@ class SurfaceDisplay(Display):
     def _draw_surface(self, ax: Any, style: dict[str, Any]) -> None:
         from matplotlib.ticker import MaxNLocator
 
-        near = (
-            self.response
-            if self.support is None
-            else self.response[self.support == self.support.max()]
-        )
+        support = np.ones(self.response.shape) if self.support is None else self.support
+        near = self.response[support == support.max()]
         levels = MaxNLocator(20).tick_values(near.min(), near.max())
         style = {"levels": levels, "extend": "both"} | style
         self.surface_ = ax.contourf(self.x0, self.x1, self.response, **style)
@@ -201,22 +193,14 @@ class SurfaceDisplay(Display):
     def _draw_regions(self, ax: Any, style: dict[str, Any], classes: Array) -> None:
         from matplotlib.patches import Patch
 
-        cmap, n_colors = ("tab10", 10) if len(classes) <= 10 else ("turbo", len(classes))
-        if "cmap" in style:
-            n_colors = len(classes)
-        defaults = {"cmap": cmap, "vmin": -0.5, "vmax": n_colors - 0.5, "alpha": 0.3}
-        self.surface_ = ax.pcolormesh(
-            self.x0, self.x1, self.response, **(defaults | {"rasterized": True} | style)
-        )
+        is_few = len(classes) <= 10 and "cmap" not in style
+        cmap, top = ("tab10", 9.5) if is_few else ("turbo", len(classes) - 0.5)
+        style = {"cmap": cmap, "vmin": -0.5, "vmax": top, "alpha": 0.3, "rasterized": True} | style
+        self.surface_ = ax.pcolormesh(self.x0, self.x1, self.response, **style)
         colors = self.surface_.cmap(self.surface_.norm(np.arange(len(classes))))
         # A legend skips labels that begin with an underscore, so they are set afterwards.
-        legend = ax.legend(
-            [Patch(color=color) for color in colors],
-            ["class"] * len(classes),
-            fontsize="small",
-            loc="upper right",
-            ncols=1 + len(classes) // 12,
-        )
+        keys, ncols = [Patch(color=own, label="class") for own in colors], 1 + len(classes) // 12
+        legend = ax.legend(handles=keys, fontsize="small", loc="upper right", ncols=ncols)
         for text, label in zip(legend.get_texts(), classes):
             text.set(text=str(label), **PLAIN)
 

@@ -1,23 +1,93 @@
-"""A search's scores over two parameters."""
+"""How errors came down: along one training run, or over the grid of a search."""
 
 from dataclasses import dataclass
 from numbers import Real
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from sklearn_rbf._data import Array
-from sklearn_rbf.plot._common import PLAIN, Display
+from sklearn_rbf._estimators.source import flattened
+from sklearn_rbf.plot._common import PLAIN, Axes, Display, label_axis, line_style
 
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-
+# Beyond this many steps, markers run together.
+_MOST_MARKERS = 40
+# A curve that falls by more than this factor needs a logarithmic axis.
+_STEEP = 10
+# What a step is, by a parameter that only its family has.
+_STEPS = {"selection": "units", "population_size": "generations"}
 # Beyond this many cells the numbers no longer fit in them.
 _MOST_NUMBERED = 100
 # Colours start at this quantile, since a few hopeless cells would leave all others one colour.
 _DARKEST = 0.2
+_MEAN = "mean_test_"
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class LossCurveDisplay(Display):
+    """The training error against the number of units, epochs or generations.
+
+    Parameters
+    ----------
+    loss : ndarray of shape (n_steps,)
+        The error after step 1, 2, ...
+    step_name : str, default="epochs"
+
+    Attributes
+    ----------
+    ax_, figure_, line_ : matplotlib objects
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sklearn_rbf import OLSRBF
+    >>> from sklearn_rbf.plot import LossCurveDisplay
+    >>> X = np.linspace(0, 6, 40)[:, None]
+    >>> model = OLSRBF(spread=1.0, max_centers=5).fit(X, np.sin(X[:, 0]))
+    >>> LossCurveDisplay.from_estimator(model).step_name
+    'units'
+    """
+
+    loss: Array
+    step_name: str = "epochs"
+
+    @classmethod
+    def from_estimator(
+        cls, estimator: BaseEstimator, *, ax: Axes | None = None, **kwargs: Any
+    ) -> Self:
+        """Draw a fitted estimator's ``loss_curve_``.
+
+        Parameters
+        ----------
+        estimator : estimator or Pipeline
+            An OLS, evolutionary or gradient-trained network, or one with an iterative solver.
+        ax : matplotlib Axes, optional
+        **kwargs
+            Passed to ``ax.plot``.
+        """
+        *_, last = flattened(estimator)
+        check_is_fitted(last)
+        if not hasattr(last, "loss_curve_"):
+            raise ValueError(
+                f"This {type(last).__name__} was solved in one step, so it has no loss_curve_. "
+                "OLS, evolutionary and gradient-trained networks and solver='lms' record one."
+            )
+        step_name = next((name for key, name in _STEPS.items() if hasattr(last, key)), "epochs")
+        return cls(loss=np.array(last.loss_curve_, float), step_name=step_name).plot(ax, **kwargs)
+
+    def _draw(self, ax: Any, style: dict[str, Any]) -> None:
+        from matplotlib.ticker import MaxNLocator
+
+        style = line_style(style, marker="." if len(self.loss) <= _MOST_MARKERS else "")
+        (self.line_,) = ax.plot(1 + np.arange(len(self.loss)), self.loss, **style)
+        if len(self.loss) and self.loss.max() > _STEEP * self.loss.min() > 0:
+            ax.set_yscale("log")
+        ax.xaxis.set_major_locator(MaxNLocator(integer=True))
+        ax.set(xlabel=self.step_name, ylabel="training error")
+        if "label" in style:
+            ax.legend(fontsize="small")
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -64,7 +134,7 @@ class GridSearchDisplay(Display):
         rows: str = "spread",
         columns: str = "overlap",
         score: str | None = None,
-        ax: "Axes | None" = None,
+        ax: Axes | None = None,
         **kwargs: Any,
     ) -> Self:
         """Draw a fitted search. Each cell has its best score over any other parameters.
@@ -83,14 +153,17 @@ class GridSearchDisplay(Display):
         """
         check_is_fitted(estimator, "cv_results_")
         results = estimator.cv_results_
-        score = _score_name(estimator, score)
+        names = [key.removeprefix(_MEAN) for key in results if key.startswith(_MEAN)]
+        score = score or (estimator.refit if estimator.refit in names else names[0])
+        if score not in names:
+            raise ValueError(f"score must be one of {names}; got {score!r}.")
         row_values, row = _levels(results["params"], rows)
         column_values, column = _levels(results["params"], columns)
         scores = np.full((len(row_values), len(column_values)), np.nan)
         # A halving search's earlier iterations had fewer resources, so their scores do not compare.
         iteration = np.asarray(results.get("iter", 0))
         shown = (row >= 0) & (column >= 0) & (iteration == iteration.max())
-        np.fmax.at(scores, (row[shown], column[shown]), results[f"mean_test_{score}"][shown])
+        np.fmax.at(scores, (row[shown], column[shown]), results[_MEAN + score][shown])
         if np.isnan(scores).all():
             raise ValueError(f"No scored candidate has both {rows!r} and {columns!r}.")
         return cls(
@@ -115,26 +188,11 @@ class GridSearchDisplay(Display):
         frame = Rectangle(corner, 1, 1, fill=False, color="C3", lw=2.5, clip_on=False, zorder=3)
         self.best_ = ax.add_patch(frame)
         if self.scores.size <= _MOST_NUMBERED:
-            for cell in np.argwhere(known):
-                self._write_score(ax, *cell)
-        ax.set_xticks(range(len(self.column_values)), map(_text, self.column_values), **PLAIN)
-        ax.set_yticks(range(len(self.row_values)), map(_text, self.row_values), **PLAIN)
-        ax.set_xlabel(self.column_name, **PLAIN)
-        ax.set_ylabel(self.row_name, **PLAIN)
-
-    def _write_score(self, ax: Any, row: int, column: int) -> None:
-        score = self.scores[row, column]
-        color = "white" if np.mean(self.image_.to_rgba(score)[:3]) < 0.45 else "black"
-        ax.text(column, row, f"{score:.3g}", ha="center", va="center", color=color, size="small")
-
-
-def _score_name(search: Any, wanted: str | None) -> str:
-    prefix = "mean_test_"
-    names = [key.removeprefix(prefix) for key in search.cv_results_ if key.startswith(prefix)]
-    name = wanted or (search.refit if search.refit in names else names[0])
-    if name not in names:
-        raise ValueError(f"score must be one of {names}; got {name!r}.")
-    return name
+            for (y, x), score in zip(np.argwhere(known), self.scores[known]):
+                color = "white" if np.mean(self.image_.to_rgba(score)[:3]) < 0.45 else "black"
+                ax.text(x, y, f"{score:.3g}", ha="center", va="center", color=color, size="small")
+        label_axis(ax.xaxis, self.column_name, self.column_values)
+        label_axis(ax.yaxis, self.row_name, self.row_values)
 
 
 def _levels(candidates: list[dict[str, Any]], name: str) -> tuple[list[Any], Array]:
@@ -147,13 +205,7 @@ def _levels(candidates: list[dict[str, Any]], name: str) -> tuple[list[Any], Arr
             f"{searched}."
         )
     key = matches[0]
-    distinct = {
-        repr(candidate[key]): candidate[key] for candidate in candidates if key in candidate
-    }
+    distinct = {repr(own[key]): own[key] for own in candidates if key in own}
     values = sorted(distinct.values(), key=lambda v: v if isinstance(v, Real) else -np.inf)
     places = {repr(value): place for place, value in enumerate(values)}
     return values, np.array([places[repr(c[key])] if key in c else -1 for c in candidates])
-
-
-def _text(value: Any) -> str:
-    return f"{value:.3g}" if isinstance(value, float) else str(value)
