@@ -6,6 +6,8 @@ and a weight of two is the same as a repeated row.
 
 from __future__ import annotations
 
+import inspect
+import warnings
 from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass, fields, replace
 from functools import cached_property
@@ -24,6 +26,14 @@ _OFTEN = 0.1
 # Rows of a group err together, so however many they are, they say as much as this many would.
 _GROUPED_ROWS, _ROWS_A_GROUP = 80, 2
 _OPTIONAL = "scatter", "readings", "group"
+
+
+def warn_user(message: str, category: type[Warning] = UserWarning) -> None:
+    """Warn at the line that called this library, however deep the call has gone."""
+    frame, level = inspect.currentframe(), 1
+    while frame and frame.f_globals.get("__name__", "").startswith("sklearn_rbf."):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, category, stacklevel=level)
 
 
 class WithoutCaches:

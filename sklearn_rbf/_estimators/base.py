@@ -213,7 +213,7 @@ class RBFEstimator(BaseEstimator):
                 if rule := self._rules.get(name) or SHARED_RULES.get(name):
                     rule.check(name, value)
                 is_shown = name.endswith("_") and not name.startswith("_")
-                if (fresh and is_shown) or name == "feature_importances_":
+                if (fresh and is_shown) or name in ("feature_importances_", "linear_share_"):
                     delattr(self, name)
             # BLAS does not see a container's quota.
             with limited_blas(thread_count()), progress_bar(bool(self.verbose)):

@@ -1,11 +1,10 @@
 """The network that passes through every point."""
 
-import warnings
 from typing import Any
 
 import numpy as np
 
-from sklearn_rbf._data import Array, Rows
+from sklearn_rbf._data import Array, Rows, warn_user
 from sklearn_rbf._estimators.exact_regressor import ExactRegressor
 from sklearn_rbf._estimators.parameters import Rule
 from sklearn_rbf._methods.exact.near_repeats import merge_near_repeats
@@ -88,9 +87,8 @@ class RBFInterpolator(ExactRegressor):
 
 def _warn_of_means(what: str, sites: Array, rows: Rows) -> None:
     if len(sites):
-        warnings.warn(
+        warn_user(
             f"Repeated points disagree about {what} at {len(set(sites)):,} of {len(rows):,} "
             "places, so the interpolant passes through their mean. If y is noisy, use "
-            "RegularizedRBF.",
-            stacklevel=8,
+            "RegularizedRBF."
         )

@@ -1,11 +1,10 @@
 """Units picked from the samples by orthogonal least squares."""
 
-import warnings
 from dataclasses import dataclass
 
 from sklearn.exceptions import ConvergenceWarning
 
-from sklearn_rbf._data import Rows
+from sklearn_rbf._data import Rows, warn_user
 from sklearn_rbf._estimators.base import UnitParameters
 from sklearn_rbf._estimators.classifier import RBFClassifier
 from sklearn_rbf._estimators.parameters import AUTO_COUNT, Rule
@@ -39,12 +38,11 @@ class _OLS(UnitParameters):
         # A user who sets `max_centers` expects it to come first; otherwise a miss is news.
         is_missed = goal is not None and curve[-1] > goal * (1 + 1e-6) + rounding
         if is_missed and not request.max_centers:
-            warnings.warn(
+            warn_user(
                 f"The goal of {goal:.3g} is out of reach: {len(curve)} units leave a training "
                 f"MSE of {curve[-1]:.3g}, and no other candidate lowers it. Raise goal, lower "
                 "spread or alpha, or leave goal=None to stop by validation.",
                 ConvergenceWarning,
-                stacklevel=7,
             )
         return fit
 

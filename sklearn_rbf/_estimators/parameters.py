@@ -76,7 +76,6 @@ FLAG = Rule(types=(bool, np.bool_))
 COUNT = Rule(at_least=1, integer=True)
 AUTO_COUNT = Rule(("auto",), at_least=1, integer=True)
 AUTO_POSITIVE = Rule(("auto",), above=0)
-AUTO_NON_NEGATIVE = Rule(("auto",), at_least=0)
 
 # One meaning for each word. An estimator adds its own words, or widens these, in `_rules`.
 SHARED_RULES = {
@@ -84,7 +83,7 @@ SHARED_RULES = {
     "metric": Rule(METRICS, array=True, types=(InputMap,)),
     "spread": AUTO_POSITIVE,
     "overlap": AUTO_POSITIVE,
-    "alpha": AUTO_NON_NEGATIVE,
+    "alpha": Rule(("auto",), at_least=0),
     "degree": Rule(("auto",), at_least=-1, integer=True),
     "n_centers": AUTO_COUNT,
     "max_centers": AUTO_COUNT,

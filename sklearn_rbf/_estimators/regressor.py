@@ -1,6 +1,5 @@
 """What all regressors share."""
 
-import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
@@ -13,7 +12,7 @@ from sklearn.base import MultiOutputMixin, RegressorMixin
 from sklearn.utils import check_consistent_length
 from sklearn.utils.validation import validate_data
 
-from sklearn_rbf._data import Array, Rows
+from sklearn_rbf._data import Array, Rows, warn_user
 from sklearn_rbf._data.as_numbers import as_numbers, check_magnitude, check_values, check_weights
 from sklearn_rbf._data.table import read_table
 from sklearn_rbf._estimators.intervals import IntervalPredictor
@@ -146,8 +145,7 @@ class StreamingRegressor(RBFRegressor):
         table = read_table(self, X, encoding.categorical, reset=False)
         pairs = zip(encoding.categories, table.levels.values())
         if new := [known.column for known, own in pairs if not set(own.names) <= set(known.levels)]:
-            warnings.warn(
+            warn_user(
                 f"X has values in {table.describe(new)} that the first batch lacked, and they "
-                "cannot be told apart. Start with a batch that has every level.",
-                stacklevel=3,
+                "cannot be told apart. Start with a batch that has every level."
             )

@@ -1,12 +1,10 @@
 """Warnings about a spread that the user gave."""
 
-import warnings
-
 import numpy as np
 
 from sklearn_rbf._compute.threads import row_blocks
 from sklearn_rbf._compute.units import Units
-from sklearn_rbf._data import Array
+from sklearn_rbf._data import Array, warn_user
 from sklearn_rbf._network import HiddenLayer, PatchNetwork, RBFNetwork, SingleNetwork, radial_part
 
 # A unit reaches a sample where it still has this share of its peak.
@@ -21,10 +19,9 @@ def warn_about_spread(network: RBFNetwork, X: Array, name: str) -> None:
         return
     layer = network.main_layer
     if not layer.kernel.formula.has_width:
-        warnings.warn(
+        warn_user(
             f"The {layer.kernel.name!r} kernel has no width, so {name} is ignored. Leave it as "
-            "'auto', or choose a kernel such as 'gaussian'.",
-            stacklevel=6,
+            "'auto', or choose a kernel such as 'gaussian'."
         )
     warn_if_too_narrow(layer, X)
 
@@ -46,9 +43,8 @@ def warn_if_too_narrow(layer: HiddenLayer, X: Array) -> None:
             return
     spread = float(np.median(spreads))
     gap = spread * float(np.median(nearest)) ** (1 / layer.kernel.formula.norm)
-    warnings.warn(
+    warn_user(
         f"A spread of {spread:.3g} is so narrow that units do not reach other samples, which are "
         f"about {gap:.3g} away, so predictions between samples are nearly constant. Try a spread "
-        f"near {3 * gap:.3g}, or 'auto'.",
-        stacklevel=6,
+        f"near {3 * gap:.3g}, or 'auto'."
     )

@@ -16,7 +16,6 @@ from sklearn_rbf._network.single import SingleNetwork
 from sklearn_rbf._network.sum import SumNetwork
 from sklearn_rbf._network.tail import Tail
 from sklearn_rbf._network.uncertainty import (
-    SCORES,
     DeferredUncertainty,
     NoisePattern,
     Uncertainty,
@@ -25,10 +24,8 @@ from sklearn_rbf._network.uncertainty import (
 )
 from sklearn_rbf._network.warp import Warp
 from sklearn_rbf._network.wrappers import (
-    BoundedNetwork,
     ForeignNetwork,
     PipelineNetwork,
     ScaledNetwork,
-    foreign_outputs,
     radial_part,
 )

@@ -1,7 +1,6 @@
 """What every network offers its user."""
 
 import math
-import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, fields
@@ -14,7 +13,7 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 
 from sklearn_rbf._compute.threads import row_blocks
-from sklearn_rbf._data import Array
+from sklearn_rbf._data import Array, warn_user
 from sklearn_rbf._data.as_numbers import as_numbers
 from sklearn_rbf._data.table import read_table
 from sklearn_rbf._network.encoding import Encoding
@@ -202,10 +201,9 @@ class RBFNetwork(FrozenModel, ABC):
         if encoding is None or not encoding.takes_gaps:
             table.refuse_gaps()
         elif new := sorted(set(table.gappy) - set(encoding.gappy)):
-            warnings.warn(
+            warn_user(
                 f"X has gaps in {table.describe(new)}, where the training rows had none. They are "
-                "filled with a typical value.",
-                stacklevel=5,
+                "filled with a typical value."
             )
         return encoding(table) if encoding else table.values
 
@@ -226,9 +224,6 @@ class RBFNetwork(FrozenModel, ABC):
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__}: {self.n_features_in} features, {self.n_outputs} outputs>"
-
-
-WrappingNetwork = RBFNetwork
 
 
 def is_clean(values: Any) -> bool:

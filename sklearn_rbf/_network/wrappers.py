@@ -1,4 +1,4 @@
-"""Networks that wrap another: levelled off, or behind the earlier steps of a pipeline."""
+"""Networks that wrap another: behind the earlier steps of a pipeline, or beside a function."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -11,31 +11,11 @@ from sklearn_rbf._data import Array
 from sklearn_rbf._data.as_numbers import check_values
 from sklearn_rbf._network.input_map import InputMap
 from sklearn_rbf._network.layer import HiddenLayer
-from sklearn_rbf._network.limits import Limits, level_off
-from sklearn_rbf._network.network import RBFNetwork, WrappingNetwork
+from sklearn_rbf._network.network import RBFNetwork
 from sklearn_rbf._network.single import SingleNetwork
 from sklearn_rbf._network.sum import SumNetwork
 from sklearn_rbf._network.uncertainty import Forecast
 from sklearn_rbf._network.warp import Warp
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class BoundedNetwork(WrappingNetwork):
-    """`inner` itself between `low` and `high`, and never more than `margin` outside them."""
-
-    inner: RBFNetwork
-    low: Array  # (n_outputs,), as are the next two
-    high: Array
-    margin: Array
-
-    def _outputs(self, X: Array) -> Array:
-        return level_off(self.inner.outputs(X), self.low, self.high, self.margin)
-
-    def _jacobians(self, X: Array) -> Array:
-        return (
-            self.inner.jacobians(X)
-            * Limits(self.low, self.high, self.margin).slopes(self.inner.outputs(X))[:, :, None]
-        )
 
 
 def radial_part(network: RBFNetwork) -> RBFNetwork:
@@ -51,7 +31,7 @@ def radial_part(network: RBFNetwork) -> RBFNetwork:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class ScaledNetwork(WrappingNetwork):
+class ScaledNetwork(RBFNetwork):
     """`inner((x - offset) * factor)`, as behind a linear scaler."""
 
     offset: Annotated[Array, "finite features"]
@@ -84,7 +64,7 @@ class ScaledNetwork(WrappingNetwork):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class PipelineNetwork(WrappingNetwork):
+class PipelineNetwork(RBFNetwork):
     """A network behind fitted transformers of any kind, so its input need not even be numbers.
 
     Its checked rows are the transformed ones.
