@@ -17,7 +17,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn_rbf import KMeansRBFRegressor, RBFInterpolator, RegularizedRBF
 from sklearn_rbf._compute.kernel import Kernel
 from sklearn_rbf._data import Rows
-from sklearn_rbf._methods.selection.pool import Selection
+from sklearn_rbf._methods.selection.forward import Selection
 from sklearn_rbf._network.input_map import InputMap
 from sklearn_rbf._network.layer import HiddenLayer
 from sklearn_rbf._network.tail import Tail

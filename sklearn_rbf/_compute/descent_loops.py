@@ -1,6 +1,6 @@
 """Adam steps on Gaussian units with a spread per feature, fused and in single precision.
 
-The arithmetic is that of `Committee` and `Adam` in `_training/gradient`, which run any kernel on
+The arithmetic is that of `Committee` and `Adam` in `_methods/gradient`, which run any kernel on
 NumPy. Here one member takes many steps without the GIL, so members can run side by side.
 """
 

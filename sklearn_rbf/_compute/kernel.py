@@ -58,9 +58,8 @@ class Kernel:
     def __post_init__(self) -> None:
         if self.norm not in _NORMS:
             raise ValueError(f"norm must be one of {list(_NORMS)}, not {self.norm!r}.")
-        if self.exponent is not None and not (
-            self.name == "inverse_multiquadric" and 0 < self.exponent < np.inf
-        ):
+        takes_exponent = self.name == "inverse_multiquadric"
+        if self.exponent is not None and not (takes_exponent and 0 < self.exponent < np.inf):
             raise ValueError("Only 'inverse_multiquadric' takes an exponent, which must be > 0.")
         if self.profile is not None:
             return
@@ -91,13 +90,8 @@ class Kernel:
         """The kernel's arithmetic and facts, in the form that the loops use."""
         if self.profile is None:
             return PROFILES[self.name]
-        return Profile(
-            self._own_value,
-            self._own_slope,
-            norm=_NORMS[self.norm],
-            min_degree=self.min_degree,
-            definite=self.positive_definite,
-        )
+        facts = _NORMS[self.norm], self.min_degree, self.positive_definite
+        return Profile(self._own_value, self._own_slope, None, *facts)
 
     @property
     def shown(self) -> str | Kernel:

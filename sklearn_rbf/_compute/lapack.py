@@ -5,6 +5,7 @@ triangular ones are read and written in their upper triangle.
 """
 
 import ctypes
+from ctypes import PYFUNCTYPE, c_char, c_char_p, c_double, c_void_p, py_object, pythonapi
 from functools import cache
 from typing import Any
 
@@ -14,12 +15,8 @@ from scipy.linalg import cython_blas, cython_lapack
 
 from sklearn_rbf._data import Array
 
-_capsule_name = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(
-    ("PyCapsule_GetName", ctypes.pythonapi)
-)
-_capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
-    ("PyCapsule_GetPointer", ctypes.pythonapi)
-)
+_capsule_name = PYFUNCTYPE(c_char_p, py_object)(("PyCapsule_GetName", pythonapi))
+_capsule_pointer = PYFUNCTYPE(c_void_p, py_object, c_char_p)(("PyCapsule_GetPointer", pythonapi))
 # From 1.18, SciPy may be built with 64-bit integers.
 _IS_WIDE = scipy.show_config("dicts")["Build Dependencies"]["blas"].get("cython blas ilp64")
 _INTEGER: Any = ctypes.c_int64 if _IS_WIDE else ctypes.c_int
@@ -118,10 +115,7 @@ def _call(name: str, *values: Any) -> Any:
 def _routine(name: str) -> tuple[Any, list[Any]]:
     capsule = (cython_blas.__pyx_capi__ | cython_lapack.__pyx_capi__)[name]
     signature = _capsule_name(capsule)  # such as "void (char *, int *, scipy_d *)"
-    words = [word.strip(" *)") for word in signature.decode().partition("(")[2].split(",")]
-    kinds = [
-        ctypes.c_double if w.endswith("_d") else ctypes.c_char if w == "char" else _INTEGER
-        for w in words
-    ]
-    function = ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * len(kinds))
+    words = signature.decode().partition("(")[2].split(",")
+    kinds = [c_double if "_d *" in w else c_char if "char" in w else _INTEGER for w in words]
+    function = ctypes.CFUNCTYPE(None, *[c_void_p] * len(kinds))
     return function(_capsule_pointer(capsule, signature)), [(k, np.dtype(k)) for k in kinds]

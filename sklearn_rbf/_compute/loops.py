@@ -5,6 +5,7 @@ innermost loops, which would load and store the running sums for every feature. 
 spelled out on vector types, which LLVM maps onto whatever the processor has.
 """
 
+from functools import partial
 from itertools import product
 from typing import Any
 
@@ -36,9 +37,8 @@ def _distances(context: Any, Z: Any, panels: Any, stretch: Any, Q: Any, norm: An
         arrays = [context.make_array(kinds[k])(context, builder, args[k]) for k in range(4)]
         n_points, n_features = cgutils.unpack_tuple(builder, arrays[0].shape)
         n_panels, number = builder.extract_value(arrays[1].shape, 0), n_points.type
-        fabs = cgutils.get_or_insert_function(
-            builder.module, ir.FunctionType(_VECTOR, [_VECTOR]), f"llvm.fabs.v{LANES}f64"
-        )
+        unary, times = ir.FunctionType(_VECTOR, [_VECTOR]), partial(builder.fmul, flags=_FUSE)
+        fabs = cgutils.get_or_insert_function(builder.module, unary, f"llvm.fabs.v{LANES}f64")
 
         def item(k: int, *index: Any) -> Any:
             return cgutils.get_item_pointer(context, builder, kinds[k], arrays[k], index)
@@ -55,15 +55,9 @@ def _distances(context: Any, Z: Any, panels: Any, stretch: Any, Q: Any, norm: An
                     row = builder.select(is_there, number(r), number(0))
                     point = _splat(builder, builder.load(item(0, row, feature.index)))
                     gap = builder.fsub(point, builder.load(lanes(1, *place), align=8))
-                    term = (
-                        builder.call(fabs, [gap])
-                        if norm == 1
-                        else builder.fmul(gap, gap, flags=_FUSE)
-                    )
+                    term = builder.call(fabs, [gap]) if norm == 1 else times(gap, gap)
                     if is_stretched:
-                        term = builder.fmul(
-                            term, builder.load(lanes(2, *place), align=8), flags=_FUSE
-                        )
+                        term = times(term, builder.load(lanes(2, *place), align=8))
                     builder.store(builder.fadd(builder.load(total), term, flags=_FUSE), total)
             for r, total in enumerate(totals):
                 target = lanes(3, number(r), builder.mul(p, number(LANES)))
@@ -72,10 +66,8 @@ def _distances(context: Any, Z: Any, panels: Any, stretch: Any, Q: Any, norm: An
         for norm, is_stretched in product((1, 2), (False, True)):  # a loop for each
             has_norm = builder.icmp_signed("==", args[4], number(norm))
             fits = builder.icmp_signed("!=" if is_stretched else "==", arrays[2].nitems, number(0))
-            with (
-                builder.if_then(builder.and_(has_norm, fits)),
-                cgutils.for_range(builder, n_panels) as panel,
-            ):
+            is_wanted = builder.and_(has_norm, fits)
+            with builder.if_then(is_wanted), cgutils.for_range(builder, n_panels) as panel:
                 measure(panel.index, norm, is_stretched)
 
     return types.void(Z, panels, stretch, Q, types.intp), build

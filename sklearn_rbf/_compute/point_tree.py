@@ -164,7 +164,7 @@ def _rivals_above(
                 found[slot], scores[slot] = rival[node], score
             total += 1
         node += 1
-    return total
+    return min(total, len(found))
 
 
 @compiled
@@ -177,9 +177,7 @@ def _choose_members(tree: PointTree, regions: Array, softenings: Array, members:
         # Any threshold that passes enough points gives the same ones; the last is a good guess.
         for attempt in range(_ATTEMPTS if inside < size else -1, -1, -1):
             least = level / softening if attempt else 0.0
-            total = min(
-                _rivals_above(tree, least, regions[r], softening, found, scores), len(found)
-            )
+            total = _rivals_above(tree, least, regions[r], softening, found, scores)
             if inside + total >= size:
                 break
             level /= 3

@@ -7,7 +7,7 @@ Its bend is the second derivative, which only a kernel that can be fitted to slo
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -52,14 +52,6 @@ def over_root(q: Any) -> Any:
     return (q > 0.0) / np.sqrt(q + TINY)
 
 
-def _decay(q: Any, a: float) -> Any:
-    return exp(-q)
-
-
-def _decay_slope(q: Any, a: float) -> Any:
-    return -exp(-q)
-
-
 def _reflected_sigmoid(q: Any, a: float) -> Any:
     decay = exp(-q)
     return decay / (1.0 + decay)
@@ -98,9 +90,10 @@ def _wendland_bend(q: Any, a: float) -> Any:
     return 0.25 * a * (a * a - 1.0) * np.maximum(1.0 - np.sqrt(q), 0.0) ** (a - 2.0) * over_root(q)
 
 
+_DECAY = Profile(lambda q, a: exp(-q), lambda q, a: -exp(-q), lambda q, a: exp(-q))
 PROFILES = {
-    "gaussian": Profile(_decay, _decay_slope, _decay, exponential=True),
-    "laplacian": Profile(_decay, _decay_slope, norm=1, exponential=True),
+    "gaussian": replace(_DECAY, exponential=True),
+    "laplacian": replace(_DECAY, bend=None, norm=1, exponential=True),
     "reflected_sigmoid": Profile(_reflected_sigmoid, _reflected_sigmoid_slope, definite=False),
     "matern12": Profile(
         lambda q, a: exp(-np.sqrt(q)), lambda q, a: -0.5 * exp(-np.sqrt(q)) * over_root(q)

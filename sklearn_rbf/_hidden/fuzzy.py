@@ -59,13 +59,17 @@ def fuzzy_step(
     padded = np.column_stack([points, np.ones(len(points)), squared_norms(points)])
     planes = np.column_stack([-2 * centers, squared_norms(centers), np.ones(len(centers))])
     least = _ROUNDING * planes[:, -2].max() + np.finfo(float).tiny
-    share = weight / weight.max()
+    share, exponent = weight / weight.max(), 1 / (fuzziness - 1)
 
     def block_sums(block: slice) -> Array:
         squared = planes @ padded[block].T
         np.maximum(squared, least, out=squared)
         closeness = np.divide(squared.min(axis=0), squared, out=squared)
-        pull, total = _powers(closeness, fuzziness)
+        if exponent > _SAFE_EXPONENT:
+            np.maximum(closeness, np.exp(_LEAST_LOG / exponent), out=closeness)
+        total = (membership := _power(closeness, exponent)).sum(axis=0)
+        # One power serves the memberships and their m-th powers: m / (m - 1) = 1 / (m - 1) + 1.
+        pull = np.multiply(membership, closeness, out=closeness)
         return pull @ (padded[block] * (share[block] * total**-fuzziness)[:, None])
 
     sums = np.sum(over_blocks(block_sums, len(points), len(centers)), axis=0)
@@ -75,26 +79,11 @@ def fuzzy_step(
     return moved, mass, np.maximum(means[:, -1] - squared_norms(moved), 0.0)
 
 
-def _powers(closeness: Array, fuzziness: float) -> tuple[Array, Array]:
-    """Unnormalised memberships to the power `m`, and each point's total membership.
-
-    One power serves both, since `m / (m - 1)` is `1 / (m - 1) + 1`.
-    """
-    exponent = 1 / (fuzziness - 1)
-    if exponent > _SAFE_EXPONENT:
-        np.maximum(closeness, np.exp(_LEAST_LOG / exponent), out=closeness)
-    membership = _power(closeness, exponent)
-    total = membership.sum(axis=0)
-    return np.multiply(membership, closeness, out=closeness), total
-
-
 def _power(values: Array, exponent: float) -> Array:
     """Whole exponents, which the usual and automatic fuzziness give, go by repeated squaring."""
     whole = round(exponent)
     if not whole or abs(exponent - whole) > 1e-12 * whole:
-        result = np.log(values)
-        result *= exponent
-        return np.exp(result, out=result)
+        return np.exp(np.log(values) * exponent)
     result = values
     for bit in f"{whole:b}"[1:]:
         result = np.square(result, out=None if result is values else result)

@@ -1,11 +1,15 @@
-"""Weighted k-means that a seed fixes.
+"""Weighted k-means that a seed fixes, and its sample-by-sample form, competitive learning.
 
 scikit-learn's `KMeans` can give other centres on two threads than on one, and on gridded data it
 lets rounding, and so the units of X, break ties.
 """
 
+from collections.abc import Callable
+from functools import cache
+
 import numpy as np
 
+from sklearn_rbf._compute.threads import serial_blas
 from sklearn_rbf._data import Array
 from sklearn_rbf._hidden.nearest import nearest_center, squared_norms
 
@@ -17,6 +21,12 @@ _CAREFUL_SEEDS, _TRIES = 20, 4
 _SEED_GROWTH = 0.2
 # Centres that move by this share of a cluster's squared radius no longer change a network's error.
 _SETTLED = 5e-4
+# From this many samples, a few passes in Python take longer than loading numba.
+_COMPILED_POINTS = 3000
+# The share of its past wins that a centre keeps for the next pass, so that its rate stays useful.
+_MEMORY = 0.25
+# Centres have settled when a pass moves them by this share of the squared distance to a sample.
+_AT_REST = 1e-3
 
 
 def kmeans(
@@ -34,13 +44,13 @@ def kmeans(
     for _ in range(max_iter):
         labels = nearest_center(points, centers)
         mass = np.bincount(labels, share, len(centers))
-        means = cluster_sums(points, share, labels, len(centers))
+        means = _cluster_sums(points, share, labels, len(centers))
         moved = np.divide(means, mass[:, None], out=centers.copy(), where=mass[:, None] > 0)
         shift, centers = mass @ squared_norms(moved - centers), moved
         if shift <= _SETTLED * (share @ squared_norms(points - centers[labels])):
             break
     # The means of the true points. An empty cluster, which is rare, takes its nearest point.
-    sums, filled = cluster_sums(Z - Z[0], share, labels, len(centers)), mass > 0
+    sums, filled = _cluster_sums(Z - Z[0], share, labels, len(centers)), mass > 0
     result = Z[0] + sums / np.where(filled, mass, 1.0)[:, None]
     if not filled.all():
         result[~filled] = Z[nearest_center(centers[~filled], points)]
@@ -79,8 +89,50 @@ def _largest(values: Array, count: int) -> Array:
     return np.sort(values.argpartition(-count)[-count:])
 
 
-def cluster_sums(Z: Array, weight: Array, labels: Array, n_clusters: int) -> Array:
+def _cluster_sums(Z: Array, weight: Array, labels: Array, n_clusters: int) -> Array:
     """The weighted sum of each cluster's points."""
     places = labels[:, None] * Z.shape[1] + np.arange(Z.shape[1])
     sums = np.bincount(places.ravel(), (Z * weight[:, None]).ravel(), n_clusters * Z.shape[1])
     return sums.reshape(n_clusters, -1)
+
+
+def competitive_learning(
+    Z: Array, weight: Array, n_centers: int, rng: np.random.Generator, *, max_iter: int = 15
+) -> Array:
+    """Each sample moves only its nearest centre, by its share of all that the centre has won."""
+    if n_centers >= len(Z):
+        return Z.copy()
+    share, points = weight / weight.sum(), untied(Z, rng)
+    centers = points[spread_out(points, share, n_centers, rng)]
+    won = np.zeros(n_centers)
+    one_pass = _compiled_pass() if len(Z) >= _COMPILED_POINTS else _one_pass
+    with serial_blas():
+        for _ in range(max_iter):
+            before = centers.copy()
+            won *= _MEMORY
+            error = one_pass(points, share, centers, won)
+            if won @ squared_norms(centers - before) <= _AT_REST * error * won.sum():
+                break
+    mean = Z.mean(axis=0)
+    return mean + centers * np.abs(Z - mean).max()
+
+
+def _one_pass(points: Array, share: Array, centers: Array, won: Array) -> float:
+    """Present each point in turn. Returns the weighted squared distance to the winners."""
+    half_norms, error = 0.5 * (centers * centers).sum(axis=1), 0.0
+    for i in range(len(points)):
+        winner = (half_norms - centers @ points[i]).argmin()
+        gap = points[i] - centers[winner]
+        error += share[i] * (gap @ gap)
+        won[winner] += share[i]
+        if share[i] > 0:
+            centers[winner] += share[i] / won[winner] * gap
+        half_norms[winner] = 0.5 * (centers[winner] @ centers[winner])
+    return error
+
+
+@cache
+def _compiled_pass() -> Callable[[Array, Array, Array, Array], float]:
+    from sklearn_rbf._compute.jit import compiled
+
+    return compiled(_one_pass)

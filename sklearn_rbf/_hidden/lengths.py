@@ -25,10 +25,9 @@ def extent(Z: Array, norm: int = 2, weight: Array | None = None) -> float:
 def spacing(Z: Array, norm: int = 2, rank: int = 1) -> float:
     """The typical distance from one of the shuffled points to its neighbour of this rank."""
     rank, probes = min(rank, len(Z) - 1), Z[:_PROBED]
-    blocks = (
-        distances_between(probes[b], Z, norm) for b in row_blocks(len(probes), _BLOCK // len(Z))
-    )
-    return float(np.median(np.concatenate([np.partition(d, rank)[:, rank] for d in blocks])))
+    blocks = (probes[block] for block in row_blocks(len(probes), _BLOCK // len(Z)))
+    gaps = [np.partition(distances_between(own, Z, norm), rank)[:, rank] for own in blocks]
+    return float(np.median(np.concatenate(gaps)))
 
 
 def rule_spreads(rule: str, centers: Array, Z: Array, weight: Array, norm: int = 2) -> Array:

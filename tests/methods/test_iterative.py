@@ -9,7 +9,7 @@ from scipy import interpolate
 
 from sklearn_rbf import Kernel, RBFInterpolator, RegularizedRBF, RegularizedRBFClassifier
 from sklearn_rbf._compute.units import COMPILED_PAIRS, Units
-from sklearn_rbf._methods.exact import iterative, solver_choice, sparse_inverse
+from sklearn_rbf._methods.exact import iterative, solver_choice
 from tests.helpers import rmse
 
 X, QUERIES = np.split(np.random.default_rng(0).random((1200, 4)), [700])
@@ -23,7 +23,7 @@ def wavy(Z):
 @pytest.fixture(autouse=True)
 def small_blocks(monkeypatch):
     for name, size in {"BLOCK": 50, "NEAR": 120, "FAR": 30}.items():
-        monkeypatch.setattr(sparse_inverse, name, size)
+        monkeypatch.setattr(iterative, name, size)
     monkeypatch.setattr(iterative, "_ROUNDS", ((100, 8), (300, 12), (500, 40)))
     monkeypatch.setattr(solver_choice, "_DIRECT_ROWS", 650)
 

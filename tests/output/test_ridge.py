@@ -11,8 +11,7 @@ from sklearn_rbf._network.layer import HiddenLayer
 from sklearn_rbf._network.tail import Tail
 from sklearn_rbf._output.ridge.equations import gather_equations
 from sklearn_rbf._output.ridge.path import RidgePath
-from sklearn_rbf._output.ridge.problem import RidgeProblem
-from sklearn_rbf._output.ridge.smoothness import Penalty
+from sklearn_rbf._output.ridge.problem import Penalty, RidgeProblem
 from tests.helpers import QUERIES, rmse, surface
 
 

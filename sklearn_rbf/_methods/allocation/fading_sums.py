@@ -32,9 +32,8 @@ class FadingSums:
     def with_rows(self, H: Array, Y: Array, weight: Array) -> FadingSums:
         fade = np.exp(-len(H) / self.horizons)[:, None, None]
         weighted = self._weighted(H, weight)
-        return FadingSums(
-            self.horizons, fade * self.products + weighted @ H, fade * self.crossed + weighted @ Y
-        )
+        products, crossed = fade * self.products + weighted @ H, fade * self.crossed + weighted @ Y
+        return replace(self, products=products, crossed=crossed)
 
     def with_columns(self, mix: Array, H: Array, new: Array, Y: Array, weight: Array) -> FadingSums:
         """Add columns whose values at the latest rows are `new`.

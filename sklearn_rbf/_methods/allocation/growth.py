@@ -22,6 +22,8 @@ from sklearn_rbf._tuning import budget
 from sklearn_rbf._tuning.job import Job
 from sklearn_rbf._tuning.request import Request
 
+# Least squares does best with units that reach well past their neighbours.
+USUAL_OVERLAP = 2.0
 # Errors are averaged over about this many rows, so a change of regime shows within them.
 _ERROR_HORIZON = 100
 # The penalty is the noise over this, the weights' variance. Wide units need large weights.
@@ -44,7 +46,7 @@ _TIE = 1 + 1e-7
 _STEP_GROWTH, _FIRST_STEP, _LONGEST_STEP = 0.25, 10, 2000
 # Only some rows of a pass get a unit, so few rows are read more than once.
 _MOST_PASSES = 3
-_NEVER = np.array([np.inf])  # the horizons of a network that forgets nothing
+NEVER = np.array([np.inf])  # the horizons of a network that forgets nothing
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,27 +64,16 @@ class Growing:
     n_rows: int = 0
 
     @classmethod
-    def at(
-        cls,
-        rows: Rows,
-        input_map: InputMap,
-        request: Request,
-        overlap: float,
-        horizons: Array = _NEVER,
-    ) -> Growing:
+    def at(cls, rows: Rows, input_map: InputMap, request: Request, horizons: Array) -> Growing:
         """One unit, on the first of the rows, before any learning."""
-        mean, deviation = moments(rows.Y, rows.weight)
-        scales, first = (
-            (mean, size_of(mean, deviation), rows.weight.mean()),
-            rows.head(budget.TRIAL_ROWS),
-        )
+        (mean, deviation), first = moments(rows.Y, rows.weight), rows.head(budget.TRIAL_ROWS)
+        scales = mean, size_of(mean, deviation), rows.weight.mean()
         size = extent(input_map(first.X), request.kernel.formula.norm, first.weight)
-        own = None if request.spans_data else overlap
-        layer = HiddenLayer(
-            input_map, request.kernel, rows.X[:1].copy(), np.array([(own or 1) * size])
-        )
-        memory, errors = FadingSums.empty(horizons, 2, len(mean)), np.ones(len(horizons))
-        return cls(scales, size, own, layer, np.zeros(1), memory, memory.crossed, errors)
+        overlap = None if request.spans_data else request.fixed_overlap or USUAL_OVERLAP
+        spreads, errors = np.array([(overlap or 1.0) * size]), np.ones(len(horizons))
+        layer = HiddenLayer(input_map, request.kernel, rows.X[:1].copy(), spreads)
+        memory = FadingSums.empty(horizons, 2, len(mean))
+        return cls(scales, size, overlap, layer, np.zeros(1), memory, memory.crossed, errors)
 
     @property
     def best(self) -> int:
@@ -125,35 +116,28 @@ class Growing:
             state = state.step(recent, stop - start, room)
         return state
 
-    def relearned(self, rows: Rows, horizons: Array = _NEVER) -> Growing:
+    def relearned(self, rows: Rows, horizons: Array = NEVER) -> Growing:
         """The same units, with a memory of just these rows, each once."""
-        memory = FadingSums.empty(_NEVER, 1 + len(self.layer), rows.Y.shape[1])
+        memory = FadingSums.empty(NEVER, 1 + len(self.layer), rows.Y.shape[1])
         for block in row_blocks(len(rows), _LONGEST_STEP):
             own = self._scaled(rows.take(block))
             memory = memory.with_rows(self._columns(own.X), own.Y, own.weight)
         weights = np.linalg.solve(penalised(memory.products, self.alpha), memory.crossed)
         weights, errors = (own.repeat(len(horizons), axis=0) for own in (weights, self.errors))
-        return replace(
-            self, memory=memory.forgetting(horizons, len(rows)), weights=weights, errors=errors
-        )
+        memory = memory.forgetting(horizons, len(rows))
+        return replace(self, memory=memory, weights=weights, errors=errors)
 
     def with_units(self, centers: Array, gaps: Array) -> Growing:
         """More units, of which the memory and the weights know nothing yet."""
+        old, births = self.layer, np.r_[self.births, np.full(len(gaps), self.n_rows)]
         spreads = self.overlap * gaps if self.overlap else np.full(len(gaps), self.extent)
-        centers, spreads = (
-            np.vstack([self.layer.centers, centers]),
-            np.r_[self.layer.spreads, spreads],
-        )
-        births = np.r_[self.births, np.full(len(gaps), self.n_rows)]
-        return replace(
-            self, layer=replace(self.layer, centers=centers, spreads=spreads), births=births
-        )
+        centers, spreads = np.r_[old.centers, centers], np.r_[old.spreads, spreads]
+        return replace(self, layer=replace(old, centers=centers, spreads=spreads), births=births)
 
     def gaps(self, Z: Array) -> Array:
         """From mapped points to their nearest centres."""
-        return distances_between(Z, self.layer.units.centers, self.layer.kernel.formula.norm).min(
-            axis=1
-        )
+        units = self.layer.units
+        return distances_between(Z, units.centers, units.geometry.norm).min(axis=1)
 
     def _scaled(self, rows: Rows) -> Rows:
         shift, scale, mean_weight = self.scales
@@ -196,14 +180,11 @@ class Growing:
             return self
         grown = self.with_units(recent.X[novel], np.array(gaps))
         # The old centres stand for the places that the stream has been to before the recent rows.
-        anchors, added = (
-            np.vstack([H, self._columns(self.layer.centers)]),
-            slice(len(self.layer), None),
-        )
-        new = some_units(grown.layer, added).activations(np.vstack([Z, self.layer.units.centers]))
-        mix = np.linalg.solve(
-            penalised(anchors.T @ anchors, _MIX_PENALTY * len(anchors)), anchors.T @ new
-        )
+        anchors = np.vstack([H, self._columns(self.layer.centers)])
+        added = some_units(grown.layer, slice(len(self.layer), None))
+        new = added.activations(np.vstack([Z, self.layer.units.centers]))
+        products = penalised(anchors.T @ anchors, _MIX_PENALTY * len(anchors))
+        mix = np.linalg.solve(products, anchors.T @ new)
         memory = self.memory.with_columns(mix, H, new[: len(H)], recent.Y, recent.weight)
         return replace(grown, memory=memory)
 
@@ -230,10 +211,9 @@ class Growing:
             is_kept[unit] = False
         if is_kept.all():
             return self
-        layer, births = some_units(self.layer, is_kept[1:]), self.births[is_kept[1:]]
-        return replace(
-            self, layer=layer, births=births, memory=memory.take(np.flatnonzero(is_kept))
-        )
+        kept, memory = is_kept[1:], memory.take(np.flatnonzero(is_kept))
+        layer = some_units(self.layer, kept)
+        return replace(self, layer=layer, births=self.births[kept], memory=memory)
 
 
 def size_of(mean: Array, deviation: Array) -> Array:

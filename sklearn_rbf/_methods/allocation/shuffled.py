@@ -10,7 +10,7 @@ from sklearn_rbf._data import Rows, joined
 from sklearn_rbf._data.reservoir import Reservoir
 from sklearn_rbf._hidden.lengths import spacing
 from sklearn_rbf._methods.allocation import stream
-from sklearn_rbf._methods.allocation.growth import Growing
+from sklearn_rbf._methods.allocation.growth import NEVER, USUAL_OVERLAP, Growing
 from sklearn_rbf._network import InputMap, Tail
 from sklearn_rbf._tuning import budget
 from sklearn_rbf._tuning.job import Fit, Job
@@ -21,7 +21,7 @@ from sklearn_rbf._tuning.search import Trial, search_maps
 from sklearn_rbf._tuning.sketch import sketched
 from sklearn_rbf._tuning.stream_guard import corners_of
 
-_OVERLAPS = stream.USUAL_OVERLAP / 8, stream.USUAL_OVERLAP * 8
+_OVERLAPS = USUAL_OVERLAP / 8, USUAL_OVERLAP * 8
 
 
 def fit_allocating(rows: Rows, request: Request, job: Job) -> Fit:
@@ -40,8 +40,8 @@ def fit_allocating(rows: Rows, request: Request, job: Job) -> Fit:
 
 def _placed(rows: Rows, request: Request, job: Job, input_map: InputMap, overlap: float) -> Growing:
     """Growth takes unrelated sites for noise. While repeats deny that, the worst get units."""
-    most = request.max_centers or 1
-    state = Growing.at(rows, input_map, request, overlap).after_shuffled(rows, most, job)
+    most, request = request.max_centers or 1, replace(request, overlap=overlap)
+    state = Growing.at(rows, input_map, request, NEVER).after_shuffled(rows, most, job)
     validation = job.validation(rows := rows.head(budget.SCORED_ROWS))
     while validation.knows_noise and (count := len(state.layer)) < most:
         network = RidgeFitter(rows, job.quiet, state.layer, Tail.constant()).fit().network
@@ -66,5 +66,5 @@ def _choose(rows: Rows, request: Request, job: Job) -> tuple[InputMap, float]:
         layer = _placed(rows, request, job.quiet, *choice).layer
         return Trial(RidgeFitter(rows, job.quiet, layer, Tail.constant()).trial().loss, choice)
 
-    start, bounds = (given, (given, given)) if given else (stream.USUAL_OVERLAP, _OVERLAPS)
+    start, bounds = (given, (given, given)) if given else (USUAL_OVERLAP, _OVERLAPS)
     return search_maps(attempt, maps, job, start, is_free=not given, bounds=bounds).detail

@@ -14,7 +14,7 @@ import numpy as np
 from sklearn_rbf._compute.threads import serial_blas
 from sklearn_rbf._data import Array, Rows, joined
 from sklearn_rbf._data.reservoir import Reservoir
-from sklearn_rbf._methods.allocation.growth import Growing, size_of
+from sklearn_rbf._methods.allocation.growth import NEVER, Growing, size_of
 from sklearn_rbf._network import InputMap, RBFNetwork
 from sklearn_rbf._tuning import budget
 from sklearn_rbf._tuning.job import Chosen, Job
@@ -30,8 +30,6 @@ _FIRST_ROWS = 200
 _RECENT = 300
 # From a stream that never moves to one that moves within a few steps.
 _HORIZONS = (np.inf, 1000.0, 250.0, 60.0)
-# Least squares does best with units that reach well past their neighbours.
-USUAL_OVERLAP = 2.0
 # The past is reviewed whenever the stream has grown by this factor, so the cost is logarithmic.
 _REVIEW_GROWTH = 1.25
 # The past is forgotten if errors there exceed recent ones by as much again, within these shares of
@@ -71,12 +69,9 @@ class Readers:
         if sample.n_seen >= _REVIEW_GROWTH * n_reviewed:
             n_reviewed, usual = sample.n_seen, _error(tracker, recent, rows)
             if _error(keeper or tracker, rows, rows) > usual + np.clip(usual, *_FORGOTTEN):
-                keeper = _started(rows, request, job, np.array([np.inf])).after_shuffled(
-                    rows, room, job
-                )
-        return Readers(
-            tracker, sample, n_reviewed, keeper and self.kept_up(keeper, recent, _STEP, room)
-        )
+                keeper = _started(rows, request, job, NEVER).after_shuffled(rows, room, job)
+        keeper = keeper and self.kept_up(keeper, recent, _STEP, room)
+        return Readers(tracker, sample, n_reviewed, keeper)
 
     def kept_up(self, keeper: Growing, recent: Rows, n_new: int, room: int) -> Growing:
         """A step in which the sample counts as recent, so new units are judged on all the past."""
@@ -109,9 +104,8 @@ def continue_stream(stream: Stream | None, rows: Rows, request: Request, job: Jo
             readers = Readers(tracker, Reservoir.of(rows.take(slice(0)), 0), _FIRST_ROWS)
         start, left = len(rows) - n_waiting, n_waiting % _STEP
         for stop in job.steps(range(start + _STEP, len(rows) + 1, _STEP), "Reading"):
-            readers = readers.after_step(
-                rows.take(slice(max(stop - _RECENT, 0), stop)), request, job.quiet
-            )
+            recent = rows.take(slice(max(stop - _RECENT, 0), stop))
+            readers = readers.after_step(recent, request, job.quiet)
         recent, sample = joined(rows.take(slice(-_RECENT, None))), readers.sample
         shown = readers.tracker.step(recent, left, room) if left else readers.tracker
         judged, n_rows = recent, len(recent)
@@ -147,4 +141,4 @@ def _started(first: Rows, request: Request, job: Job, horizons: Array) -> Growin
     input_map = InputMap(mean, 1 / size_of(mean, deviation))
     if not isinstance(metric, str | None) or metric not in (None, "standardized"):
         input_map = candidate_maps(first, job, metric)[0]
-    return Growing.at(first, input_map, request, request.fixed_overlap or USUAL_OVERLAP, horizons)
+    return Growing.at(first, input_map, request, horizons)

@@ -21,8 +21,7 @@ from sklearn_rbf._methods.exact.solver import ExactSolver
 from sklearn_rbf._network import HiddenLayer, Posterior, SingleNetwork, Tail
 from sklearn_rbf._output.holdout import LeftOut
 from sklearn_rbf._output.ridge.equations import require_equations
-from sklearn_rbf._output.ridge.problem import RidgeSolution
-from sklearn_rbf._output.ridge.smoothness import Penalty, anchors_first
+from sklearn_rbf._output.ridge.problem import Penalty, RidgeSolution, anchors_first
 from sklearn_rbf._tuning import budget
 from sklearn_rbf._tuning.losses import SquaredLoss
 from sklearn_rbf._tuning.ridge_fit import RidgeFitter
@@ -130,10 +129,8 @@ class CappedSolver(ExactSolver):
 
     def _cluster(self, rows: Rows, Z: Array, count: int) -> Array:
         """The pilot chooses its own alpha, so passing the network's back gives these centres."""
-        n_units, job = (
-            min(count // 4 + 1, _PILOT_UNITS),
-            replace(self.job.quiet, loss=SquaredLoss()),
-        )
+        n_units = min(count // 4 + 1, _PILOT_UNITS)
+        job = replace(self.job.quiet, loss=SquaredLoss())
         layer, taught = self.setting.layer(rows.X[:n_units]), rows.head(_PILOT_ROWS * n_units + 200)
         pilot = RidgeFitter(taught, job, layer, Tail.constant()).fit().network
         errors = job.loss.by_row(rows, pilot.evaluate(rows.X))[0]

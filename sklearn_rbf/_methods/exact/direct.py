@@ -63,10 +63,8 @@ class DirectSolver(ExactSolver):
     def _attempt(self, jitter: float | None) -> tuple[SingleNetwork, InterpolationSystem]:
         """With no `jitter` at all, by LDL'."""
         rows, setting, layer = self.rows, self.setting, self.setting.layer(self.rows.X)
-        tail, noise = (
-            Tail.spanning(layer.units.centers, setting.degree),
-            setting.alpha / rows.weight,
-        )
+        tail = Tail.spanning(layer.units.centers, setting.degree)
+        noise = setting.alpha / rows.weight
         terms, steps = tail.matrix(layer.units.centers), partial(self.job.steps, label="Solving")
         system = InterpolationSystem(
             layer.units, terms, noise + (jitter or 0), pivoted=jitter is None, progress=steps

@@ -9,18 +9,22 @@ from functools import cached_property
 
 import numpy as np
 
+from sklearn_rbf._compute.kernel import Kernel
 from sklearn_rbf._compute.memory import require_memory
-from sklearn_rbf._compute.threads import serial_blas
+from sklearn_rbf._compute.threads import row_blocks, serial_blas, thread_map
+from sklearn_rbf._compute.triangles import divide_rows, square_root
+from sklearn_rbf._compute.units import Units
 from sklearn_rbf._data import Array, Rows
 from sklearn_rbf._methods.exact.direct import DirectSolver
 from sklearn_rbf._methods.exact.solver import EXACT, ExactSolver, require_exact, tolerance
-from sklearn_rbf._methods.exact.sparse_inverse import BLOCK, FAR, NEAR, SparseInverse
 from sklearn_rbf._network import Posterior, SingleNetwork, Tail
 from sklearn_rbf._output.holdout import LeftOut, left_out_of_system
 from sklearn_rbf._tuning.blocks import local_blocks
 from sklearn_rbf._tuning.job import Job
 from sklearn_rbf._tuning.progress import show_loss
 
+# Rows in a block, near it and from all over. More would cost as much as the steps that they save.
+BLOCK, NEAR, FAR = 400, 1000, 200
 # No more rows than this are one block, which is the direct solve.
 DENSE_ROWS = BLOCK + FAR
 # The coarse rows of each round, and the steps in which it must cut the residual to a third.
@@ -34,6 +38,61 @@ _UNSEEN, _HARMLESS, _DEAR_PAIRS = 0.03, 0.3, 1.5e11
 _JITTER = 3e-13
 # Rows in a dense solve that groups are left out of, and the groups that it needs.
 _PART, _GROUPS_A_PART = 3000, 16
+
+
+class SparseInverse:
+    """A sparse factor of the inverse: Vecchia's, by blocks.
+
+    Each compact block is conditioned on the nearest rows of earlier ones, and on a few from all
+    over. Its columns are weights of a small system with the same tail, so `P' w = 0`.
+    """
+
+    def __init__(self, posterior: Posterior, job: Job) -> None:
+        Z = posterior.layer.units.centers
+        blocks = [np.arange(FAR), *(FAR + own for own in local_blocks(Z[FAR:], BLOCK, 2 * len(Z)))]
+
+        def columns(k: int) -> tuple[Array, Array]:
+            own, earlier = blocks[k], np.concatenate([np.arange(0), *blocks[1:k]])
+            sites = np.r_[: FAR * bool(k), _nearest(Z, earlier, own), own]
+            unit = np.eye(len(sites), len(own), len(own) - len(sites))
+            weights = posterior.factored(sites)[0].solve(unit)[0]
+            root = square_root(weights[-len(own) :], 1e-14 * weights.max() + 1e-300)
+            return sites, divide_rows(weights, root).astype(np.float32)
+
+        self._parts, self.diagonal = [], np.full(len(Z), 1e-300)
+        for step in job.steps(row_blocks(len(blocks), 8), "Preparing"):
+            self._parts += thread_map(columns, range(len(blocks))[step])
+        for sites, own in self._parts:
+            self.diagonal[sites] += np.square(own, dtype=float).sum(axis=1)
+
+    def times(self, values: Array) -> Array:
+        def product(part: tuple[Array, Array]) -> Array:
+            columns = part[1].astype(float)
+            return columns @ (columns.T @ values[part[0]])
+
+        result = np.zeros(values.shape)
+        for (sites, _), own in zip(self._parts, thread_map(product, self._parts)):
+            result[sites] += own
+        return result
+
+    def true_diagonal(self, probed: Array) -> Array:
+        """The factor's own is too small where far rows matter, and most so where it is least.
+
+        `probed` is right on average (Hutchinson), which corrects each tenth of the rows by size.
+        """
+        diagonal = self.diagonal.copy()
+        for alike in np.array_split(diagonal.argsort(), 10):
+            diagonal[alike] *= max(1, probed[alike].sum() / diagonal[alike].sum())
+        return diagonal
+
+
+def _nearest(Z: Array, others: Array, own: Array) -> Array:
+    """The others that come nearest to any of the block's own rows."""
+    if len(others) <= NEAR:
+        return others
+    units = Units(Kernel("linear"), Z[own], 1.0, len(others) * len(own))
+    nearness = [units.activations(Z[others[b]]).max(axis=1) for b in row_blocks(len(others), 256)]
+    return others[np.argpartition(np.concatenate(nearness), -NEAR)[-NEAR:]]
 
 
 @dataclass(eq=False)

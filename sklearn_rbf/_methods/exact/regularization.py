@@ -82,9 +82,8 @@ def solve_exact(
         solver = best_trial(trials).detail if trials else None
     if solver is None:
         raise Unsolvable(_too_flat(request, reasons[-1]))
-    fit = Fit(
-        solver.network, chosen | _shown(solver.setting), solver.held_out, Solved(copy(solver))
-    )
+    chosen |= _shown(solver.setting)
+    fit = Fit(solver.network, chosen, solver.held_out, Solved(copy(solver)))
     return replace(fit, misfit=solver.setting.misfit, optimism=solver.setting.optimism)
 
 

@@ -176,7 +176,6 @@ class Solved(WithoutCaches):
         solver = copy(self.solver)
         held = solver.held_out()
         count = min(held.index.max() + 1, budget.SCORED_ROWS)
-        residuals, variances = solver.left_out(count).residuals, solver.left_out_variances(count)
-        return held.within(np.arange(count)), Kriging(
-            solver.posterior(), solver.typical_noise(), residuals[:count], variances[:count]
-        )
+        left = solver.left_out(count).residuals[:count], solver.left_out_variances(count)[:count]
+        kriging = Kriging(solver.posterior(), solver.typical_noise(), *left)
+        return held.within(np.arange(count)), kriging

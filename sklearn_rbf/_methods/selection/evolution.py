@@ -12,8 +12,12 @@ import numpy as np
 from scipy.spatial.distance import cdist
 
 from sklearn_rbf._data import Array, Rows
-from sklearn_rbf._methods.selection.forward import Stop, held_out_of_picks, select_forward
-from sklearn_rbf._methods.selection.pool import Selection
+from sklearn_rbf._methods.selection.forward import (
+    Selection,
+    Stop,
+    held_out_of_picks,
+    select_forward,
+)
 from sklearn_rbf._methods.selection.refinement import fewest_as_good, refine
 from sklearn_rbf._methods.selection.trials import choose_setting
 from sklearn_rbf._network import HiddenLayer
@@ -101,9 +105,8 @@ class _Breeder:
         row = np.arange(min(FEW_CANDIDATES * 3 // 4, 4 * n_rows) + size) % n_rows
         genes = np.unique(self._genes(row, _MIDDLE_RUNG - 1, 2 * _RUNG_JUMP))
         pool = self.task.pool(self.layer(genes), self.setting.alpha)
-        return self._scored(
-            refine(select_forward(self.task, pool, Stop(size)), self.task.job), genes
-        )
+        fits = select_forward(self.task, pool, Stop(size))
+        return self._scored(refine(fits, self.task.job), genes)
 
     def next_generation(self, population: list[Individual], size: int) -> list[Individual]:
         """The fittest distinct networks among the parents and as many children, best first."""

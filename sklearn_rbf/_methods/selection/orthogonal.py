@@ -6,8 +6,13 @@ from functools import partial
 import numpy as np
 
 from sklearn_rbf._data import Rows
-from sklearn_rbf._methods.selection.forward import PICKED, Stop, held_out_of_picks, select_forward
-from sklearn_rbf._methods.selection.pool import Selection
+from sklearn_rbf._methods.selection.forward import (
+    PICKED,
+    Selection,
+    Stop,
+    held_out_of_picks,
+    select_forward,
+)
 from sklearn_rbf._methods.selection.refinement import REFINED, fewest_as_good, fewest_units, refine
 from sklearn_rbf._methods.selection.trials import choose_setting
 from sklearn_rbf._output.subset.candidates import FEW_CANDIDATES, WHOLE_MATRIX
@@ -43,14 +48,11 @@ def fit_ols(rows: Rows, request: Request, job: Job) -> Fit:
         fits = _select(task, setting, n_candidates, stop, request.selection)
         if stop.is_met_by(fits):
             break
-    curve = (fits.errors * task.scale**2 + rows.scatter.sum(axis=0) / task.total_weight).mean(
-        axis=1
-    )
-    chosen: Chosen = {"spread": setting.spread, "alpha": setting.alpha, "loss_curve": curve}
+    curve = fits.errors * task.scale**2 + rows.scatter.sum(axis=0) / task.total_weight
+    chosen: Chosen = {"spread": setting.spread, "alpha": setting.alpha, "loss_curve": curve.mean(1)}
     optimism = REFINED if request.selection == "refined" else PICKED
-    return Fit(
-        task.network(fits), chosen, partial(held_out_of_picks, task, setting, fits, optimism)
-    )
+    held_out = partial(held_out_of_picks, task, setting, fits, optimism)
+    return Fit(task.network(fits), chosen, held_out)
 
 
 def _task(rows: Rows, request: Request, job: Job) -> Selection:

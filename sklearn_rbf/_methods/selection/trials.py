@@ -1,11 +1,11 @@
 """The input map, spread and penalty for selection, by trial selections on a sample."""
 
 from dataclasses import replace
+from functools import partial
 
 from sklearn_rbf._compute.threads import serial_blas
 from sklearn_rbf._hidden.lengths import extent, spacing
-from sklearn_rbf._methods.selection.forward import PICKED, Stop, best_size
-from sklearn_rbf._methods.selection.pool import Selection
+from sklearn_rbf._methods.selection.forward import PICKED, Selection, Stop, best_size
 from sklearn_rbf._network import InputMap
 from sklearn_rbf._output.subset.nested import NestedFits
 from sklearn_rbf._tuning import budget
@@ -18,7 +18,8 @@ from sklearn_rbf._tuning.search import Trial, search_maps, search_scale
 _CANDIDATES, _UNITS = 500, 250
 _SIZE_STEP, _SPARE_UNITS = 1.4, 12
 # Penalties are searched as multiples of a candidate's variance. Products resolve the least.
-_FIRST_PENALTY, _PENALTY_STEP, _PENALTIES = 1e-6, 30.0, (3e-11, 1.0)
+_FIRST_PENALTY, _PENALTIES = 1e-6, (3e-11, 1.0)
+_search_penalty = partial(search_scale, step=30.0, refine=False, margin=budget.CHANCE)
 # Small weights extrapolate more safely, so a tenth of the penalty must gain 0.7% of the loss.
 _CAUTION = 3e-3
 # Ranks any trial that misses the goal behind all that meet it.
@@ -31,13 +32,11 @@ def choose_setting(task: Selection, request: Request, stop: Stop) -> Setting:
     sample = task.sample(budget.TRIAL_ROWS, may_sketch=stop.goal is None)
     sample, is_free = replace(sample, job=task.job.quiet), request.spread is None
     # Similar settings want similar penalties and sizes, so each trial starts from the last one's.
-    share, reach = _FIRST_PENALTY, _UNITS
+    share, reach, alpha = _FIRST_PENALTY, _UNITS, request.alpha or 0.0
 
     def setting_at(input_map: InputMap, scale: float) -> Setting:
-        spread = request.length or scale * extent(
-            sample.mapped(input_map), norm, sample.rows.weight
-        )
-        return Setting(input_map, request.kernel, spread, request.alpha or 0.0)
+        size = extent(sample.mapped(input_map), norm, sample.rows.weight)
+        return Setting(input_map, request.kernel, request.length or scale * size, alpha)
 
     def loss_of(pool: NestedFits) -> float:
         nonlocal reach
@@ -59,16 +58,11 @@ def choose_setting(task: Selection, request: Request, stop: Stop) -> Setting:
         if request.alpha is not None:
             return Trial(loss_of(pool), setting)
         variance = float(pool.candidates.variances.mean()) or 1.0
-        best = search_scale(
-            lambda own: Trial(
-                loss_of(replace(pool, penalty=own * variance)) * own**-_CAUTION, None
-            ),
-            share,
-            step=_PENALTY_STEP,
-            refine=False,
-            margin=budget.CHANCE,
-            bounds=_PENALTIES,
-        )
+
+        def penalised(share: float) -> Trial[None]:
+            return Trial(loss_of(replace(pool, penalty=share * variance)) * share**-_CAUTION, None)
+
+        best = _search_penalty(penalised, share, bounds=_PENALTIES)
         share = best.scale
         return Trial(best.loss, replace(setting, alpha=share * variance * sample.total_weight))
 

@@ -125,9 +125,8 @@ class Gatherer:
     @cached_property
     def _sample(self) -> Array:
         """The upper triangle of `A'A` for the first blocks."""
-        return reduce(
-            np.add, self._in_lanes(add_gram, self._blocks[: self._n_sampled], self._width)
-        )
+        sampled = self._blocks[: self._n_sampled]
+        return reduce(np.add, self._in_lanes(add_gram, sampled, self._width))
 
     def _is_summable(self, damping: Array | float) -> bool:
         units, sizes = self._units, self._sample.diagonal()

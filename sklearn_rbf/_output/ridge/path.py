@@ -27,11 +27,9 @@ class RidgePath:
     """`precise` costs twice as much, and needs equations gathered without `damping`."""
 
     def __init__(self, problem: RidgeProblem, *, precise: bool = False) -> None:
-        self.problem = problem
-        self._floor = _PRECISE_FLOOR if precise else _FLOOR
-        factor = np.array(problem.factor, order="C")
-        if problem.penalty is not None:
-            factor = divide_rows(factor, problem.penalty.root)
+        self.problem, self._floor = problem, _PRECISE_FLOOR if precise else _FLOOR
+        factor, penalty = np.array(problem.factor, order="C"), problem.penalty
+        factor = divide_rows(factor, penalty.root) if penalty else factor
         if precise:
             left, sizes, right = singular_parts(factor)
             self._strengths, vectors = sizes**2, right.T
@@ -40,9 +38,7 @@ class RidgePath:
             strengths, vectors = np.linalg.eigh(factor.T @ factor)
             self._strengths = np.maximum(strengths, 0.0)
             self._projected = vectors.T @ (factor.T @ problem.targets)
-        self._directions = (
-            vectors if problem.penalty is None else solve_upper(problem.penalty.root, vectors)
-        )
+        self._directions = solve_upper(penalty.root, vectors) if penalty else vectors
 
     @property
     def alphas(self) -> Array:
@@ -76,9 +72,7 @@ class RidgePath:
                 weights = shrink[:, some, None] * self._projected[:, None] * self.problem.scale
                 outputs[some, block] = base + np.tensordot(H, weights, axes=1).transpose(1, 0, 2)
             variances[:, block] = np.vecdot(terms, terms) + (np.square(H, out=H) @ shrink).T
-        return lambda place: left_out_of_ridge(
-            rows.Y - outputs[place], rows.weight * variances[place]
-        )
+        return lambda k: left_out_of_ridge(rows.Y - outputs[k], rows.weight * variances[k])
 
     def _groups_left_out(self, rows: Rows, alphas: Array) -> Callable[[int], LeftOut]:
         base, terms, H = self.problem.features(rows.X)

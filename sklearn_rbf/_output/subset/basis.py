@@ -182,17 +182,15 @@ class ColumnBasis(Basis):
     It holds each direction over the rows; its part under them is a multiple of its mix.
     """
 
-    def __init__(self, candidates: Candidates, penalty: float, capacity: int, bias: bool) -> None:
-        self._H, self._root, units = candidates.H, np.sqrt(candidates.share), candidates.layer.units
-        self._is_symmetric = not np.ndim(units.spreads) and np.array_equal(
-            units.centers, candidates.Z
-        )
+    def __init__(self, own: Candidates, penalty: float, capacity: int, bias: bool) -> None:
+        self._H, self._root, units = own.H, np.sqrt(own.share), own.layer.units
+        self._is_symmetric = np.isscalar(units.spreads) and np.array_equal(units.centers, own.Z)
         self._bias = self._root * bias
-        self._Y = self._without_bias(candidates.Y.T * self._root)
+        self._Y = self._without_bias(own.Y.T * self._root)
         self._vectors = np.zeros((capacity, len(self._root)))
-        squares = candidates.variances + candidates.means**2
+        squares = own.variances + own.means**2
         self._trusted = squares + penalty  # each norm when it was last worked out in full
-        correlations, norms = np.array([*map(self._times, self._Y)]), candidates.variances
+        correlations, norms = np.array([*map(self._times, self._Y)]), own.variances
         floor = _DEPENDENT * squares + np.finfo(float).tiny
         super().__init__(norms if bias else squares, correlations, penalty, capacity, floor)
         self._refresh()
@@ -224,9 +222,8 @@ class ColumnBasis(Basis):
             mix -= np.einsum("k,ku->u", along, mixes)
         length = float(np.square(vector).sum() + self.alpha * (mix @ mix)) ** 0.5
         vector = np.divide(vector, length, out=self._vectors[count])
-        return np.hstack(
-            [self._times(vector), _row_products(self._Y, vector), mix / length]
-        ), length
+        parts = self._times(vector), _row_products(self._Y, vector), mix / length
+        return np.concatenate(parts), length
 
     def _refresh(self) -> None:
         """Work out afresh the norms, and correlations, that have lost their digits."""

@@ -15,9 +15,8 @@ from sklearn_rbf._compute.memory import require_memory
 from sklearn_rbf._compute.threads import row_blocks, serial_blas, thread_map
 from sklearn_rbf._data import Array, Rows
 from sklearn_rbf._methods.exact.direct import DirectSolver
-from sklearn_rbf._methods.exact.patches.systems import JITTER, PatchSystems, stacks
 from sklearn_rbf._methods.exact.solver import ExactSolver, Unsolvable, require_exact
-from sklearn_rbf._network import PatchNetwork, Posterior, weighted_means
+from sklearn_rbf._network import HiddenLayer, PatchNetwork, PatchUnits, Posterior, weighted_means
 from sklearn_rbf._output.holdout import HeldGroups, LeftOut, left_out_of_system
 
 # Units of the coarse network, which takes milliseconds. No more rows than this are one patch.
@@ -28,6 +27,15 @@ _COARSE_JITTER = 1e-11
 _STEP = 64
 # Bytes a row for the tree and the copies of the rows: so many, and so many for each column.
 _BYTES, _BYTES_PER_COLUMN = 300, 100
+# Numbers in a stack of matrices: 4 MB.
+_STACK = 2**19
+# Squared sizes: monomials that a patch's sites cannot tell apart to 1e-6 are left out.
+_TAIL_RANK = 1e-12
+# A row with this much noise, against the kernel, has no say; more could overflow.
+_MOST_NOISE = 1e50
+# Noise at the level of the kernel's rounding. Among thousands of patches under a flat kernel, some
+# would otherwise meet a pivot that is nearly zero by chance.
+_JITTER = 4e-15
 
 
 class PatchSolver(ExactSolver):
@@ -63,7 +71,7 @@ class PatchSolver(ExactSolver):
 
         def solve_stack(stack: Array) -> None:
             try:
-                solve(stack, JITTER)
+                solve(stack, _JITTER)
             except Unsolvable:  # rough data need the digits that jitter hides
                 if len(stack) == 1:
                     return solve(stack, 0.0)
@@ -131,9 +139,8 @@ class PatchSolver(ExactSolver):
             variances += alpha / rows.weight - noise[place]
         elif len(sites) < len(rows):  # rows that share a bin each have their share of its leverage
             own = rows.take(shared := np.bincount(place)[place] > 1)
-            leverage[shared] = (
-                leverage[shared].clip(0, 1) * own.weight / sites.weight[place[shared]]
-            )
+            share = own.weight / sites.weight[place[shared]]
+            leverage[shared] = leverage[shared].clip(0, 1) * share
             free = unspent(leverage[shared])
             residuals[shared] = (own.Y - self.network.evaluate(own.X)) / free[:, None]
             variances[shared] = alpha / own.weight / free
@@ -156,3 +163,62 @@ class PatchSolver(ExactSolver):
         bump = network.cells.bumps(systems.points, patch[:, None])
         inside = bump[:, :, 0] > 0
         return members[inside], bump[inside], values[inside]
+
+
+def stacks(units: PatchUnits) -> list[Array]:
+    count, size = units.members.shape
+    return [np.arange(b.start, b.stop) for b in row_blocks(count, _STACK // size**2)]
+
+
+class PatchSystems:
+    """`[[H + diag(noise), Q], [Q', 0]]` for some patches, with `Q = monomials @ to_tail`.
+
+    They have one size, so LAPACK gets a stack. LU with pivoting takes any kernel and degree.
+    """
+
+    def __init__(
+        self,
+        layer: HiddenLayer,
+        units: PatchUnits,
+        noise: Array,
+        patch: Array,
+        jitter: float = _JITTER,
+    ) -> None:
+        self.members = units.members[patch]
+        self.points = units.sites.take(self.members, axis=0)
+        terms = units.monomials(self.points, patch)
+        n_patches, size, n_terms = terms.shape
+        self.matrices = np.empty((n_patches, size + n_terms, size + n_terms))
+        H = units.profile(layer, self.points, patch, out=self.matrices)
+        self.scale = scale = np.abs(H[:, -1]).max(axis=1, keepdims=True)
+        scale[scale == 0] = 1.0
+        diagonal = np.einsum("pii->pi", self.matrices)
+        self._jitter = jitter * abs(H[0, 0, 0])
+        diagonal[:, :size] += np.minimum(noise[self.members], _MOST_NOISE * scale) + self._jitter
+        squares, directions = np.linalg.eigh(terms.mT @ terms)
+        spanned = squares > _TAIL_RANK * squares[:, -1:]
+        lengths = scale * spanned / np.sqrt(np.where(spanned, squares, 1))
+        self.to_tail = directions * lengths[:, None]
+        self.border = terms @ self.to_tail
+        self.matrices[:, :size, size:], self.matrices[:, size:, :size] = self.border, self.border.mT
+        self.matrices[:, size:, size:] = 0
+        diagonal[:, size:] = scale * ~spanned  # an unspanned term gets a weight of zero
+
+    def fit(self, Y: Array) -> tuple[Array, Array, Array]:
+        """The units' weights and the tails', by output, and the misses of the true equations."""
+        n_patches, size, n_terms = self.border.shape
+        targets = np.zeros((n_patches, size + n_terms, Y.shape[1]))
+        own = Y.take(self.members, axis=0)
+        level = own[:, :1] * (n_terms > 0)  # kept out of the solve, with its rounding
+        targets[:, :size] = own - level
+        solution = self.solve(targets)
+        weights, tail_weights = solution[:, :size], self.to_tail @ solution[:, size:]
+        tail_weights[:, :1] += level
+        misses = self.matrices[:, :size] @ solution - targets[:, :size] - self._jitter * weights
+        return weights.mT, tail_weights.mT, misses
+
+    def solve(self, right: Array) -> Array:
+        try:
+            return np.linalg.solve(self.matrices.mT, right)  # symmetric, in LAPACK's order
+        except np.linalg.LinAlgError:
+            raise Unsolvable("has a singular matrix") from None
