@@ -3,7 +3,6 @@
 import numpy as np
 
 from sklearn_rbf._compute.threads import row_blocks
-from sklearn_rbf._compute.units import Units
 from sklearn_rbf._data import Array, warn_user
 from sklearn_rbf._network import HiddenLayer, PatchNetwork, RBFNetwork, SingleNetwork, radial_part
 
@@ -30,9 +29,7 @@ def warn_if_too_narrow(layer: HiddenLayer, X: Array) -> None:
     """Warn if a typical unit reaches no sample but the one at its centre."""
     if not layer.kernel.formula.decays or layer.mass is not None or not len(layer):
         return
-    units, probed = layer.units, slice(_PROBED_UNITS)
-    spreads = np.asarray(units.spreads)[probed] if np.ndim(units.spreads) else units.spreads
-    probe = Units(units.kernel, units.centers[probed], spreads)
+    probe = layer.take(slice(_PROBED_UNITS)).units
     threshold = _REACHED * abs(probe.value_at(np.zeros(1))[0])
     nearest = np.full(len(probe), np.inf)
     for block in [slice(_PROBED_UNITS), *row_blocks(len(X), 2048)]:  # the first usually settles it
@@ -41,7 +38,7 @@ def warn_if_too_narrow(layer: HiddenLayer, X: Array) -> None:
         reaches = np.abs(probe.value_at(nearest.clip(max=1e12))) > threshold
         if np.isinf(nearest).all() or 2 * np.count_nonzero(reaches) >= len(reaches):
             return
-    spread = float(np.median(spreads))
+    spread = float(np.median(probe.spreads))
     gap = spread * float(np.median(nearest)) ** (1 / layer.kernel.formula.norm)
     warn_user(
         f"A spread of {spread:.3g} is so narrow that units do not reach other samples, which are "

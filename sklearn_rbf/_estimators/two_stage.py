@@ -18,10 +18,8 @@ from sklearn_rbf._estimators.classifier import RBFClassifier
 from sklearn_rbf._estimators.parameters import AUTO_POSITIVE, COUNT, Rule
 from sklearn_rbf._estimators.regressor import ChoiceOfLoss, StreamingRegressor
 from sklearn_rbf._hidden.lengths import SPREAD_RULES
-from sklearn_rbf._methods.two_stage.batches import add_batch
-from sklearn_rbf._methods.two_stage.both_stages import Learned, fit_two_stage
-from sklearn_rbf._methods.two_stage.layer_search import untuned_layer
-from sklearn_rbf._methods.two_stage.placement import CENTER_RULES
+from sklearn_rbf._methods.two_stage.both_stages import Learned, add_batch, fit_two_stage
+from sklearn_rbf._methods.two_stage.layer_search import CENTER_RULES, untuned_layer
 from sklearn_rbf._network import SingleNetwork, Tail
 from sklearn_rbf._tuning.job import Job
 from sklearn_rbf._tuning.losses import SquaredLoss

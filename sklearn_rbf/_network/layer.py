@@ -1,8 +1,8 @@
 """The hidden layer: units behind an input map, plain or normalised."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Annotated
+from typing import Annotated, Self
 
 import numpy as np
 
@@ -33,6 +33,11 @@ class HiddenLayer(WithoutCaches):
 
     def __len__(self) -> int:
         return len(self.centers)
+
+    def take(self, index: list[int] | Array | slice) -> Self:
+        """Some of the units, which must not be normalised."""
+        spreads = np.asarray(self.spreads)[index] if np.ndim(self.spreads) else self.spreads
+        return replace(self, centers=self.centers[index], spreads=spreads)
 
     @cached_property
     def units(self) -> Units:
