@@ -57,7 +57,7 @@ def unseen(options):
         X, y, groups, X_test, y_test = _split(options, name)
         peers = recorded_peers(options.data).get(name, {})
         if options.seed or options.rows or "linear" not in peers:
-            models = {"lightgbm": fit_lightgbm(X, y), "linear": _ridge().fit(X, y)}
+            models = {"lightgbm": fit_lightgbm(X, y, shuffle=False), "linear": _ridge().fit(X, y)}
             peers = {key: rmse(model.predict(X_test), y_test) for key, model in models.items()}
         row = [name]
         for kind in (AutoRBFRegressor, RegularizedRBF):

@@ -37,8 +37,8 @@ def fit_catboost(X, y, classify=False):
     return kind(verbose=False, allow_writing_files=False, thread_count=thread_count()).fit(X, y)
 
 
-def fit_lightgbm(X, y, classify=False):
-    """Up to 3,000 trees, stopped early on a fifth of the rows, then refitted on all."""
+def fit_lightgbm(X, y, classify=False, shuffle=True):
+    """Up to 3,000 trees, stopped early on a random or the last fifth, then refitted on all."""
     import lightgbm
 
     kind = lightgbm.LGBMClassifier if classify else lightgbm.LGBMRegressor
@@ -53,7 +53,9 @@ def fit_lightgbm(X, y, classify=False):
         n_jobs=0,  # as many threads as OpenMP is allowed
         verbose=-1,
     )
-    X_fit, X_stop, y_fit, y_stop = train_test_split(X, y, test_size=0.2, random_state=0)
+    X_fit, X_stop, y_fit, y_stop = train_test_split(
+        X, y, test_size=0.2, random_state=0, shuffle=shuffle
+    )
     stop = lightgbm.early_stopping(100, verbose=False)
     model.fit(X_fit, y_fit, eval_set=[(X_stop, y_stop)], callbacks=[stop])
     return model.set_params(n_estimators=model.best_iteration_).fit(X, y)
