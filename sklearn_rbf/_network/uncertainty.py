@@ -35,11 +35,11 @@ class NoisePattern:
 
     knots: Annotated[Array, "sorted knots outputs"]  # predicted values, and
     curve: Annotated[Array, "finite knots outputs"]  # the term at each
-    # Standardises the columns, which have.
+    # Standardises the columns.
     frame: Annotated[InputMap, "input_map features features"]
-    # A straight and a squared term each.
+    # Of each column's straight and squared term.
     slopes: Annotated[Array, "finite features+features outputs"]
-    # Units that gather nearby rows, as.
+    # Units that gather nearby rows.
     probes: Annotated[HiddenLayer, "layer probes features mapped"]
     sums: Annotated[Array, "finite probes 1+outputs"]  # their count and their relative errors
     gains: Annotated[Array, "finite 2 outputs"]  # of the log of that count, and of the errors' mean

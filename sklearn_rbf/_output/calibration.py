@@ -5,7 +5,7 @@ from scipy.optimize import minimize
 from scipy.special import log_softmax
 
 from sklearn_rbf._data import Array, Rows
-from sklearn_rbf._network import Head
+from sklearn_rbf._network.head import Head
 
 # Spread of the prior on each class's bias, in logits. Biases mostly repeat what the scores know.
 _BIAS_PRIOR = 1.0
@@ -32,10 +32,8 @@ def fit_sharpness(scores: Array, targets: Array, share: Array) -> tuple[float, A
         mean = np.einsum("ik,ik->i", odds, scores) / total
         variance = np.einsum("ik,ik,ik->i", odds, scores, scores) / total - mean**2
         step = (wanted - share @ mean) / max(share @ variance, 1e-300)
-        before, sharpness = (
-            sharpness,
-            max(sharpness + min(step, 3 * sharpness), sharpness / 4, least),
-        )
+        before = sharpness
+        sharpness = max(before + min(step, 3 * before), before / 4, least)
         if abs(sharpness - before) < 1e-4 * before:
             break
     return float(sharpness), log_softmax(sharpness * scores, axis=1)
@@ -77,10 +75,13 @@ def fit_head(rows: Rows, held_out: Array, luck: float) -> Head:
 
 
 def earned_trust(rows: Rows, loss: float, prior: Array, luck: float) -> float:
-    """The share of a log loss's gain over the `prior` that is not luck (James and Stein)."""
+    """The share of a log loss's gain over the `prior` to believe: next to none if luck explains it.
+
+    A gain well beyond that is believed in full, as `luck` errs on the high side.
+    """
     count = rows.effective_count if rows.is_grouped else rows.readings.sum()
     gain = count * (-prior @ np.log(prior) - loss)
-    return float(max(1 - luck / max(gain, luck, 1e-300), 0.1))
+    return float(max(1 - (luck / max(gain, luck, 1e-300)) ** 2, 0.1))
 
 
 def _size(scores: Array) -> float:

@@ -15,8 +15,7 @@ _DIRECTION_SAMPLE = 256
 # Queries are imagined part-way between near neighbours in a sample this small, which spans the
 # gaps between lines but seldom those between clusters.
 _SAMPLE, _NEIGHBOURS, _PART_WAY = 48, 6, 0.382
-# Even random points have gaps of about 1.5 spacings; this many mean lines.
-_UNEVEN = 4.0
+
 # Beyond this many spacings, crowds have nothing to say about each other.
 _WIDEST = 200.0
 # The gaps that count: below these quantiles queries lie along a line, and above between clusters.
@@ -54,10 +53,10 @@ def _split(Z: Array, index: Array, n_leaves: int, n_wanted: int) -> list[Array]:
     )
 
 
-def gaps_between_crowds(points: Array, *, anywhere: bool) -> tuple[Array, Array] | None:
+def gaps_between_crowds(points: Array, uneven: float, anywhere: bool) -> tuple[Array, Array] | None:
     """Likely queries far from all the shuffled points, and the nearest point to each.
 
-    None unless the points crowd far closer than that. Queries may lie `anywhere` between them.
+    None unless those gaps are `uneven` spacings wide. Queries may lie `anywhere` between them.
     """
     if len(points) < _SAMPLE or not (gap := spacing(points)):
         return None
@@ -68,7 +67,7 @@ def gaps_between_crowds(points: Array, *, anywhere: bool) -> tuple[Array, Array]
     lengths, nearest = tree.query(queries)
     low, high = np.quantile(lengths, _TYPICAL)
     kept = (low <= lengths) & (lengths <= high)
-    if np.median(lengths[kept]) < _UNEVEN * gap:
+    if np.median(lengths[kept]) < uneven * gap:
         return None
     starts, part = points[nearest[kept]], np.minimum(_WIDEST * gap / lengths[kept, None], 1)
     return starts + part * (queries[kept] - starts), starts

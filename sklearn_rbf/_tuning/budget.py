@@ -13,6 +13,8 @@ MAP_ROWS = 1200
 # Rows in a block of the kernel search, and in all its blocks. In space fewer rows are at a block's
 # edge, and there are fewer parameters to settle.
 BLOCKS, SPATIAL_BLOCKS = (400, 6000), (200, 2400)
+# Groups tell as little as a few rows would, but a block must span several.
+GROUPED_BLOCKS = 280, 3000
 # Up to this many features may be coordinates in space.
 SPATIAL = 3
 

@@ -26,6 +26,8 @@ from sklearn_rbf._tuning.ridge_fit import RidgeFitter
 from sklearn_rbf._tuning.search import Trial, best_trial, gains_beyond_chance
 from sklearn_rbf._tuning.validation import HeldOut
 
+# Rows crowd if the gaps are this many spacings wide, which those of random points are not.
+_CROWDED = 2.0
 # The crowds are told apart as this many compact blocks.
 _BLOCKS = 10
 # A small network with the same map and widths stands in for the real one, to leave blocks out.
@@ -36,6 +38,7 @@ _WIDTH, _NEARLY_ALL, _NEIGHBOURS = 0.2, 0.98, 6
 _EDGES = 6 * 1.15 ** np.arange(-8, 9)
 # A smaller share is not worth doubling the time of a prediction.
 _LEAST_SHARE = 0.3
+_FURTHER = 1.2
 # This share of the held-out groups' rows is within the nearest edge, at this many spreads.
 _TESTED, _TESTED_SPREADS = 0.8, 6.0
 # An edge moves out while the groups lose by more standard errors than this.
@@ -113,7 +116,7 @@ def _beyond_groups(
 def _by_crowd(rows: Rows, layer: HiddenLayer, job: Job) -> Rows | None:
     """A sample whose groups are compact blocks; None unless the rows crowd."""
     Z = layer.input_map(rows.X[: budget.TRIAL_ROWS])
-    if job.validation(rows).gaps(Z, anywhere=True) is None:
+    if job.validation(rows).gaps(Z, anywhere=True, uneven=_CROWDED) is None:
         return None
     rows = rows.head(_STAND_IN_ROWS)
     blocks = local_blocks(Z[: len(rows)], len(rows) // _BLOCKS + 1, 2 * len(rows))
@@ -151,11 +154,11 @@ def _beyond_crowds(rows: Rows, layer: HiddenLayer, costs: Array) -> Outskirts | 
     widths = _WIDTH * np.sqrt(np.maximum(gaps[:, -1], 1e-6 * usual) * usual)
     landmarks = HiddenLayer(layer.input_map, kernel, rows.X, widths)
     distances = soft_distances(np.exp(-((gaps / widths[near]) ** 2)).sum(axis=1, keepdims=True))
+    # Queries are more than the rows, so some lie further out than any, and may cost the most.
+    distances = np.r_[distances[:, 0], _FURTHER * distances.max()]
+    costs = np.r_[costs * rows.weight / rows.weight.sum(), costs.max() / rows.effective_count]
     for edge in _EDGES:
         outskirts = Outskirts(landmarks, float(edge))
-        if (
-            np.average(outskirts.lost(distances)[:, 0] ** 2 * costs, weights=rows.weight)
-            < budget.CHANCE
-        ):
+        if outskirts.lost(distances) ** 2 @ costs < budget.CHANCE:
             return outskirts
     return None

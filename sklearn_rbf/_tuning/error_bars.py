@@ -63,7 +63,7 @@ def with_uncertainty(fit: Fit, rows: Rows, request: Request) -> Fit:
         uncertainty = DeferredUncertainty(calibrate, portable=fit.state.solver.keeps_rows)
     else:
         # Tuning has mostly worked these out already, and must not be kept alive for them.
-        is_at_hand = is_tuned and (request.early_stopping or not fit.is_fair)
+        is_at_hand = fit.held_out.cache_info().currsize  # type: ignore[attr-defined]
         held_out = partial(copy, fit.held_out()) if is_at_hand else fit.held_out
         is_tuned, optimism = is_tuned and not fit.is_fair, fit.optimism
         uncertainty = DeferredUncertainty(
@@ -77,10 +77,8 @@ def _kriged(
 ) -> Uncertainty:
     """With every number given, the deviations are those of the textbook's Gaussian process."""
     held, kriging = state.kriging()
-    uncertainty = calibrated(
-        network, rows, held, is_tuned, kriging, is_even=not (is_tuned or learns_noise)
-    )
-    return uncertainty if is_tuned else replace(uncertainty, outskirts=None)
+    is_even = not (is_tuned or learns_noise)
+    return calibrated(network, rows, held, is_tuned, kriging, is_even=is_even)
 
 
 def calibrated(
@@ -102,9 +100,13 @@ def calibrated(
     if kriging:  # which has allowed for the weights, so that each site counts alike
         scale, noise, expected = _kriging_scales(kriging, rows, errors.site)
         errors = errors._replace(weight=errors.weight / rows.weight[errors.site])
+        if not kriging.noise:  # a row that comes again is still missed by the solve's rounding
+            noise = np.hypot(noise, 2 * np.abs(_met(network, rows).errors).max(axis=0))
     ratios, share = errors.residuals / expected, errors.weight / errors.weight.sum()
     # Groups have an allowance of their own, and count as so few rows that priors decide the map.
-    freedom = max(_freedom_spent(network, rows, held) * is_tuned, optimism) * (not rows.is_grouped)
+    freedom = 0.0
+    if not rows.is_grouped:
+        freedom = max(_freedom_spent(network, rows, held) if is_tuned else 0.0, optimism)
 
     def pattern_of(ratios: Array) -> tuple[NoisePattern | None, Array]:
         if is_even:
@@ -116,28 +118,20 @@ def calibrated(
     with serial_blas():
         pattern, factors = pattern_of(ratios)
         # Tuning fits the rows with the largest errors most, so it flatters those most.
-        spent = np.minimum(freedom / count * factors**2 / (share @ factors**2), _MOST_SPENT)
+        spent = freedom / rows.effective_count * factors**2 / (share @ factors**2)
+        spent = np.minimum(spent, _MOST_SPENT)
         ratios = ratios * np.sqrt((1 + spent) / (1 - spent))
         if pattern and freedom:
             pattern, factors = pattern_of(ratios)
-        outskirts = _outskirts(network, rows, len(rows) if kriging else unit_allowance(network))
+        n_landmarks = len(rows) if kriging else unit_allowance(network)
+        outskirts = _outskirts(network, rows, n_landmarks) if is_tuned or not kriging else None
         if kriging and freedom and len(rows) <= _FEW_ROWS:
             count = min(count, _independent_errors(kriging.posterior) * count / len(sites))
     quantiles, size = _quantiles(ratios / factors, share, count)
     size = np.maximum(size, _LEAST_ERROR) * rows.group_allowance
     signed_rows = rows.effective_count * (rows.Y.min(axis=0) >= 0)
-    posterior = kriging.posterior if kriging else None
-    return Uncertainty(
-        noise * size,
-        quantiles,
-        level,
-        deviation,
-        signed_rows,
-        scale * size,
-        posterior,
-        pattern,
-        outskirts,
-    )
+    parts = kriging.posterior if kriging else None, pattern, outskirts
+    return Uncertainty(noise * size, quantiles, level, deviation, signed_rows, scale * size, *parts)
 
 
 def _errors_of(held: HeldOut, rows: Rows) -> _Errors:
@@ -146,7 +140,7 @@ def _errors_of(held: HeldOut, rows: Rows) -> _Errors:
     # Copies that a fit counted as readings show no error.
     is_whole = np.arange(len(place)) == first[place]
     place = np.where(is_whole | (rows.readings[held.index] > 1), place, -1)
-    missed = Rows.of(held.rows.X, held.rows.Y - held.filled(), held.rows.weight)
+    missed = Rows.of(held.rows.X, held.errors, held.rows.weight)
     own = merge_rows(replace(missed, scatter=held.rows.scatter), place)
     counts = rows.readings[sites].round().clip(2, _MOST_READINGS).astype(int)
     counts[~own.scatter.any(axis=1)] = 1
@@ -226,10 +220,15 @@ def _freedom_spent(network: RBFNetwork, rows: Rows, held: HeldOut) -> float:
     input_map = network.main_layer.input_map
     n_numbers = len(np.unique(input_map.linear)) / input_map.linear.ndim
     n_numbers += len(input_map.linear) if input_map.warp else 0
-    sample = rows.head(budget.TRIAL_ROWS // 4)
-    met = HeldOut(sample, network.evaluate(sample.X), np.arange(len(sample))).misfit().mean()
-    leverage = max(1 - met / (held.misfit().mean() + _LEAST_ERROR), 0)
+    leverage = max(
+        1 - _met(network, rows).misfit().mean() / (held.misfit().mean() + _LEAST_ERROR), 0
+    )
     return (1 + n_numbers) * (1 + _SHARED_ERRORS * leverage**2)
+
+
+def _met(network: RBFNetwork, rows: Rows) -> HeldOut:
+    """The outputs at some of the rows that were trained on."""
+    return HeldOut.seen(rows.head(budget.TRIAL_ROWS // 4), network)
 
 
 def _outskirts(network: RBFNetwork, rows: Rows, size: int) -> Outskirts | None:

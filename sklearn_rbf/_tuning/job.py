@@ -103,7 +103,7 @@ class Fit:
     optimism: float = 0.0  # the nats by which tuning many parameters flatters `held_out`
 
     is_fair: bool = False  # whether `held_out` had no say in the input map
-    shrink: float = 1.0  # the factor by which a later refit cut the errors of `held_out`
+
     misfit: Array | None = None  # from a method that has weighed a linear model itself
     ridge: tuple[int, float] | None = None  # how many first rows a linear part saw, and its alpha
 

@@ -54,10 +54,6 @@ def safeguarded(fit: Fit, rows: Rows, request: Request, job: Job) -> Fit:
     safeguard = None if request.is_self_tuned else request.safeguard
     if safeguard is None and not request.is_self_tuned:
         return fit
-    if fit.shrink < 1:
-        held = fit.held_out()
-        expected = replace(held, outputs=held.rows.Y - fit.shrink * (held.rows.Y - held.outputs))
-        fit = replace(fit, held_out=lambda: expected, shrink=1.0)
     may_mix = request.may_mix and fit.misfit is None and fit.head is None
     if safeguard.linear_share if safeguard else may_mix:
         fit = _with_linear_part(fit, rows, job, safeguard.linear_share if safeguard else None)

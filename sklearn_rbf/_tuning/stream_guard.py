@@ -6,7 +6,8 @@ from functools import partial
 import numpy as np
 
 from sklearn_rbf._data import Rows, joined, prepare_rows
-from sklearn_rbf._network import DeferredUncertainty, SingleNetwork, Uncertainty
+from sklearn_rbf._network.single import SingleNetwork
+from sklearn_rbf._network.uncertainty import DeferredUncertainty, Uncertainty
 from sklearn_rbf._output.holdout import left_out_of_ridge
 from sklearn_rbf._tuning.error_bars import calibrated
 from sklearn_rbf._tuning.job import Job
@@ -34,7 +35,7 @@ def guarded(
 ) -> SingleNetwork:
     """The network is about a ridge fit at `alpha` to `n_rows`, which the sample stands for."""
     if request.is_self_tuned:
-        misfit = HeldOut(sample, network.evaluate(sample.X), np.arange(len(sample))).misfit()
+        misfit = HeldOut.seen(sample, network).misfit()
         network = within_limits(network, joined(sample, corners), misfit, True, is_exact=True)
     calibrate = partial(_calibrated, network, sample, len(sample) / n_rows, alpha, job.quiet)
     return replace(network, uncertainty=DeferredUncertainty(calibrate, portable=True))

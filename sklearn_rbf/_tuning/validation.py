@@ -13,6 +13,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from sklearn_rbf._data import Array, Rows
+from sklearn_rbf._network.network import RBFNetwork
 from sklearn_rbf._output.holdout import LeftOut
 from sklearn_rbf._tuning import budget
 from sklearn_rbf._tuning.blocks import gaps_between_crowds, local_blocks
@@ -27,6 +28,8 @@ _MOST_LEVELS = 32
 _TOO_FEW = 4
 # With fewer in a block, leaving one out would tell little of leaving it out of the whole.
 _GROUPS_A_BLOCK = 8
+# Even random points have gaps of about 1.5 spacings; this many mean lines.
+_LINES = 4.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,6 +40,11 @@ class HeldOut:
     outputs: Array
     index: Array  # the prepared row that each stands for; its first is the site as a whole
 
+    @classmethod
+    def seen(cls, rows: Rows, network: RBFNetwork) -> Self:
+        """The outputs of a network that has seen the rows, where nothing better is at hand."""
+        return cls(rows, network.evaluate(rows.X), np.arange(len(rows)))
+
     def __len__(self) -> int:
         return len(self.rows)
 
@@ -44,9 +52,13 @@ class HeldOut:
         """The outputs, with the mean of y where there is none."""
         return np.where(np.isfinite(self.outputs), self.outputs, self.rows.y_moments[0])
 
+    @property
+    def errors(self) -> Array:
+        return self.rows.Y - self.filled()
+
     def misfit(self) -> Array:
         """Each output's RMS error over its deviation."""
-        errors = (self.filled() - self.rows.Y) / self.rows.y_moments[1]
+        errors = self.errors / self.rows.y_moments[1]
         return np.sqrt(np.average(errors**2, axis=0, weights=self.rows.weight))
 
     def within(self, index: Array) -> Self:
@@ -193,9 +205,11 @@ class Validation:
             np.union1d(firsts, np.arange(min(size, len(Z))))
         ], len(Z) / count
 
-    def gaps(self, Z: Array, *, anywhere: bool) -> tuple[Array, Array] | None:
+    def gaps(
+        self, Z: Array, *, anywhere: bool, uneven: float = _LINES
+    ) -> tuple[Array, Array] | None:
         """Pairs of points that units must reach across, though no held-out row would show it."""
-        return None if self.rows.is_grouped else gaps_between_crowds(Z, anywhere=anywhere)
+        return None if self.rows.is_grouped else gaps_between_crowds(Z, uneven, anywhere)
 
     @cached_property
     def _judged(self) -> _Judged | None:

@@ -17,7 +17,9 @@ from sklearn_rbf._methods.exact.regularization import solve_exact
 from sklearn_rbf._methods.exact.solver_choice import choose_solver
 from sklearn_rbf._methods.gradient.supervised import fit_gradient
 from sklearn_rbf._methods.log_link import LogLink
-from sklearn_rbf._network import RBFNetwork, SingleNetwork, Tail
+from sklearn_rbf._network.network import RBFNetwork
+from sklearn_rbf._network.single import SingleNetwork
+from sklearn_rbf._network.tail import Tail
 from sklearn_rbf._output.holdout import left_out_of_system
 from sklearn_rbf._output.refined import solve_refined
 from sklearn_rbf._tuning import budget
@@ -55,7 +57,7 @@ def fit_blend(rows: Rows, request: Request, job: Job) -> Fit:
     crew = _Crew(rows, request, job)
     members, linear = crew.full_and_linear()
     # Least squares suits noisy classes badly, so there descent pays on fewer rows.
-    worth = request.effort * (4 if linear and not isinstance(job.loss, SquaredLoss) else 1)
+    worth = request.effort * (2 if linear and not isinstance(job.loss, SquaredLoss) else 1)
     if len(rows) * min(worth, 4) >= _MANY_ROWS:
         crowd = evenness(0) * np.log(len(members + linear) + 1) * rows.is_grouped
         members.append(crew.descended(crowd))

@@ -112,9 +112,9 @@ def fit_gradient(
     if axes is not None:
         weights, bias = network.weights @ back, network.tail_weights @ back
         network, rows = replace(network, weights=weights, tail_weights=bias), whole
-    network, shrink = (
-        _refitted(rows, job, network, descent.losses) if least_squares else (network, 1.0)
-    )
+    gain = 0.0
+    if least_squares:
+        network, gain = _refitted(rows, job, network, descent.losses, course.folds)
     curve = _by_epoch(descent.losses, per_epoch)
 
     network = network.rescaled(mean, scale)
@@ -131,25 +131,18 @@ def fit_gradient(
             folds = course.folds
             judged = job.validation(rows).of_folds(folds, rows.Y[np.concatenate(folds)])
             held = replace(judged, outputs=held.outputs @ back)
+        # A blend, which says how many rows to hold out, goes by what was measured alone.
+        outputs = held.outputs + (0.0 if n_held_out else gain) * held.errors
         own = replace(held.rows, Y=mean + scale * held.rows.Y)
-        return HeldOut(own, mean + scale * held.outputs, held.index)
+        return HeldOut(own, mean + scale * outputs, held.index)
 
     # Folds of whole repeated sites cannot correct the network's own probabilities.
     head = Head(1.0, np.zeros(rows.Y.shape[1])) if validation.knows_noise else None
     chosen: Chosen = {"loss_curve": curve, "n_iter": len(curve)}
     misfit = None
     if least_squares and not request.early_stopping:  # limits are not worth a second descent
-        misfit = HeldOut(given, network.evaluate(given.X), np.arange(n)).misfit()
-    return Fit(
-        network,
-        chosen,
-        held_out,
-        network,
-        head,
-        is_fair=True,
-        shrink=shrink if descent.held_out else 1.0,
-        misfit=misfit,
-    )
+        misfit = HeldOut.seen(given, network).misfit()
+    return Fit(network, chosen, held_out, network, head, is_fair=True, misfit=misfit)
 
 
 def _held_out_afresh(
@@ -217,9 +210,9 @@ def _descend(
 
 
 def _refitted(
-    rows: Rows, job: Job, network: SingleNetwork, losses: Array
+    rows: Rows, job: Job, network: SingleNetwork, losses: Array, folds: list[Array]
 ) -> tuple[SingleNetwork, float]:
-    """Least-squares weights, where clearly better than descent's, and the errors' factor."""
+    """Least-squares weights, where clearly better than descent's, and the share of error they save."""
     layer = network.layer
     cheap = len(rows) * len(layer) ** 2 < _CHEAP_REFIT or job.validation(rows).knows_noise
     if layer.kernel.formula.decays and not cheap and losses[-20:].mean() > _NEARLY_EXACT:
@@ -228,18 +221,20 @@ def _refitted(
         probe = replace(layer, centers=layer.centers[few], spreads=np.asarray(layer.spreads)[few])
         left = replace(sample, Y=sample.Y - network.evaluate(sample.X))
         if RidgeFitter(left, job.quiet, probe, network.tail).trial().loss > _CLEARLY:
-            return network, 1.0
-    fitter = RidgeFitter(
-        replace(rows, Y=rows.Y - network.evaluate(rows.X)), job, layer, network.tail
-    )
-    fit = fitter.fit()
+            return network, 0.0
+    left = replace(rows, Y=rows.Y - network.evaluate(rows.X))
+    fit = RidgeFitter(left, job, layer, network.tail).fit()
     change, held = fit.network, fit.held_out()
+    if folds and not job.validation(rows).knows_noise:  # the map has seen all other rows
+        held = held.within(folds[0])
     assert isinstance(change, SingleNetwork)
     ratio = job.loss(held.rows, held.outputs) / (job.loss(held.rows, 0 * held.rows.Y) or 1.0)
     if not 0 < ratio < _CLEARLY:
-        return network, 1.0
+        return network, 0.0
     bias = network.tail_weights + change.tail_weights
-    return replace(network, weights=network.weights + change.weights, tail_weights=bias), ratio**0.5
+    # New rows see little of a small gain, which may be noise that the units have learned.
+    gain = max(1 - np.abs(held.errors).mean() / np.abs(held.rows.Y).mean(), 0.0) ** 2
+    return replace(network, weights=network.weights + change.weights, tail_weights=bias), gain
 
 
 def _error(rows: Rows, network: SingleNetwork) -> float:

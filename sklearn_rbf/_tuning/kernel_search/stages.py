@@ -107,11 +107,11 @@ class KernelSearch:
         self._n_scales = len(varies if self._ties is None else np.unique(self._ties[varies]))
         self._is_spatial = self._n_varying <= budget.SPATIAL
 
-        block_size, max_rows = (
-            budget.SPATIAL_BLOCKS if self._is_spatial and not rows.is_grouped else budget.BLOCKS
-        )
+        block_size, max_rows = budget.SPATIAL_BLOCKS if self._is_spatial else budget.BLOCKS
+        if rows.is_grouped:
+            block_size, max_rows = budget.GROUPED_BLOCKS
         self._block_size = int(block_size * np.clip(request.effort, 0.1, 8) ** 0.4)
-        self._max_rows = int(max_rows * np.sqrt(request.effort) / (1 + rows.is_grouped))
+        self._max_rows = int(max_rows * np.sqrt(request.effort))
         self._small_size = max(min(self._block_size, len(rows)) // 2 + 1, _LEAST_BLOCK)
         self.tuner = Tuner(
             rows,
