@@ -11,8 +11,7 @@ from sklearn_rbf._network.layer import HiddenLayer
 from sklearn_rbf._network.tail import Tail
 from sklearn_rbf._output.ridge.equations import Gatherer
 from sklearn_rbf._output.ridge.path import RidgePath
-from sklearn_rbf._output.ridge.problem import RidgeProblem, RidgeSolution
-from sklearn_rbf._output.ridge.smoothness import Penalty
+from sklearn_rbf._output.ridge.problem import Penalty, RidgeProblem, RidgeSolution
 from sklearn_rbf._tuning import budget
 from sklearn_rbf._tuning.job import Fit, Job
 from sklearn_rbf._tuning.search import Trial, best_trial, search_scale

@@ -212,7 +212,7 @@ def _descend(
 def _refitted(
     rows: Rows, job: Job, network: SingleNetwork, losses: Array, folds: list[Array]
 ) -> tuple[SingleNetwork, float]:
-    """Least-squares weights, where clearly better than descent's, and the share of error they save."""
+    """Least-squares weights, if clearly better than descent's, and the share of error saved."""
     layer = network.layer
     cheap = len(rows) * len(layer) ** 2 < _CHEAP_REFIT or job.validation(rows).knows_noise
     if layer.kernel.formula.decays and not cheap and losses[-20:].mean() > _NEARLY_EXACT:
