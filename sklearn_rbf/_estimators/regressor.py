@@ -15,7 +15,7 @@ from sklearn.utils.validation import validate_data
 from sklearn_rbf._data import Array, Rows, warn_user
 from sklearn_rbf._data.as_numbers import as_numbers, check_magnitude, check_values, check_weights
 from sklearn_rbf._data.table import read_table
-from sklearn_rbf._estimators.intervals import IntervalPredictor
+from sklearn_rbf._estimators.base import RBFEstimator
 from sklearn_rbf._methods.huber import huber_weights
 from sklearn_rbf._network import Encoding, RBFNetwork, is_clean
 from sklearn_rbf._tuning.job import Chosen, Job
@@ -25,12 +25,45 @@ from sklearn_rbf._tuning.losses import SquaredLoss
 _STEP = 0.02
 
 
-class RBFRegressor(MultiOutputMixin, RegressorMixin, IntervalPredictor):
+class RBFRegressor(MultiOutputMixin, RegressorMixin, RBFEstimator):
     def _fit(self, X: Any, y: Any, sample_weight: Any, groups: Any) -> None:
         job, like = self._job(SquaredLoss()), vars(self).get("network_")
         X, y, weight = self._check_training_data(X, y, sample_weight, like=like)
         fit = self._trained(self._prepare(X, y, y.reshape(len(y), -1), weight, groups, job)[0], job)
         self._store(fit.network, fit.chosen, flat_output=y.ndim == 1)
+
+    def predict(self, X: ArrayLike, return_std: bool = False) -> Any:
+        """Predict y, and optionally how wrong each prediction may be.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+        return_std : bool, default=False
+            Also return the deviation of a new observation about each prediction. It is scaled so
+            that 1.96 of them cover 95%.
+
+        Returns
+        -------
+        y, or (y, std) : ndarrays of shape (n_samples,) or (n_samples, n_outputs)
+        """
+        return self._fitted_network().predict(X, return_std)
+
+    def predict_interval(self, X: ArrayLike, coverage: float = 0.95) -> Array:
+        """Bounds that hold a share of new observations, with equal shares below and above.
+
+        They follow the local noise, widen away from the data, and are lopsided if the errors are.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+        coverage : float, default=0.95
+            Between 0 and 1.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, 2) or (n_samples, n_outputs, 2)
+        """
+        return self._fitted_network().predict_interval(X, coverage)
 
     def predict_gradient(self, X: ArrayLike) -> Array:
         """The derivative of each prediction with respect to each feature, in X's own units.

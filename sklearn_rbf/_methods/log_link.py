@@ -28,9 +28,8 @@ class LogLink:
             for own in (held.rows.Y, held.filled())
         )
         share = held.rows.weight / held.rows.weight.sum()
-        return float(
-            np.mean(share @ (actual - predicted * (share @ actual) / (share @ predicted)) ** 2)
-        )
+        misses = actual - predicted * (share @ actual) / (share @ predicted)
+        return float(np.mean(share @ misses**2))
 
     def undo(self, network: RBFNetwork, held: HeldOut, job: Job) -> tuple[ExpNetwork, HeldOut]:
         """The network, bounded against running away, and its held-out outputs in y's units."""

@@ -12,7 +12,7 @@ from sklearn_rbf._data import Array
 class Limits:
     """Values stay as they are between `low` and `high`, and never go `margin` beyond them."""
 
-    low: Annotated[Array, "finite columns"]  # one for each column, as are the next two
+    low: Annotated[Array, "finite columns"]
     high: Annotated[Array, "finite columns"]
     margin: Annotated[Array, "positive columns"]
     # The share of the way to the middle that far values go back.
@@ -22,27 +22,17 @@ class Limits:
         levelled = level_off(values, self.low, self.high, self.margin)
         if self.retreat is None or levelled is values:
             return levelled
-        return levelled - self._way_back * np.tanh(self._excess(values) / self._span) ** 3
+        far = np.tanh((values - values.clip(self.low, self.high)) / self._span)
+        return levelled - self.retreat * self._span / 2 * far**3
 
     def slopes(self, values: Array) -> Array:
-        excess = self._excess(values)
+        excess = values - values.clip(self.low, self.high)
         slopes, far = 1 - np.tanh(excess / self.margin) ** 2, np.tanh(excess / self._span) ** 2
-        return (
-            slopes
-            if self.retreat is None
-            else slopes - self._way_back * 3 * far * (1 - far) / self._span
-        )
-
-    def _excess(self, values: Array) -> Array:
-        return values - values.clip(self.low, self.high)
+        return slopes if self.retreat is None else slopes - 1.5 * self.retreat * far * (1 - far)
 
     @property
     def _span(self) -> Array:
         return self.high - self.low + 2 * self.margin
-
-    @property
-    def _way_back(self) -> Array:
-        return self.retreat * self._span / 2
 
 
 def level_off(

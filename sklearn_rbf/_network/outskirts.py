@@ -1,4 +1,4 @@
-"""Where the data end, and a network that turns cautious beyond them."""
+"""Where the data end."""
 
 from dataclasses import dataclass
 from typing import Annotated
@@ -30,9 +30,8 @@ class Outskirts:
         change = layer.weighted_gradient(layer.input_map(X), np.ones((len(layer), 1)))
         distances = soft_distances(totals)
         beyond = np.maximum(distances - self.edge, 0)
-        to_log = (
-            -(HALF_LOST**2) * beyond / (beyond**2 + HALF_LOST**2) ** 2 / distances / (1 + totals)
-        )
+        rise = HALF_LOST**2 * beyond / (beyond**2 + HALF_LOST**2) ** 2
+        to_log = -rise / distances / (1 + totals)
         return layer.input_map.pull_back(X, change / totals[:, None] * to_log[:, None])
 
     def totals(self, X: Array) -> Array:

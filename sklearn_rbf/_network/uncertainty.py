@@ -164,9 +164,8 @@ class Forecast:
         strengths, vectors = np.linalg.eigh(self._correlations())
         shared, own = rng.standard_normal((2, *self.values.shape, count))
         shared = np.tensordot(vectors * np.sqrt(strengths.clip(0)), shared, 1)
-        return (
-            self.values[..., None] + self.surface[..., None] * shared + self.noise[..., None] * own
-        )
+        surfaces = self.values[..., None] + self.surface[..., None] * shared
+        return surfaces + self.noise[..., None] * own
 
     def _correlations(self) -> Array:
         assert self.uncertainty.posterior is not None

@@ -48,8 +48,7 @@ def fit_head(rows: Rows, held_out: Array, luck: float) -> Head:
     known = np.flatnonzero(np.isfinite(held_out).all(axis=1))
     if len(known) < 2:
         return Head(1.0, np.zeros(n_classes))
-    rows = rows.take(known)
-    scores = held_out[known]
+    rows, scores = rows.take(known), held_out[known]
     targets, share = soft_targets(rows), rows.weight / rows.weight.sum()
     start = fit_sharpness(scores, targets, share)[0]
     if start * _size(scores) < 2 * _LEAST_SHARPNESS:  # no skill: only class sizes are known
@@ -65,13 +64,11 @@ def fit_head(rows: Rows, held_out: Array, luck: float) -> Head:
 
     bounds = [(0.5, 2.0)] + [(None, None)] * n_classes
     result = minimize(loss, np.r_[1.0, np.zeros(n_classes)], jac=True, bounds=bounds)
-
     # Logits go with one over the errors' variance, which few groups leave in doubt.
     trust = earned_trust(rows, result.fun, prior := share @ targets, luck)
     trust /= rows.group_allowance**2
-    return Head(
-        float(trust * start * result.x[0]), trust * result.x[1:] + (1 - trust) * np.log(prior)
-    )
+    bias = trust * result.x[1:] + (1 - trust) * np.log(prior)
+    return Head(float(trust * start * result.x[0]), bias)
 
 
 def earned_trust(rows: Rows, loss: float, prior: Array, luck: float) -> float:

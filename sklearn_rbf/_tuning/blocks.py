@@ -48,9 +48,8 @@ def _split(Z: Array, index: Array, n_leaves: int, n_wanted: int) -> list[Array]:
     is_low[np.argpartition(Z.take(index, axis=0) @ direction, count)[:count]] = True
     # The rows are shuffled, so the first one's side is a fair coin for an odd block.
     wanted_low = min(n_low, max((n_wanted + int(is_low[0])) // 2, n_wanted - n_leaves + n_low))
-    return _split(Z, index[is_low], n_low, wanted_low) + _split(
-        Z, index[~is_low], n_leaves - n_low, n_wanted - wanted_low
-    )
+    low = _split(Z, index[is_low], n_low, wanted_low)
+    return low + _split(Z, index[~is_low], n_leaves - n_low, n_wanted - wanted_low)
 
 
 def gaps_between_crowds(points: Array, uneven: float, anywhere: bool) -> tuple[Array, Array] | None:

@@ -7,7 +7,6 @@ differences give a fold's y away.
 """
 
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 from scipy.special import fdtrc
@@ -32,23 +31,17 @@ _FALSE_CYCLE = 1e-3
 _LAST = 1e300
 
 
-class Encoded(NamedTuple):
-    encoding: Encoding
-    X: Array  # the given rows, as training is to see them
-    ties: Array  # for `Rows.ties`
-
-
-def encode(given: Table, Y: Array | None, weight: Array, group: Array | None, seed: int) -> Encoded:
-    """Without Y, every row is encoded just as it will be in a prediction."""
+def encode(
+    given: Table, Y: Array | None, weight: Array, group: Array | None, seed: int
+) -> tuple[Encoding, Array, Array]:
+    """Also returns the rows as training is to see them (without Y, as predictions do), and ties."""
     marked = np.where(np.isnan(given.values), _LAST, given.values)
     targets = np.zeros((len(marked), 1)) if Y is None else Y
     rows, site = prepare_rows(marked, targets, weight, seed, group=group)
     is_gap = rows.X == _LAST
     # Whatever a column of gaps holds later, it will be a level never seen.
-    levels = given.levels | {
-        j: given.levels.get(j, Levels((), False))
-        for j in np.flatnonzero(is_gap.all(axis=0)).tolist()
-    }
+    empty = np.flatnonzero(is_gap.all(axis=0)).tolist()
+    levels = dict.fromkeys(empty, Levels((), False)) | given.levels
     fills = np.zeros(marked.shape[1])
     for j in set(range(len(fills))) - levels.keys():
         fills[j] = _median(rows.X[~is_gap[:, j], j], rows.weight[~is_gap[:, j]])
@@ -61,7 +54,7 @@ def encode(given: Table, Y: Array | None, weight: Array, group: Array | None, se
     categories, numbers, widths = zip(*learned) if learned else ((), (), ())
     encoding = Encoding(fills, True, np.flatnonzero(is_gap.any(axis=0)), dated, periods, categories)
     X = encoding.joined(np.where(is_gap, np.nan, rows.X), list(numbers))
-    return Encoded(encoding, X[site], _ties(encoding, widths))
+    return encoding, X[site], _ties(encoding, widths)
 
 
 def _median(values: Array, weight: Array) -> float:

@@ -96,17 +96,14 @@ def _local_errors(
         width = spacing(Z[:n_probes]) or extent(Z)
         probes = HiddenLayer(input_map, kernel, X[first[:n_probes]], width)
         sums = Units(kernel, Z, width).weighted_sum(Z[:n_probes], own)
-        echo = replace(probes, spreads=width / np.sqrt(2)).weighted_sum(
-            Z, np.ones((len(probes), 1))
-        )
+        echo = replace(probes, spreads=width / np.sqrt(2)).weighted_sum(Z, np.ones((n_probes, 1)))
         crowd, local = local_terms((probes.weighted_sum(Z, sums) - echo * own)[place])
         loss = weight @ (local + sizes * np.exp(-local)).mean(axis=1) / weight.sum()
         return Trial(np.exp(loss), (probes, sums, crowd, local))
 
     most = min(unit_allowance(network), len(Z) // _ROWS_A_PROBE + 1)
-    return best_trial(
-        attempt(most // step) for step in (64, 16, 4, 1) if most >= 4 * step or step == 1
-    ).detail
+    counts = [most // step for step in (64, 16, 4) if most >= 4 * step]
+    return best_trial(map(attempt, [*counts, most])).detail
 
 
 def _log_linear(
@@ -128,10 +125,8 @@ def _log_linear(
             step = inverse @ (F.T @ pull - damping * weights)
             weights += step / max(np.abs(F @ step).max(), 1)
         reach, own_pull = np.vecdot(F @ inverse, F), np.bincount(site, pull)[site]
-        logs = F @ weights - reach * own_pull / np.maximum(
-            1 - reach * np.bincount(site, weight)[site], 0.1
-        )
-        slopes = weights[1:] * priors
+        rest = np.maximum(1 - reach * np.bincount(site, weight)[site], 0.1)
+        logs, slopes = F @ weights - reach * own_pull / rest, weights[1:] * priors
         return Trial(loss(logs), (np.r_[weights[0] - middle @ slopes, slopes], logs))
 
     def loss(logs: Array) -> float:

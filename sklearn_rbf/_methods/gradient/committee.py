@@ -7,7 +7,7 @@ Each member is trained to predict y alone, and their mean is the model. Unit j o
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import reduce
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -23,7 +23,7 @@ _FARTHEST = 32.0
 _BLOCK = 2**16
 
 # From derivatives of the distances to those of the centres, log-stretches and (if asked) points.
-Backward = Callable[[Array, bool], tuple[Array, Array, Array | None]]
+Backward = Callable[[Array, bool], tuple[Array, Array, Any]]
 
 
 class Parts(NamedTuple):
@@ -62,7 +62,7 @@ class Committee:
 
     def gradient(
         self, values: Array, Z: Array, Y: Array, *, to_points: bool = False
-    ) -> tuple[float, Array, Array | None]:
+    ) -> tuple[float, Array, Any]:
         """The summed loss (half the squared error, or the log loss) and its gradients for `values`
         and for `Z`. Each member has its own batch, on the first axis of `Z` and `Y`.
         """
@@ -110,7 +110,7 @@ def _euclidean(centers: Array, stretch: Array, Z: Array) -> tuple[Array, Backwar
     coefficients = np.concatenate([stretch, -2 * moment, constant], axis=1)
     powers = np.concatenate([Z * Z, Z, np.ones_like(Z[:, :, :1])], axis=2)
 
-    def backward(force: Array, to_points: bool) -> tuple[Array, Array, Array | None]:
+    def backward(force: Array, to_points: bool) -> tuple[Array, Array, Any]:
         pull = powers.mT @ force
         square, linear = pull[:, :d], pull[:, d:-1]
         gap = pull[:, -1:] * centers - linear
@@ -130,7 +130,7 @@ def _manhattan(centers: Array, stretch: Array, Z: Array) -> tuple[Array, Backwar
     def gaps(f: int) -> Array:
         return Z[:, :, f, None] - centers[:, None, f]
 
-    def backward(force: Array, to_points: bool) -> tuple[Array, Array, Array | None]:
+    def backward(force: Array, to_points: bool) -> tuple[Array, Array, Any]:
         d_centers, d_logs, d_points = (np.empty_like(like) for like in (centers, centers, Z))
         for f in features:
             gap = gaps(f)

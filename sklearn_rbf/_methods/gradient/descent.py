@@ -17,6 +17,7 @@ from sklearn_rbf._methods.gradient.adam import schedule
 from sklearn_rbf._methods.gradient.learner import Learner
 from sklearn_rbf._tuning import budget
 from sklearn_rbf._tuning.job import Job
+from sklearn_rbf._tuning.request import Request
 from sklearn_rbf._tuning.validation import HeldOut, Validation
 
 _FINISH = 0.25
@@ -34,8 +35,6 @@ _LEAST_ROWS = 15
 _HELD_SHARE, _MOST_HELD = 0.15, 3000
 # Members hold out different rows until about this many judge the run.
 _WANTED_HELD = 300
-# Adam's step at the start, in deviations of a coordinate.
-_RATE = 0.03
 # More units gain little on real tables. Two, four or eight members share these in whole vectors.
 _UNITS = 960
 # Small samples want the mean of many narrow members, and large ones a few wide ones.
@@ -50,11 +49,13 @@ _MOST_STEPS = 40_000
 class Course:
     """The members take turns to hold out one of the `folds`."""
 
+    n_members: int
+    width: int
     n_steps: int
     batch_size: int
-    rate: float
     folds: list[Array]
     early_stopping: bool
+    rate: float = 0.03  # Adam's step at the start, in deviations of a coordinate
 
 
 class Descent:
@@ -63,16 +64,17 @@ class Descent:
     def __init__(self, learner: Learner, rows: Rows, job: Job, course: Course, label: str) -> None:
         self._learner, self._rows, self._job, self._course = learner, rows, job, course
         self._label, self._rng = label, job.rng(label)
+        self._search_steps = max(1, round((1 - _FINISH) * course.n_steps))
         self.losses = np.empty(0)
         self.held_out: HeldOut | None = None
 
-    def run(self, *, finish_on_all: bool = True) -> None:
+    def run(self, *, finish_on_all: bool = True) -> Descent:
         course = self._course
         if course.folds:
             self._search()
         done = len(self.losses)
-        stopped = done < self._search_steps
-        left = round(done * _FINISH / (1 - _FINISH)) if stopped and done else course.n_steps - done
+        has_stopped = 0 < done < self._search_steps
+        left = round(done * _FINISH / (1 - _FINISH)) if has_stopped else course.n_steps - done
         rates = (1 - done / course.n_steps) * (1 - np.arange(left) / max(left, 1))
         pools = self._pools([] if finish_on_all else course.folds)
         for steps in self._job.steps(row_blocks(left, _MOST_ROUND), self._label):
@@ -80,10 +82,12 @@ class Descent:
         if left and np.isfinite(self.losses[-1]):
             for adam in self._learner.optimizers:
                 adam.restart(adam.values)  # at a rate of zero there is no noise to average away
-
-    @property
-    def _search_steps(self) -> int:
-        return max(1, round((1 - _FINISH) * self._course.n_steps))
+        if not np.isfinite(self._learner.adam.values).all():
+            raise ValueError(
+                f"Gradient descent diverged with the {self._learner.committee.kernel.name!r} "
+                "kernel. Use one that fades with distance, such as 'gaussian'."
+            )
+        return self
 
     def _search(self) -> None:
         """Step without the held-out rows, and go back to the best point."""
@@ -102,14 +106,13 @@ class Descent:
                 self._advance(pools, rates[steps][part])
             if not course.early_stopping and steps.stop < len(rates):
                 continue
-            outputs = self._held_outputs()
+            outputs = self._learner.held_outputs(course.folds)
             if not np.isfinite(outputs).all():
                 break
             held = validation.of_folds(course.folds, outputs)
             loss = self._job.loss(held.rows, held.outputs)
-            if is_early or loss <= least * (
-                1 + _NOISE / np.sqrt(len(held)) * (not held.rows.is_grouped)
-            ):
+            noise = 0.0 if held.rows.is_grouped else _NOISE / np.sqrt(len(held))
+            if is_early or loss <= least * (1 + noise):
                 is_early = is_early and seen.is_too_smooth(self._learner.means(trained))
                 least = np.inf if is_early else least
                 least, kept, self.held_out = min(loss, least), steps.stop, held
@@ -120,18 +123,9 @@ class Descent:
         for adam, values in zip(optimizers, best):
             adam.restart(values)
 
-    def _held_outputs(self) -> Array:
-        folds = self._course.folds
-        return np.vstack(
-            [
-                self._learner.outputs(fold, slice(k, None, len(folds)))
-                for k, fold in enumerate(folds)
-            ]
-        )
-
     def _pools(self, folds: list[Array]) -> list[Pool]:
         pools = []
-        for member in range(self._learner.n_members):
+        for member in range(self._course.n_members):
             weight = self._rows.weight.copy()
             weight[folds[member % len(folds)] if folds else []] = 0
             pools.append(Pool(weight, self._rng))
@@ -142,10 +136,8 @@ class Descent:
         steps = len(self.losses) + 1 + np.arange(len(rates))
         paces = schedule(steps, course.rate * rates * np.minimum(1, steps / _WARM_UP))
         batches = np.array([pool.draw(len(rates) * course.batch_size) for pool in pools])
-        losses = self._learner.run(
-            batches.reshape(len(pools), len(rates), -1), paces, course.n_steps
-        )
-        self.losses = np.concatenate([self.losses, losses])
+        batches = batches.reshape(len(pools), len(rates), -1)
+        self.losses = np.r_[self.losses, self._learner.run(batches, paces, course.n_steps)]
 
 
 class Pool:
@@ -178,40 +170,34 @@ def count_units(n_rows: int, effort: float) -> int:
     return int(count // 8 * 8) or max(1, int(count))
 
 
-def count_members(n_rows: int, n_units: int) -> int:
+def _count_members(n_rows: int, n_units: int) -> int:
     """At least two where there are units enough: they run side by side."""
     wanted = np.clip(n_units / max(n_rows / _ROWS_PER_UNIT, 1), 2, 8)
     fitting = (k for k in (8, 4, 2) if k <= wanted and n_units % k == 0)
     return next((k for k in fitting if n_units // k >= _LEAST_WIDTH), 1)
 
 
-def batch_size(n_rows: int) -> int:
+def _batch_size(n_rows: int) -> int:
     return min(n_rows, 64 if n_rows < 16_000 else 128)
 
 
-def count_steps(rows: Rows, effort: float) -> int:
-    size = batch_size(len(rows))
-    least = min(_STEPS, _MOST_EPOCHS * rows.readings.sum() / batch_size(int(rows.readings.sum())))
-    steps = np.clip(_EPOCHS * len(rows) / size, least, _MOST_STEPS)
-    return max(1, round(np.sqrt(effort) * steps))
-
-
 def plan_course(
-    validation: Validation,
-    n_members: int,
-    n_steps: int,
-    n_held_out: int | None,
-    early_stopping: bool,
+    validation: Validation, request: Request, n_held_out: int | None, is_warm: bool
 ) -> Course:
-    n_rows, fold, n_folds = len(validation.rows), n_held_out, 1
+    """A network that is trained further is one member."""
+    rows, effort = validation.rows, request.effort
+    n_rows, n_readings, size = len(rows), rows.readings.sum(), _batch_size(len(rows))
+    n_units = min(request.n_centers or count_units(int(n_readings), effort), n_rows)
+    n_members = 1 if is_warm else _count_members(n_rows, n_units)
+    least = min(_STEPS, _MOST_EPOCHS * n_readings / _batch_size(int(n_readings)))
+    usual = max(1, round(np.sqrt(effort) * np.clip(_EPOCHS * n_rows / size, least, _MOST_STEPS)))
+    n_steps = int(request.max_iter * (n_rows / size)) if request.max_iter else usual
+    fold, n_folds = n_held_out, 1
     if fold is None:
         fold = min(round(_HELD_SHARE * n_rows), _MOST_HELD) if n_rows >= _LEAST_ROWS else 0
-        while (
-            fold
-            and n_members % (2 * n_folds) == 0
-            and (fold * n_folds < _WANTED_HELD or validation.rows.is_grouped)
-        ):
+        wanted = np.inf if rows.is_grouped else _WANTED_HELD
+        while 0 < fold * n_folds < wanted and n_members % (2 * n_folds) == 0:
             n_folds *= 2
-        fold = min(n_rows // 4 if validation.rows.is_grouped else fold, n_rows // n_folds)
+        fold = min(n_rows // 4 if rows.is_grouped else fold, n_rows // n_folds)
     folds = validation.folds(n_folds, fold) if (fold := min(fold, n_rows // 2)) else []
-    return Course(n_steps, batch_size(n_rows), _RATE, folds, early_stopping)
+    return Course(n_members, n_units // n_members, n_steps, size, folds, request.early_stopping)

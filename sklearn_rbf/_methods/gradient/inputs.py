@@ -9,7 +9,8 @@ import numpy as np
 
 from sklearn_rbf._data import Array, Rows, moments
 from sklearn_rbf._methods.gradient.adam import Adam
-from sklearn_rbf._network import InputMap
+from sklearn_rbf._methods.gradient.committee import Parts
+from sklearn_rbf._network import InputMap, SingleNetwork
 from sklearn_rbf._tuning.metric.fixed_maps import standardized_map
 from sklearn_rbf._tuning.metric.learned_map import LearnedMap, rounded
 
@@ -45,6 +46,14 @@ class FixedInputs:
     def at(self, index: Array | slice) -> Array:
         return self.Z[index]
 
+    def parts_of(self, network: SingleNetwork) -> Parts:
+        """A network for standardised outputs, as one member."""
+        layer = network.layer
+        centers = (layer.units.centers - self.shift) / self.scale
+        logs = layer.kernel.formula.norm * np.log(self.scale / layer.spreads)
+        parts = centers.T, logs.T, network.weights.T, network.tail_weights
+        return Parts(*(part[None] for part in parts))
+
 
 class LearnedInputs:
     """`Z` is a `LearnedMap` of the standardised rows, whose parameters `adam` moves."""
@@ -67,11 +76,8 @@ class LearnedInputs:
         # A category's numbers are together as long as one feature.
         self.sizes = single(np.log(np.where(varies, moments(points, rows.weight)[1], 2.0**-_BITS)))
         # A constant feature stays out of the other coordinates, and they out of its own.
-        mixing = (
-            _MATRIX_RATE
-            * np.sqrt(len(rows) / len(varies))
-            * np.outer(varies, varies)[: len(varies) * full]
-        )
+        may_mix = np.outer(varies, varies) if full else np.empty(0)
+        mixing = _MATRIX_RATE * np.sqrt(len(rows) / len(varies)) * may_mix
         n_slopes = shape.groups[self.names[0]].size
         self.adam = Adam(
             np.zeros(n_slopes + mixing.size, np.float32),

@@ -40,35 +40,35 @@ class Learner:
     def __init__(self, kernel: Kernel, loss: Loss, inputs: Inputs, Y: Array, start: Parts) -> None:
         self.inputs, self.Y, logits = inputs, single(Y), isinstance(loss, LogLoss)
         self.committee = Committee(kernel, start.centers.shape[1], Y.shape[1], logits)
-        self.n_members, _, self.width = start.centers.shape
-        weight_rate = (_LOGIT_RATE if logits else _WEIGHT_RATE) / np.sqrt(
-            max(self.width, FEW_UNITS)
-        )
+        self.width = width = start.centers.shape[2]
+        weight_rate = (_LOGIT_RATE if logits else _WEIGHT_RATE) / np.sqrt(max(width, FEW_UNITS))
         # Growing units are all active at once, so their steps add up in full.
-        weight_rate /= 1 if kernel.formula.decays else self.width
+        weight_rate /= 1 if kernel.formula.decays else width
         counts = [part[0].size for part in start]
         self.adam = Adam(
             start.packed().astype(np.float32),
             np.repeat([_CENTER_RATE, _LOG_RATE, weight_rate, weight_rate], counts),
             np.repeat([np.inf, _LOG_BOUND, np.inf, np.inf], counts),
         )
-        self.optimizers = [self.adam]
-        if isinstance(inputs, LearnedInputs):
-            self.optimizers.append(inputs.adam)
+        self.optimizers = [self.adam, *([inputs.adam] if isinstance(inputs, LearnedInputs) else [])]
 
     @property
     def parts(self) -> Parts:
         return self.committee.parts(self.adam.average)
 
-    def outputs(self, index: Array, members: slice) -> Array:
-        """The mean output of some members, under the averaged parameters."""
-        values = self.adam.average[members]
-        return self.committee.outputs(values, self.inputs.at(index)).mean(axis=0, dtype=float)
+    def held_outputs(self, folds: list[Array]) -> Array:
+        """At each fold in turn, the mean output of the members that hold it out."""
+        turns = (self._outputs(fold, slice(k, None, len(folds))) for k, fold in enumerate(folds))
+        return np.concatenate(list(turns))
 
     def means(self, index: Array) -> Array:
         """What the first member expects Y to be."""
-        outputs = self.outputs(index, slice(1))
+        outputs = self._outputs(index, slice(1))
         return softmax(outputs, axis=1) if self.committee.logits else outputs
+
+    def _outputs(self, index: Array, members: slice) -> Array:
+        values = self.adam.average[members]
+        return self.committee.outputs(values, self.inputs.at(index)).mean(axis=0, dtype=float)
 
     def sensitivities(self, index: slice, rng: np.random.Generator) -> Array:
         """The root mean square slope of the outputs along each coordinate, at some rows."""
@@ -79,14 +79,10 @@ class Learner:
         points = np.broadcast_to(Z, (len(values), *Z.shape))
         committee = replace(self.committee, logits=False)
         slopes = committee.gradient(values, points, Y, to_points=True)[2]
-        assert slopes is not None
         return np.sqrt(np.mean(slopes.astype(float) ** 2, axis=(0, 1)))
 
     def run(self, batches: Array, schedule: Array, total_steps: int) -> Array:
-        """Step through (n_members, n_steps, batch_size) rows.
-
-        Returns each step's mean squared error, or its mean log loss.
-        """
+        """Step through (n_members, n_steps, batch_size) rows; returns each MSE, or log loss."""
         n_rows = batches[:, 0].size
         fused = self.committee.kernel == Kernel("gaussian") and len(self.optimizers) == 1
         large = total_steps * n_rows * self.width >= _COMPILED_PAIRS
@@ -102,12 +98,9 @@ class Learner:
             loss, gradient, _ = self.committee.gradient(values, inputs.Z[batch], Y)
         else:
             curves, shape = inputs.curves[batch.ravel()], inputs.map_at(inputs.adam.values)
-            Z = shape(curves)
-            loss, gradient, d_points = self.committee.gradient(
-                values, Z.reshape(*batch.shape, -1), Y, to_points=True
-            )
-            assert d_points is not None
-            d_map = shape.gradients(curves, d_points.reshape(Z.shape))
+            Z = shape(curves).reshape(*batch.shape, -1)
+            loss, gradient, d_points = self.committee.gradient(values, Z, Y, to_points=True)
+            d_map = shape.gradients(curves, d_points.reshape(batch.size, -1))
             inputs.adam.step(flat(d_map, inputs.names), rate, blend)
         self.adam.step(gradient, rate, blend)
         if inputs.projector is not None:
@@ -119,13 +112,9 @@ class Learner:
         from sklearn_rbf._compute.descent_loops import descend
 
         Z, adam, losses = self.inputs.at(slice(None)), self.adam, np.empty(batches.shape[:2])
-        data = Z, self.Y, self.committee.logits
-        thread_map(
-            lambda k: descend(
-                *data, batches[k], adam.state[k], adam.limits, schedule, CONSTANTS, losses[k]
-            ),
-            range(self.n_members),
-        )
+        data, pace = (Z, self.Y, self.committee.logits), (adam.limits, schedule, CONSTANTS)
+        members = range(len(batches))
+        thread_map(lambda k: descend(*data, batches[k], adam.state[k], *pace, losses[k]), members)
         return losses.sum(axis=0)
 
 
@@ -139,13 +128,8 @@ def fresh_parts(
     total = np.exp(logs).sum(axis=1, keepdims=True)
     # In few dimensions there are units enough to start narrower, and so to find fine detail.
     mapped = centers[0].T * np.exp(sizes)
-    crowding = max(
-        1.0,
-        0.25
-        * kernel.formula.decays
-        * extent(mapped, norm)
-        / (spacing(mapped, norm, rank=2) or np.inf),
-    )
+    gap = spacing(mapped, norm, rank=2) if kernel.formula.decays else 0
+    crowding = max(1.0, 0.25 * extent(mapped, norm) / (gap or np.inf))
     logs += np.log((crowding * _fading_distance(kernel, len(sizes))) ** norm / total)
     n_members, _, width = centers.shape
     silent = np.zeros((n_members, n_outputs, width)), np.zeros((n_members, 1, n_outputs))
@@ -162,22 +146,11 @@ def _fading_distance(kernel: Kernel, n_dimensions: int) -> float:
     return float(t[faded.argmax()] if faded.any() else 1.0) / _START_REACH
 
 
-def parts_of(network: SingleNetwork, inputs: FixedInputs) -> Parts:
-    """A network for standardised outputs, as one member."""
-    layer = network.layer
-    centers = (layer.units.centers - inputs.shift) / inputs.scale
-    logs = layer.kernel.formula.norm * np.log(inputs.scale / layer.spreads)
-    return Parts(centers.T[None], logs.T[None], network.weights.T[None], network.tail_weights[None])
-
-
 def network_of(parts: Parts, kernel: Kernel, inputs: FixedInputs) -> SingleNetwork:
     """The members' mean, which is one layer of all their units, for standardised outputs."""
     centers, logs, weights = (np.concatenate(part.mT, dtype=float) for part in parts[:3])
-    layer = HiddenLayer(
-        inputs.input_map,
-        kernel,
-        inputs.input_map.inverse(inputs.shift + inputs.scale * centers),
-        inputs.scale * np.exp(-logs / kernel.formula.norm),
-    )
+    centers = inputs.input_map.inverse(inputs.shift + inputs.scale * centers)
+    spreads = inputs.scale * np.exp(-logs / kernel.formula.norm)
+    layer = HiddenLayer(inputs.input_map, kernel, centers, spreads)
     bias = parts.bias.mean(axis=0, dtype=float)
     return SingleNetwork(layer, weights / len(parts.bias), Tail.constant(), bias)

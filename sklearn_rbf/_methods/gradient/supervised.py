@@ -13,24 +13,9 @@ from sklearn_rbf._compute.memory import require_memory
 from sklearn_rbf._compute.threads import serial_blas
 from sklearn_rbf._data import Array, Rows
 from sklearn_rbf._hidden.kmeans import kmeans
-from sklearn_rbf._methods.gradient.descent import (
-    Course,
-    Descent,
-    Pool,
-    batch_size,
-    count_members,
-    count_steps,
-    count_units,
-    plan_course,
-)
+from sklearn_rbf._methods.gradient.descent import Course, Descent, Pool, plan_course
 from sklearn_rbf._methods.gradient.inputs import PIECES, FixedInputs, Inputs, LearnedInputs, single
-from sklearn_rbf._methods.gradient.learner import (
-    FEW_UNITS,
-    Learner,
-    fresh_parts,
-    network_of,
-    parts_of,
-)
+from sklearn_rbf._methods.gradient.learner import FEW_UNITS, Learner, fresh_parts, network_of
 from sklearn_rbf._network.head import Head
 from sklearn_rbf._network.input_map import InputMap
 from sklearn_rbf._network.single import SingleNetwork
@@ -79,17 +64,16 @@ def fit_gradient(
     The held-out outputs come from a network and a map that were not trained on their rows; the
     returned network has been. Under log loss the outputs are logits.
     """
-    n, per_epoch = len(rows), len(rows) / batch_size(len(rows))
-    n_units = min(request.n_centers or count_units(int(rows.readings.sum()), request.effort), n)
-    n_members = count_members(n, n_units) if start is None else 1
-    n_steps = (
-        int(request.max_iter * per_epoch) if request.max_iter else count_steps(rows, request.effort)
+    validation, (n, d) = job.validation(rows), rows.X.shape
+    course = plan_course(validation, request, n_held_out, is_warm=start is not None)
+    n_units = course.n_members * course.width
+    require_memory(
+        32.0 * (n * d + n_units * (4 * d + 2 * rows.Y.shape[1] + 128) + 2 * n_units**2),
+        f"Training {n_units:,} units on {n:,} rows of {d:,} features",
+        "Use a smaller n_centers, or fewer features.",
     )
-    validation = job.validation(rows)
-    course = plan_course(validation, n_members, n_steps, n_held_out, request.early_stopping)
-    _require_memory(rows, n_units)
     least_squares, given = isinstance(job.loss, SquaredLoss), rows
-    mean, scale = rows.y_moments if least_squares else (np.zeros(1), np.ones(1))
+    mean, scale = job.loss.output_units(rows)
     rows = whole = rows.standardized_outputs() if least_squares else rows
     axes = principal_axes(rows, job.loss, _COMPONENTS) if start is None else None
     if axes is not None:  # rates suit outputs of about unit size
@@ -98,28 +82,28 @@ def fit_gradient(
     # Products this small gain nothing from BLAS's threads; a diverging run is caught by its loss.
     with serial_blas(), np.errstate(all="ignore"):
         if start is None:
-            kernel = request.kernel
             input_map = fixed_map(rows, request.metric) or _learn_map(rows, request, job, course)
             inputs = FixedInputs(rows, input_map)
-            learner = _fresh_learner(rows, job, kernel, inputs, n_members, n_units // n_members)
+            learner = _fresh_learner(rows, job, request.kernel, inputs, course)
         else:
-            kernel, inputs = start.layer.kernel, FixedInputs(rows, start.layer.input_map)
-            parts = parts_of(start.rescaled(-mean / scale, 1 / scale), inputs)
-            learner = Learner(kernel, job.loss, inputs, rows.Y, parts)
+            inputs = FixedInputs(rows, start.layer.input_map)
+            parts = inputs.parts_of(start.rescaled(-mean / scale, 1 / scale))
+            learner = Learner(start.layer.kernel, job.loss, inputs, rows.Y, parts)
             course = replace(course, rate=_WARM_RATE * course.rate)
-        descent = _descend(learner, rows, job, course, "descent")
-    network = network_of(learner.parts, kernel, inputs)
+        descent = Descent(learner, rows, job, course, "descent").run()
+    network = network_of(learner.parts, learner.committee.kernel, inputs)
     if axes is not None:
         weights, bias = network.weights @ back, network.tail_weights @ back
         network, rows = replace(network, weights=weights, tail_weights=bias), whole
     gain = 0.0
     if least_squares:
         network, gain = _refitted(rows, job, network, descent.losses, course.folds)
-    curve = _by_epoch(descent.losses, per_epoch)
-
+    epochs = (np.arange(len(descent.losses)) / (n / course.batch_size)).astype(int)
+    curve = np.bincount(epochs, descent.losses) / np.bincount(epochs)
     network = network.rescaled(mean, scale)
     if start is not None and least_squares:  # descent can undo a refit, and not win it back
-        network = min(network, start, key=lambda n: _error(given.head(budget.SCORED_ROWS), n))
+        sample = given.head(budget.SCORED_ROWS)
+        network = min(network, start, key=lambda own: job.loss(sample, own.evaluate(sample.X)))
 
     def held_out() -> HeldOut:
         if descent.held_out is None and least_squares:
@@ -167,46 +151,29 @@ def _learn_map(rows: Rows, request: Request, job: Job, course: Course) -> InputM
     held, trained = fold[:_PILOT_HELD], np.delete(np.arange(len(rows)), fold)[:n_trained]
     rows = rows.take(np.r_[held, trained])
     inputs = LearnedInputs(rows, full=full, warped=warped)
-    learner = _fresh_learner(rows, job, request.kernel, inputs, 1, min(_PILOT_UNITS, len(rows)))
     n_steps = min(int(_PILOT_SHARE * course.n_steps) + 1, _PILOT_STEPS)
-    size = min(len(rows), _PILOT_BATCH)
-    course = replace(
-        course, n_steps=n_steps, batch_size=size, folds=[np.arange(len(held))][: len(held)]
-    )
-    _descend(learner, rows, job, course, "input map", finish_on_all=False)
+    width, size = min(len(rows), _PILOT_UNITS), min(len(rows), _PILOT_BATCH)
+    folds = [np.arange(len(held))] if len(held) else []
+    course = Course(1, width, n_steps, size, folds, course.early_stopping)
+    learner = _fresh_learner(rows, job, request.kernel, inputs, course)
+    Descent(learner, rows, job, course, "input map").run(finish_on_all=False)
     # What the units' own spreads have learned about the coordinates belongs in the map too.
     slopes = learner.sensitivities(slice(_PILOT_HELD), job.rng("sensitivities"))
     shares, learned = slopes / slopes.max() if slopes.max() > 0 else np.ones(d), inputs.input_map()
     return replace(learned, linear=learned.linear * np.maximum(shares**_FADING, _FAINTEST))
 
 
-def _fresh_learner(
-    rows: Rows, job: Job, kernel: Kernel, inputs: Inputs, n_members: int, width: int
-) -> Learner:
+def _fresh_learner(rows: Rows, job: Job, kernel: Kernel, inputs: Inputs, course: Course) -> Learner:
     """Centres start on random rows, which makes members differ more than k-means would."""
     rng = job.rng("start")
-    centers = inputs.at(Pool(rows.weight, rng).draw(n_members * width))
-
+    centers = inputs.at(Pool(rows.weight, rng).draw(course.n_members * course.width))
     if len(centers) < FEW_UNITS:  # none to spare: they go where y is furthest from its mean
         sample = rows.head(_PILOT_HELD)
         need = sample.weight / sample.weight.max() * (single(sample.Y) ** 2 + _GRAIN).sum(axis=1)
         centers = kmeans(inputs.at(slice(len(sample))).astype(float), need, len(centers), rng)
-    centers = centers.reshape(n_members, width, -1)
+    centers = centers.reshape(course.n_members, course.width, -1)
     parts = fresh_parts(kernel, centers, inputs.sizes, rows.Y.shape[1], rng)
     return Learner(kernel, job.loss, inputs, rows.Y, parts)
-
-
-def _descend(
-    learner: Learner, rows: Rows, job: Job, course: Course, label: str, **options: bool
-) -> Descent:
-    descent = Descent(learner, rows, job, course, label)
-    descent.run(**options)
-    if not np.isfinite(learner.adam.values).all():
-        raise ValueError(
-            f"Gradient descent diverged with the {learner.committee.kernel.name!r} kernel. Use one "
-            "that fades with distance, such as 'gaussian'."
-        )
-    return descent
 
 
 def _refitted(
@@ -217,8 +184,7 @@ def _refitted(
     cheap = len(rows) * len(layer) ** 2 < _CHEAP_REFIT or job.validation(rows).knows_noise
     if layer.kernel.formula.decays and not cheap and losses[-20:].mean() > _NEARLY_EXACT:
         # If a few of the units find nothing that descent has left, nor will all.
-        sample, few = rows.head(budget.MAP_ROWS), slice(_PILOT_UNITS // 2)
-        probe = replace(layer, centers=layer.centers[few], spreads=np.asarray(layer.spreads)[few])
+        sample, probe = rows.head(budget.MAP_ROWS), layer.take(slice(_PILOT_UNITS // 2))
         left = replace(sample, Y=sample.Y - network.evaluate(sample.X))
         if RidgeFitter(left, job.quiet, probe, network.tail).trial().loss > _CLEARLY:
             return network, 0.0
@@ -235,21 +201,3 @@ def _refitted(
     # New rows see little of a small gain, which may be noise that the units have learned.
     gain = max(1 - np.abs(held.errors).mean() / np.abs(held.rows.Y).mean(), 0.0) ** 2
     return replace(network, weights=network.weights + change.weights, tail_weights=bias), gain
-
-
-def _error(rows: Rows, network: SingleNetwork) -> float:
-    return SquaredLoss()(rows, network.evaluate(rows.X))
-
-
-def _by_epoch(losses: Array, per_epoch: float) -> Array:
-    epochs = (np.arange(len(losses)) / per_epoch).astype(int)
-    return np.bincount(epochs, losses) / np.bincount(epochs)
-
-
-def _require_memory(rows: Rows, n_units: int) -> None:
-    n_features, n_outputs = rows.X.shape[1], rows.Y.shape[1]
-    require_memory(
-        32.0 * (rows.X.size + n_units * (4 * n_features + 2 * n_outputs + 128) + 2 * n_units**2),
-        f"Training {n_units:,} units on {len(rows):,} rows of {n_features:,} features",
-        "Use a smaller n_centers, or fewer features.",
-    )

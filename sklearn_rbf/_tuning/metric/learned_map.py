@@ -96,28 +96,22 @@ class LearnedMap:
 
     def with_group(self, name: str, points: Array, n_pieces: int = N_PIECES) -> LearnedMap:
         """The same map with one more group of parameters; `points` place a warp's pieces."""
-        n = len(self.base)
         if name in self.groups:
             return self
-        basis = self.basis
+        n, basis = len(self.base), self.basis
         if name in ("ranking", "slopes") and basis is None:
             basis = WarpBasis.at_quantiles(points, n_pieces)
             basis = replace(basis, used=basis.used & self._is_loose[:, None])
         n_scales = n if self.ties is None else self.ties.max() + 1
-        shape = {"ranking": (1,), "scales": (n_scales,), "mixing": (n, n), "slopes": (n, n_pieces)}[
-            name
-        ]
-        return replace(self, basis=basis).updated(**{name: np.zeros(shape)})
+        shapes = {"ranking": [1], "scales": [n_scales], "mixing": [n, n], "slopes": [n, n_pieces]}
+        return replace(self, basis=basis).updated(**{name: np.zeros(shapes[name])})
 
     def with_flat(self, names: list[str], values: Array) -> LearnedMap:
         """The map with these groups read from one vector; `flat` is the way back."""
-        groups, start = {}, 0
+        groups = {}
         for name in names:
             own = self.groups[name]
-            groups[name], start = (
-                values[start : start + own.size].reshape(own.shape),
-                start + own.size,
-            )
+            groups[name], values = values[: own.size].reshape(own.shape), values[own.size :]
         return self.updated(**groups)
 
     def curves(self, points: Array) -> Array:
@@ -152,10 +146,8 @@ class LearnedMap:
         if "mixing" in self.groups:
             linear = linear[:, None] * (np.eye(len(linear)) + self.groups["mixing"])
         if self.basis is not None:
-            warp = self.basis.warp(self._slopes())
-            warp = replace(
-                warp, nodes=warp.nodes / np.where(frame.linear > 0, frame.linear, 1)[:, None]
-            )
+            own, unit = self.basis.warp(self._slopes()), np.where(frame.linear > 0, frame.linear, 1)
+            warp = Warp(own.nodes / unit[:, None], own.slopes)
         return InputMap(frame.offset, linear, warp)
 
     @property
