@@ -17,7 +17,7 @@ import pandas as pd
 from numpy.testing import assert_allclose
 from scipy.linalg import cho_factor, cho_solve
 from scipy.spatial.distance import cdist
-from sklearn.base import clone, is_classifier, is_regressor
+from sklearn.base import BaseEstimator, clone, is_classifier, is_regressor
 from sklearn.compose import make_column_transformer
 from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.gaussian_process.kernels import RBF, Matern, WhiteKernel
@@ -225,7 +225,7 @@ def kernels(options):
     print_table(header, map(row, options.only or PROFILES))
 
 
-class ByHand:
+class ByHand(BaseEstimator):
     def __init__(self, kernel, penalise_weights=False):
         self.kernel, self.penalise_weights = kernel, penalise_weights
 

@@ -66,13 +66,13 @@ class InterpolationSystem:
         return weights * self._balance, tail_weights
 
     def precisions(self, progress: Progress = iter) -> Array:
-        """The diagonal of the map from y to weights, as `precisions_of` gives it."""
-        if self._pivots is None:
-            diagonal = inverse_diagonal(self._factor, progress)
-        else:
-            inverse = self._factor.copy()
-            lapack.invert_factored(inverse.T, self._pivots)
-            diagonal = inverse.diagonal()
+        """The diagonal of the map from y to weights, as `precisions_of` gives it.
+
+        Like `into_inverse`, it uses the factor up.
+        """
+        if self._pivots is not None:
+            return self.into_inverse()[1]
+        diagonal = inverse_diagonal(vars(self).pop("_factor"), progress)
         precisions = (diagonal - self._leverage / self._size) * self._balance[:, 0] ** 2
         return precisions_of(precisions, self._leverage)
 
@@ -85,8 +85,7 @@ class InterpolationSystem:
 
     def into_inverse(self) -> tuple[Array, Array]:
         """The whole map from y to weights, made in the factor's memory, and its precisions."""
-        inverse = self._factor
-        del self._factor
+        inverse = vars(self).pop("_factor")
         lapack.invert_factored(inverse.T, self._pivots)
         lapack.add_gram(inverse.T, self._basis.T, -1 / self._size)
         mirror(inverse)

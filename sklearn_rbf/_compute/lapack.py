@@ -1,11 +1,11 @@
 """SciPy's BLAS and LAPACK, in place and without the GIL, which its Python wrappers keep.
 
-Matrices are float views in Fortran order, so pass `A.T` for one in C order. Symmetric and
-triangular ones are read and written in their upper triangle.
+Matrices are views in Fortran order, so pass `A.T` for one in C order, and all of one precision.
+Symmetric and triangular ones are read and written in their upper triangle.
 """
 
 import ctypes
-from ctypes import PYFUNCTYPE, c_char, c_char_p, c_double, c_void_p, py_object, pythonapi
+from ctypes import PYFUNCTYPE, c_char, c_char_p, c_double, c_float, c_void_p, py_object, pythonapi
 from functools import cache
 from typing import Any
 
@@ -13,6 +13,7 @@ import numpy as np
 import scipy
 from scipy.linalg import cython_blas, cython_lapack
 
+from sklearn_rbf._compute.threads import Progress, row_blocks
 from sklearn_rbf._data import Array
 
 _capsule_name = PYFUNCTYPE(c_char_p, py_object)(("PyCapsule_GetName", pythonapi))
@@ -26,53 +27,69 @@ _PANEL = 32
 def add_gram(C: Array, A: Array, scale: float = 1.0) -> Array:
     """`C += scale A'A`, with `A` in either order. Returns `C`."""
     form, stored = ("N", A.T) if A.flags.c_contiguous else ("T", A)
-    _call("dsyrk", "U", form, len(C), len(A), scale, *_matrix(stored), 1, *_matrix(C))
+    _call("syrk", "U", form, len(C), len(A), scale, *_matrix(stored), 1, *_matrix(C))
     return C
 
 
 def add_product(C: Array, A: Array, B: Array, scale: float) -> None:
     """`C += scale A'B`."""
-    _call("dgemm", "T", "N", *C.shape, len(A), scale, *_matrix(A), *_matrix(B), 1, *_matrix(C))
+    _call("gemm", "T", "N", *C.shape, len(A), scale, *_matrix(A), *_matrix(B), 1, *_matrix(C))
 
 
 def add_symmetrised(C: Array, A: Array, B: Array, scale: float) -> None:
     """`C += scale (A'B + B'A)`."""
-    _call("dsyr2k", "U", "T", len(C), len(A), scale, *_matrix(A), *_matrix(B), 1, *_matrix(C))
+    _call("syr2k", "U", "T", len(C), len(A), scale, *_matrix(A), *_matrix(B), 1, *_matrix(C))
 
 
 def times_symmetric(B: Array, A: Array) -> Array:
     """`B A`, for a symmetric `A`."""
     C = np.zeros(B.shape, order="F")
-    _call("dsymm", "R", "U", *B.shape, 1, *_matrix(A), *_matrix(B), 0, *_matrix(C))
+    if len(B) == 1:  # ten times quicker
+        _call("symv", "U", len(A), 1, *_matrix(A), np.ascontiguousarray(B), 1, 0, C, 1)
+    else:
+        _call("symm", "R", "U", *B.shape, 1, *_matrix(A), *_matrix(B), 0, *_matrix(C))
     return C
 
 
 def solve_triangle(R: Array, B: Array, *, transposed: bool = False) -> None:
     """`B = inv(R) B`, or `inv(R') B`."""
-    _call("dtrsm", "L", "U", "NT"[transposed], "N", *B.shape, 1, *_matrix(R), *_matrix(B))
+    _call("trsm", "L", "U", "NT"[transposed], "N", *B.shape, 1, *_matrix(R), *_matrix(B))
 
 
 def factor_definite(A: Array) -> bool:
     """Cholesky's factor. Returns whether the matrix was positive definite."""
-    return not _call("dpotrf", "U", len(A), *_matrix(A), 0)
+    return not _call("potrf", "U", len(A), *_matrix(A), 0)
 
 
 def factor_pivoted(A: Array) -> Array | None:
     """The LDL' factor. Returns its pivots, or None if the matrix was singular."""
     pivots, work = np.empty(len(A), _INTEGER), np.empty(2 * _PANEL * len(A))
-    return None if _call("dsytrf", "U", len(A), *_matrix(A), pivots, work, len(work), 0) else pivots
+    return None if _call("sytrf", "U", len(A), *_matrix(A), pivots, work, len(work), 0) else pivots
 
 
 def solve_factored(A: Array, pivots: Array | None, B: Array) -> None:
     """`B = inv(A) B`, from either factor."""
-    name, extra = ("dpotrs", ()) if pivots is None else ("dsytrs", (pivots,))
+    name, extra = ("potrs", ()) if pivots is None else ("sytrs", (pivots,))
     _call(name, "U", *B.shape, *_matrix(A), *extra, *_matrix(B), 0)
+
+
+def invert_triangle(R: Array, progress: Progress = iter) -> None:
+    """`R = inv(R)`, mostly by products, which run several times as fast as LAPACK's routine."""
+    if len(R) <= 128:
+        return _call("trtri", "U", "N", len(R), *_matrix(R), 0)
+    for panel in progress(row_blocks(len(R), min(-(-len(R) // 16) * 8, 512))):
+        invert_triangle(R[panel, panel])
+        if (B := R[: panel.start, panel]).size:
+            _call("trmm", "L", "U", "N", "N", *B.shape, -1, *_matrix(R), *_matrix(B))
+            _call("trmm", "R", "U", "N", "N", *B.shape, 1, *_matrix(R[panel, panel]), *_matrix(B))
 
 
 def invert_factored(A: Array, pivots: Array | None = None) -> None:
     """The inverse, from either factor."""
-    name, extra = ("dpotri", ()) if pivots is None else ("dsytri", (pivots, np.empty(len(A))))
-    _call(name, "U", len(A), *_matrix(A), *extra, 0)
+    if pivots is not None:
+        return _call("sytri", "U", len(A), *_matrix(A), pivots, np.empty(len(A)), 0)
+    invert_triangle(A)
+    _call("lauum", "U", len(A), *_matrix(A), 0)
 
 
 def absorb_rows(R: Array, rows: Array, *, triangular: bool) -> None:
@@ -83,10 +100,10 @@ def absorb_rows(R: Array, rows: Array, *, triangular: bool) -> None:
     size, panel = len(R), max(1, min(_PANEL, len(R)))
     reflectors, work = np.empty(panel * size), np.empty(panel * R.shape[1])
     shape = size, len(rows) * triangular, panel
-    _call("dtpqrt", len(rows), *shape, *_matrix(R), *_matrix(rows), reflectors, panel, work, 0)
+    _call("tpqrt", len(rows), *shape, *_matrix(R), *_matrix(rows), reflectors, panel, work, 0)
     if beyond := R.shape[1] - size:
         turned = *_matrix(rows), reflectors, panel, *_matrix(R[:, size:]), *_matrix(rows[:, size:])
-        _call("dtpmqrt", "L", "T", len(rows), beyond, *shape, *turned, work, 0)
+        _call("tpmqrt", "L", "T", len(rows), beyond, *shape, *turned, work, 0)
 
 
 def _matrix(A: Array) -> tuple[Array, int]:
@@ -97,7 +114,8 @@ def _matrix(A: Array) -> tuple[Array, int]:
 
 def _call(name: str, *values: Any) -> Any:
     """Pass each value as the type that the routine declares. Returns the last, LAPACK's `info`."""
-    routine, kinds = _routine(name)
+    is_single = next(own for own in values if isinstance(own, np.ndarray)).itemsize == 4
+    routine, kinds = _routine("ds"[is_single] + name)
     pointers: list[Any] = []
     for value, (kind, dtype) in zip(values, kinds, strict=True):
         if not isinstance(value, np.ndarray):
@@ -116,6 +134,7 @@ def _routine(name: str) -> tuple[Any, list[Any]]:
     capsule = (cython_blas.__pyx_capi__ | cython_lapack.__pyx_capi__)[name]
     signature = _capsule_name(capsule)  # such as "void (char *, int *, scipy_d *)"
     words = signature.decode().partition("(")[2].split(",")
-    kinds = [c_double if "_d *" in w else c_char if "char" in w else _INTEGER for w in words]
+    real = c_float if name[0] == "s" else c_double
+    kinds = [real if f"_{name[0]} *" in w else c_char if "char" in w else _INTEGER for w in words]
     function = ctypes.CFUNCTYPE(None, *[c_void_p] * len(kinds))
     return function(_capsule_pointer(capsule, signature)), [(k, np.dtype(k)) for k in kinds]

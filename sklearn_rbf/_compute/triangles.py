@@ -13,6 +13,7 @@ from sklearn_rbf._data import Array
 _JITTERS = (0.0, *np.logspace(-15, 0, 16))
 # Wide enough for matrix products to run at full speed.
 _PANEL = 512
+_ABOVE = ~np.tri(64, dtype=bool)  # the diagonal, in a strip that stays in cache
 
 
 def factor_in_place(A: Array, progress: Progress = iter) -> bool:
@@ -30,14 +31,13 @@ def factor_in_place(A: Array, progress: Progress = iter) -> bool:
 
 
 def inverse_diagonal(factor: Array, progress: Progress = iter) -> Array:
-    """The diagonal of the factored matrix's inverse, with no second matrix."""
-    n = len(factor)
-    diagonal = np.empty(n)
-    for panel in progress(row_blocks(n, _PANEL)):
-        size, rest = panel.stop - panel.start, n - panel.start
-        columns = np.eye(size, rest)  # of the factor's inverse, which are zero above the panel
-        lapack.solve_triangle(factor[panel.start :, panel.start :].T, columns.T, transposed=True)
-        diagonal[panel] = np.einsum("ij,ij->i", columns, columns)
+    """The diagonal of the factored matrix's inverse. It uses the factor up."""
+    lapack.invert_triangle(factor.T, progress)
+    diagonal = np.zeros(len(factor))
+    for strip in row_blocks(len(factor), len(_ABOVE)):
+        rows = factor[strip, : strip.stop]
+        rows[:, strip][_ABOVE[: len(rows), : len(rows)]] = 0
+        diagonal[: strip.stop] += np.einsum("ij,ij->j", rows, rows)
     return diagonal
 
 
@@ -95,9 +95,9 @@ def solve_upper(triangle: Array, values: Array) -> Array:
 
 
 def mirror(lower: Array) -> Array:
-    """Copy the lower triangle onto the upper, in place and in strips that stay in cache."""
-    for strip in row_blocks(len(lower), 128):
+    """Copy the lower triangle onto the upper, in place."""
+    for strip in row_blocks(len(lower), len(_ABOVE)):
         lower[strip, strip.stop :] = lower[strip.stop :, strip].T
         square = lower[strip, strip]
-        np.copyto(square, square.T, where=~np.tri(len(square), dtype=bool))
+        np.copyto(square, square.T, where=_ABOVE[: len(square), : len(square)])
     return lower

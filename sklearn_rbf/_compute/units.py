@@ -146,7 +146,8 @@ class Units:
         is_signed = geometry.norm == 1 and self._compiles(Z)
 
         def chain(b: slice, slopes: Array) -> Array:
-            force = _plain(slopes[:, None] * weights[b])
+            own = slopes[:, None]  # fresh memory can cost more than the product
+            force = _plain(np.multiply(own, weights[b], out=own if weights.shape[1] == 1 else None))
             if not is_signed:
                 return geometry.chain(Z[b], force)
             from sklearn_rbf._compute.loops import signed_sums

@@ -5,9 +5,10 @@ first rows, which cost the cube of their own number alone.
 """
 
 import numpy as np
-from scipy.linalg import cho_solve, get_lapack_funcs
 
+from sklearn_rbf._compute.lapack import factor_definite, solve_factored
 from sklearn_rbf._compute.threads import row_blocks
+from sklearn_rbf._compute.triangles import inverse_diagonal
 from sklearn_rbf._compute.units import Units
 from sklearn_rbf._data import Array
 
@@ -25,20 +26,19 @@ def solve_refined(
     The kernel must fade with distance, and Y be centred.
     """
     n, backwards = len(units), units.centers[::-1]
-    A: Array = np.empty((n, n), precision)
-    for block in row_blocks(n, 512):
+    A, strip = np.empty((n, n), precision), np.empty((256, n))
+    for block in row_blocks(n, len(strip)):
         before = Units(units.kernel, backwards[: block.stop], units.spreads, n * n)
-        np.add(before.activations(backwards[block]), _FLOOR, out=A[block, : block.stop])
+        H = before.activations(backwards[block], out=strip)[: block.stop - block.start]
+        np.add(H[:, : block.stop], _FLOOR, out=A[block, : block.stop])
     A.flat[:: n + 1] += noise[::-1]
-    factorise, invert = get_lapack_funcs(("potrf", "trtri"), (A,))
-    factor, failed = factorise(A.T, overwrite_a=True, clean=False)
-    if failed:
+    if not factor_definite(A.T):
         return None
 
     def solve(values: Array) -> Array:
         size = np.abs(values).max(axis=0) + 1e-300
-        scaled: Array = (values[::-1] / size).astype(precision)
-        return cho_solve((factor, False), scaled, check_finite=False)[::-1] * size
+        solve_factored(A.T, None, scaled := np.asfortranarray(values[::-1] / size, precision))
+        return scaled[::-1] * size
 
     of_ones, scale = solve(np.ones((n, 1))), np.abs(Y).max(axis=0) + 1e-300
     weights, bias, misses, worst = np.zeros(Y.shape), np.zeros(Y.shape[1]), Y, 1.0
@@ -50,6 +50,5 @@ def solve_refined(
         last, worst = worst, np.abs(misses / scale).max()
         if not worst < _CONTRACTION * last:
             return None
-    inverse = np.triu(invert(factor[-n_left_out:, -n_left_out:])[0])
-    diagonal = np.einsum("ij,ij->i", inverse, inverse)[::-1]
+    diagonal = inverse_diagonal(A[-n_left_out:, -n_left_out:])[::-1]
     return weights, bias, diagonal - of_ones[:n_left_out, 0] ** 2 / of_ones.sum()

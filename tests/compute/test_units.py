@@ -6,6 +6,7 @@ from sklearn.metrics.pairwise import laplacian_kernel, rbf_kernel
 
 from sklearn_rbf import Kernel
 from sklearn_rbf._compute.profiles import PROFILES
+from sklearn_rbf._compute.triangles import factor_in_place, inverse_diagonal
 from sklearn_rbf._compute.units import COMPILED_PAIRS, Units
 from tests.helpers import finite_differences
 
@@ -79,3 +80,12 @@ def test_wendland_is_positive_definite_in_the_dimension_of_the_data(rng, n_featu
 def test_bad_kernels_are_refused(arguments, message):
     with pytest.raises(ValueError, match=message):
         Kernel(**arguments)
+
+
+@pytest.mark.parametrize(("size", "precision"), [(5, float), (300, np.float32), (1100, float)])
+def test_the_inverse_diagonal_of_a_factor_made_in_panels(rng, size, precision):
+    root = rng.normal(size=(size, size))
+    matrix = root @ root.T / size + np.eye(size)
+    assert factor_in_place(factor := matrix.astype(precision))
+    expected = np.linalg.inv(matrix).diagonal()
+    assert_allclose(inverse_diagonal(factor), expected, rtol=100 * np.finfo(precision).eps)

@@ -17,7 +17,6 @@ from sklearn_rbf._hidden.nearest import distances_between
 from sklearn_rbf._methods.allocation.fading_sums import FadingSums, penalised
 from sklearn_rbf._network import HiddenLayer, InputMap, SingleNetwork, Tail
 from sklearn_rbf._output.holdout import left_out_of_ridge
-from sklearn_rbf._output.subset.candidates import some_units
 from sklearn_rbf._tuning import budget
 from sklearn_rbf._tuning.job import Job
 from sklearn_rbf._tuning.request import Request
@@ -181,7 +180,7 @@ class Growing:
         grown = self.with_units(recent.X[novel], np.array(gaps))
         # The old centres stand for the places that the stream has been to before the recent rows.
         anchors = np.vstack([H, self._columns(self.layer.centers)])
-        added = some_units(grown.layer, slice(len(self.layer), None))
+        added = grown.layer.take(slice(len(self.layer), None))
         new = added.activations(np.vstack([Z, self.layer.units.centers]))
         products = penalised(anchors.T @ anchors, _MIX_PENALTY * len(anchors))
         mix = np.linalg.solve(products, anchors.T @ new)
@@ -212,8 +211,7 @@ class Growing:
         if is_kept.all():
             return self
         kept, memory = is_kept[1:], memory.take(np.flatnonzero(is_kept))
-        layer = some_units(self.layer, kept)
-        return replace(self, layer=layer, births=self.births[kept], memory=memory)
+        return replace(self, layer=self.layer.take(kept), births=self.births[kept], memory=memory)
 
 
 def size_of(mean: Array, deviation: Array) -> Array:

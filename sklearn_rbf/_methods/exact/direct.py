@@ -48,10 +48,10 @@ class DirectSolver(ExactSolver):
     def _left_out(self) -> tuple[LeftOut, Array]:
         """With the residuals' precisions."""
         (network, system), noise = self._solved, self.setting.alpha / self.rows.weight
+        del self._solved  # the inverse takes the factor's memory
         if not self.rows.is_grouped:
             precisions = system.precisions(partial(self.job.steps, label="Leaving out"))
             return left_out_of_system(network.weights, precisions, noise), precisions
-        del self._solved  # the inverse takes the factor's memory
         groups = HeldGroups(system.into_inverse()[0], self.rows.group)
         return groups.left_out(network.weights, noise), groups.precisions
 

@@ -152,7 +152,8 @@ class Solved(WithoutCaches):
         if self.sites is None:
             return None
         site, _, is_held, offsets = self.sites
-        return self.solver.left_out(len(self.solver.rows)).residuals[site] * is_held + offsets
+        left = copy(self.solver).left_out(len(self.solver.rows))  # which uses up a factor
+        return left.residuals[site] * is_held + offsets
 
     def matrix(self, X: Array) -> Array:
         """The map from the given rows' y to the outputs at checked rows."""

@@ -47,7 +47,7 @@ class Candidates:
 
     def subset(self, units: list[int]) -> Candidates:
         """The same targets with these candidates alone, numbered in this order."""
-        return replace(self, layer=some_units(self.layer, units))
+        return replace(self, layer=self.layer.take(units))
 
     def needs_columns(self, penalty: float) -> bool:
         """Whether they are the faster form, or the only accurate one, and there is room."""
@@ -107,8 +107,3 @@ class Candidates:
     def _blocks(self) -> Iterator[tuple[slice, Array]]:
         for rows in self.steps(row_blocks(len(self.Z), _BLOCK // len(self))):
             yield rows, self.H[:, rows] if rows.stop <= self.H.shape[1] else self.activations(rows)
-
-
-def some_units(layer: HiddenLayer, index: list[int] | Array | slice) -> HiddenLayer:
-    spreads = layer.spreads[index] if isinstance(layer.spreads, np.ndarray) else layer.spreads
-    return replace(layer, centers=layer.centers[index], spreads=spreads)

@@ -8,8 +8,8 @@ from functools import cached_property
 
 import numpy as np
 from scipy.linalg.blas import dgemm, dtrmm, dtrsm
-from scipy.linalg.lapack import dtrtri
 
+from sklearn_rbf._compute.lapack import invert_triangle
 from sklearn_rbf._compute.triangles import with_rows
 from sklearn_rbf._data import Array, Rows
 from sklearn_rbf._network import HiddenLayer
@@ -109,4 +109,5 @@ class NestedFits:
 
     @cached_property
     def _inverse(self) -> Array:
-        return dtrtri(self._factor[0])[0]
+        invert_triangle(inverse := np.array(self._factor[0], order="F"))
+        return inverse

@@ -1,3 +1,0 @@
-"""Moved."""
-
-from sklearn_rbf._output.ridge.problem import Penalty as Penalty
