@@ -17,12 +17,26 @@ from sklearn_rbf import (
     RegularizedRBFClassifier,
 )
 
+# Tables that no choice about groups was made on, with the column that names each row's group; or
+# with None, for ten blocks of time.
+KEPT_OUT = {
+    "gas_turbine_year": None,
+    "bike_year": None,
+    "king_county": "zipcode",
+    "life_expectancy": "Country",
+    "moneyball": "Team",
+    "big_mart": "Outlet_Identifier",
+}
+
 
 def _table(options, name):
     """X, y and the groups, which are a column or else a file in `groups/`."""
     table = pd.read_csv(next(Path(options.data).glob(f"*/{name}.csv.gz")))
     if "group" not in table and (path := Path(options.data, "groups", f"{name}.txt")).exists():
         table["group"] = pd.read_csv(path)["group"]
+    if name in KEPT_OUT:
+        column = KEPT_OUT[name]
+        table["group"] = table.pop(column) if column else table.index * 10 // len(table)
     X = table.drop(columns=["target", "group", "domain"], errors="ignore")
     return X, table["target"].to_numpy(), np.asarray(table.get("group"))
 
@@ -46,8 +60,8 @@ def unseen(options):
     """RMSE on unseen groups, over the better of LightGBM and ridge.
 
     Training is on the last 6,000 rows of the first three quarters of the groups. Coverage is that
-    of 95% intervals, and time that of a fit with `groups` over one without. The method was
-    developed on these sets, in their own order of groups.
+    of 95% intervals, and time that of a fit with `groups` over one without. The sets that are
+    kept out had no part in developing the method.
     """
     if options.data is None:
         print("This needs --data.\n")
@@ -56,10 +70,10 @@ def unseen(options):
     def measure(name):
         X, y, groups, X_test, y_test = _split(options, name)
         peers = recorded_peers(options.data).get(name, {})
-        if options.seed or options.rows or "linear" not in peers:
+        if options.seed or options.rows or "linear" not in peers or name in KEPT_OUT:
             models = {"lightgbm": fit_lightgbm(X, y, shuffle=False), "linear": _ridge().fit(X, y)}
             peers = {key: rmse(model.predict(X_test), y_test) for key, model in models.items()}
-        row = [name]
+        row = [name, "kept out" if name in KEPT_OUT else "developed on"]
         for kind in (AutoRBFRegressor, RegularizedRBF):
             plain_time, plain = timed(lambda: kind().fit(X, y))  # noqa: B023
             grouped_time, grouped = timed(lambda: kind().fit(X, y, groups=groups))  # noqa: B023
@@ -74,11 +88,14 @@ def unseen(options):
     names = [path.name.split(".")[0] for path in sorted(Path(options.data).glob("grouped/*.gz"))]
     others = ["no `groups`", "Coverage, %", "Time"]
     rows = print_table(
-        ["Set", "`AutoRBFRegressor`", *others, "`RegularizedRBF`", *others],
-        map(measure, options.only or [*names, "oilsands_3d", "indpensim_fault"]),
+        ["Set", "Role", "`AutoRBFRegressor`", *others, "`RegularizedRBF`", *others],
+        map(measure, options.only or [*names, "oilsands_3d", "indpensim_fault", *KEPT_OUT]),
     )
-    medians = np.median([(row[1], row[5]) for row in rows], axis=0)
-    print("Medians with `groups`: {:.3f} and {:.3f}.\n".format(*medians))
+    for role in dict.fromkeys(row[1] for row in rows):
+        medians = np.median([row[2:] for row in rows if row[1] == role], axis=0)
+        print("- Sets {}: medians {:.3f} and {:.3f},".format(role, *medians[::4]), end=" ")
+        print("in {:.2f} and {:.2f} of the time".format(*medians[3::4]))
+    print()
 
 
 def speakers(options):

@@ -70,28 +70,30 @@ def sharpness(options):
 
 
 def coverage(options):
-    """The share of new rows within 90% intervals, in %, after training on at most 600 rows.
+    """The share of new rows within 90% intervals, in %, after training on 600 rows, or on `--rows`.
 
-    Only tables that leave at least 400 rows to test on count; up to 3,000 are used.
+    At least a quarter of each table is kept back. Only tables that leave at least 400 rows to test on count; up to 3,000 are used.
     """
-    splits = []
-    for X, y in load_sets(options.data, "regression", options.only).values():
+    splits = {}
+    for name, (X, y) in load_sets(options.data, "regression", options.only).items():
         order = np.random.default_rng(options.seed).permutation(len(X))
-        train, test = np.split(order, [options.rows or 600])
+        train, test = np.split(order, [min(options.rows or 600, len(X) * 3 // 4)])
         if len(test) >= 400:
-            splits.append((X[train], y[train], X[test[:3000]], y[test[:3000]]))
+            splits[name] = X[train], y[train], X[test[:3000]], y[test[:3000]]
 
     def measure(kind):
         shares = np.array(
             [
                 100 * is_inside(kind().fit(X, y).predict_interval(queries, COVERAGE), truth).mean()
-                for X, y, queries, truth in splits
+                for X, y, queries, truth in splits.values()
             ]
         )
-        within = f"{np.sum(abs(shares - 90) <= 4)} of {len(shares)}"
-        return f"`{kind.__name__}`", np.median(shares), shares.min(), shares.max(), within
+        outside = [f"{name} {own:.1f}" for name, own in zip(splits, shares) if abs(own - 90) > 4]
+        figures = np.median(shares), shares.min(), shares.max()
+        return f"`{kind.__name__}`", len(shares), *figures, ", ".join(outside) or "none"
 
-    print_table(["Estimator", "Median", "Least", "Most", "86 to 94"], map(measure, regressors()))
+    header = ["Estimator", "Sets", "Median", "Least", "Most", "Outside 86 to 94"]
+    print_table(header, map(measure, regressors()))
 
 
 def cost(options):

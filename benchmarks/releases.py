@@ -13,7 +13,7 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.common import error_rate, geometric_mean, load_sets, print_table, rmse, split, timed
+from benchmarks.common import error_rate, load_sets, print_table, rmse, split, timed
 
 RELEASE = "537df1a"
 ROOT = Path(__file__).parents[1]
@@ -46,7 +46,8 @@ def _fit(name, X, y, X_test, y_test):
 def against_last(options):
     """Error and fit time with defaults, over those of version 0.1.0, on 1,600 rows of each set.
 
-    Each set is split twice, a quarter to test, and its ratios are geometric means.
+    Each set is split three times, a quarter to test, and its errors are pooled. Time is the median
+    over the fits, which compiling a new kernel does not move.
     """
     archive = subprocess.check_output(["git", "archive", RELEASE, "sklearn_rbf"], cwd=ROOT)
     spawn = multiprocessing.get_context("spawn")
@@ -55,20 +56,18 @@ def against_last(options):
             files.extractall(old, filter="data")
         workers = [ProcessPoolExecutor(1, spawn, _use, (folder,)) for folder in (ROOT, old)]
 
-        def ratios(name, X, y, seed):
+        def results(name, X, y, seed):
             data = split(X, y, seed, options.rows or 1600)
-            return np.divide(*(worker.submit(_fit, name, *data).result() for worker in workers))
+            return [worker.submit(_fit, name, *data).result() for worker in workers]
 
         def measure(kind, name):
             sets = load_sets(options.data, kind, options.only)
-            ratios(name, *max(sets.values(), key=lambda pair: len(pair[1])), 0)  # compiles
-            seeds = options.seed, options.seed + 1
-            found = np.array(
-                [[ratios(name, *pair, seed) for seed in seeds] for pair in sets.values()]
-            )
-            errors, times = np.exp(np.log(found).mean(axis=1)).T
+            seeds = options.seed + np.arange(3)
+            found = np.array([[results(name, *pair, s) for s in seeds] for pair in sets.values()])
+            errors = np.divide(*found[..., 0].mean(axis=1).T)
+            times = np.divide(*found[..., 1].T)
             worse = ", ".join(f"{key} {e:.2f}" for key, e in zip(sets, errors) if e > 1.04)
-            return kind, f"`{name}`", np.median(errors), worse or "none", geometric_mean(times)
+            return kind, f"`{name}`", np.median(errors), worse or "none", np.median(times)
 
         print_table(
             ["Sets", "Estimator", "Median error", "Over 4% worse", "Time"],

@@ -21,6 +21,7 @@ from sklearn_rbf._tuning import budget
 from sklearn_rbf._tuning.blocks import local_blocks
 from sklearn_rbf._tuning.job import Fit, Job
 from sklearn_rbf._tuning.linear_part import LinearPart
+from sklearn_rbf._tuning.losses import Loss
 from sklearn_rbf._tuning.metric.fixed_maps import standardized_map
 from sklearn_rbf._tuning.ridge_fit import RidgeFitter
 from sklearn_rbf._tuning.search import Trial, best_trial, gains_beyond_chance
@@ -45,6 +46,16 @@ _TESTED, _TESTED_SPREADS = 0.8, 6.0
 _CLEAR = 1.65
 
 
+def plain_share(loss: Loss, rows: Rows, own: Array, plain: Array, handicap: float = 0.0) -> float:
+    """The share to give the `plain` outputs, where `own` are flattered by some nats a row."""
+
+    def attempt(share: float) -> Trial[float]:
+        nats = loss.nats(loss(rows, own + share * (plain - own)))[0]
+        return Trial(np.exp(nats + (1 - share) * handicap), float(share))
+
+    return best_trial(map(attempt, np.linspace(0, 1, 11)), budget.SLIGHT).detail
+
+
 def cautious_when_far(fit: Fit, rows: Rows, job: Job, misfit: Array) -> Fit:
     """For a regressor. In space the gaps are to be bridged, and the kernel search sees to that."""
     network, chosen, rows = fit.network, fit.chosen, rows.head(budget.SCORED_ROWS)
@@ -62,15 +73,11 @@ def cautious_when_far(fit: Fit, rows: Rows, job: Job, misfit: Array) -> Fit:
     if len(members[-1].main_layer):  # there is no linear part yet
         members, shares = (*members, linear.network(frame)), np.vstack([shares, 0 * shares[0]])
         if "members" in chosen:
-            chosen = chosen | {
-                "members": [*chosen["members"], "linear"],
-                "shares": np.r_[chosen["shares"], 0],
-            }
+            names = [*chosen["members"], "linear"]
+            chosen = chosen | {"members": names, "shares": np.r_[chosen["shares"], 0]}
     if rows.is_grouped:
-        far_share, outskirts = (
-            1.0,
-            _beyond_groups(rows, layer, fit.held_out(), linear.held_out, job),
-        )
+        far_share = 1.0
+        outskirts = _beyond_groups(rows, layer, fit.held_out(), linear.held_out, job)
     elif (far_share := _far_share(sample, layer, linear, job)) >= _LEAST_SHARE:
         misses = far_share * (members[-1].evaluate(rows.X) - rows.Y) / rows.y_moments[1] / misfit
         outskirts = _beyond_crowds(rows, layer, (misses**2).mean(axis=1))
@@ -78,10 +85,9 @@ def cautious_when_far(fit: Fit, rows: Rows, job: Job, misfit: Array) -> Fit:
         return fit
     if outskirts is None:
         return fit
+    ridge = fit.ridge or (len(sample), linear.alpha)
     network = GatedNetwork(members, shares, outskirts, far_share)
-    return replace(
-        fit, network=network, chosen=chosen, ridge=fit.ridge or (len(sample), linear.alpha)
-    )
+    return replace(fit, network=network, chosen=chosen, ridge=ridge)
 
 
 def _beyond_groups(
@@ -120,9 +126,8 @@ def _by_crowd(rows: Rows, layer: HiddenLayer, job: Job) -> Rows | None:
         return None
     rows = rows.head(_STAND_IN_ROWS)
     blocks = local_blocks(Z[: len(rows)], len(rows) // _BLOCKS + 1, 2 * len(rows))
-    group = np.repeat(np.arange(len(blocks)), list(map(len, blocks)))[
-        np.concatenate(blocks).argsort()
-    ]
+    group = np.repeat(np.arange(len(blocks)), list(map(len, blocks)))
+    group = group[np.concatenate(blocks).argsort()]
     return replace(rows, group=group, readings=np.ones(len(rows)))
 
 
@@ -133,12 +138,8 @@ def _far_share(rows: Rows, layer: HiddenLayer, linear: LinearPart, job: Job) -> 
     alone = replace(rows, group=np.full(len(rows), -1))
     alpha = RidgeFitter(alone, job.quiet, layer, Tail.constant()).choose_alpha()
     own = RidgeFitter(rows, job.quiet, layer, Tail.constant()).fit(alpha).held_out().filled()
-    own, plain = (
-        each.clip(rows.Y.min(axis=0), rows.Y.max(axis=0))
-        for each in (own, linear.held_out.filled())
-    )
-    trials = (Trial(job.loss(rows, own + s * (plain - own)), s) for s in np.linspace(0, 1, 11))
-    return float(best_trial(trials).detail)
+    limits = rows.Y.min(axis=0), rows.Y.max(axis=0)
+    return plain_share(job.loss, rows, own.clip(*limits), linear.held_out.filled().clip(*limits))
 
 
 def _beyond_crowds(rows: Rows, layer: HiddenLayer, costs: Array) -> Outskirts | None:

@@ -111,9 +111,8 @@ def calibrated(
     def pattern_of(ratios: Array) -> tuple[NoisePattern | None, Array]:
         if is_even:
             return None, np.ones(ratios.shape)
-        return fit_noise_pattern(
-            network, rows, errors.site, np.abs(ratios), errors.values, share, count
-        )
+        sizes = np.abs(ratios)
+        return fit_noise_pattern(network, rows, errors.site, sizes, errors.values, share, count)
 
     with serial_blas():
         pattern, factors = pattern_of(ratios)
@@ -149,12 +148,9 @@ def _errors_of(held: HeldOut, rows: Rows) -> _Errors:
     scores = ndtri((rank + 0.5) / counts[place])
     scores /= np.sqrt(np.bincount(place, scores**2) / counts + 1e-300)[place]
     deviations = np.sqrt(own.scatter / own.weight[:, None])
-    return _Errors(
-        sites[place],
-        own.Y[place] + scores[:, None] * deviations[place],
-        (rows.Y[sites] - own.Y)[place],
-        (rows.weight[sites] / counts)[place],
-    )
+    residuals = own.Y[place] + scores[:, None] * deviations[place]
+    values, weight = rows.Y[sites] - own.Y, rows.weight[sites] / counts
+    return _Errors(sites[place], residuals, values[place], weight[place])
 
 
 def _kriging_scales(kriging: Kriging, rows: Rows, site: Array) -> tuple[Array, Array, Array]:
@@ -245,7 +241,6 @@ def _outskirts(network: RBFNetwork, rows: Rows, size: int) -> Outskirts | None:
     gaps = distances_between(others, Z, 2).min(axis=1)
     width = float(np.quantile(gaps, _WITHIN)) or extent(Z)
     landmarks = HiddenLayer(input_map, Kernel("gaussian"), halves[0][:size], width)
-    edge = np.quantile(
-        soft_distances(Outskirts(landmarks, 0).totals(halves[1][: budget.TRIAL_ROWS])), _WITHIN
-    )
+    totals = Outskirts(landmarks, 0).totals(halves[1][: budget.TRIAL_ROWS])
+    edge = np.quantile(soft_distances(totals), _WITHIN)
     return Outskirts(replace(landmarks, centers=rows.X[:size].copy()), float(edge))

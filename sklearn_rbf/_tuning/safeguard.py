@@ -15,17 +15,17 @@ from sklearn_rbf._network.limits import Limits
 from sklearn_rbf._network.network import RBFNetwork
 from sklearn_rbf._network.sum import SumNetwork
 from sklearn_rbf._tuning import budget
-from sklearn_rbf._tuning.caution import cautious_when_far
+from sklearn_rbf._tuning.caution import cautious_when_far, plain_share
 from sklearn_rbf._tuning.job import Fit, Job
 from sklearn_rbf._tuning.linear_part import LinearPart
 from sklearn_rbf._tuning.losses import SquaredLoss
 from sklearn_rbf._tuning.metric.fixed_maps import standardized_map
 from sklearn_rbf._tuning.request import Request, Safeguard
-from sklearn_rbf._tuning.search import Trial, best_trial, gains_beyond_chance, luck_on
+from sklearn_rbf._tuning.search import gains_beyond_chance, luck_on
 
 Network = TypeVar("Network", bound=RBFNetwork)
 
-_SHARES = np.linspace(0, 1, 11)
+
 # An output that misses by half its deviation may go a tenth beyond its range; a better one, more.
 _OUTPUT_LEEWAY = 0.05
 # A column may go this share beyond its range, and this much more for each time that its effect
@@ -66,13 +66,9 @@ def safeguarded(fit: Fit, rows: Rows, request: Request, job: Job) -> Fit:
         fit = cautious_when_far(fit, rows, job, safeguard.misfit.clip(_LEAST_MISFIT))
     network = within_limits(fit.network, rows, safeguard.misfit, is_regression, request.alpha == 0)
     if "members" in fit.chosen and isinstance(fit.network, SumNetwork):  # a blend stays a plain sum
-        limits: dict[str, Any] = {
-            "input_limits": network.input_limits,
-            "output_limits": network.output_limits,
-        }
-        network = replace(
-            fit.network, members=tuple(replace(m, **limits) for m in fit.network.members)
-        )
+        limits = {name: getattr(network, name) for name in ("input_limits", "output_limits")}
+        members = tuple(replace(member, **limits) for member in fit.network.members)
+        network = replace(fit.network, members=members)
     return replace(fit, network=network, chosen=fit.chosen | {"safeguard": safeguard})
 
 
@@ -84,9 +80,8 @@ def within_limits(
     network = replace(network, input_limits=_input_limits(network, rows, misfit))
     # A wild value that the other rows do not predict is no reason to go that far.
     Y, middle = rows.Y, np.median(rows.Y, axis=0)
-    Y = np.where(
-        (rows.temper < 1) & (misfit > 0.5) & (not is_exact), middle + rows.temper * (Y - middle), Y
-    )
+    is_wild = (rows.temper < 1) & (misfit > 0.5) & (not is_exact)
+    Y = np.where(is_wild, middle + rows.temper * (Y - middle), Y)
     low, high = Y.min(axis=0), Y.max(axis=0)
     margin = _OUTPUT_LEEWAY * np.where(high > low, high - low, 1.0) / misfit
     return replace(network, output_limits=Limits(low, high, margin)) if has_range else network
@@ -103,23 +98,12 @@ def _with_linear_part(fit: Fit, rows: Rows, job: Job, share: float | None) -> Fi
     if not isinstance(job.loss, SquaredLoss):  # no held-out output can know a class of one row
         is_lone = judged.Y[:, np.count_nonzero(judged.Y, axis=0) == 1].any(axis=1)
         own[is_lone] = plain[is_lone]
-    optimism = luck_on(both[0], len(sample))
-
-    def attempt(share: float) -> Trial[float]:
-        nats = job.loss.nats(job.loss(judged, own + share * (plain - own)))[0]
-        return Trial(np.exp(nats + (1 - share) * optimism / judged.effective_count), share)
-
     if share is None:
-        share = float(best_trial(map(attempt, _SHARES), budget.SLIGHT).detail)
-        losses = [
-            job.loss.by_row(judged, outputs)[0] for outputs in (plain, own + share * (plain - own))
-        ]
-        share = (
-            share
-            if seen < 0.5
-            or gains_beyond_chance(judged.weight / judged.weight.max() * (losses[0] - losses[1]))
-            else 1.0
-        )
+        handicap = luck_on(both[0], len(sample)) / judged.effective_count
+        share = plain_share(job.loss, judged, own, plain, handicap)
+        losses = [job.loss.by_row(judged, x)[0] for x in (plain, own + share * (plain - own))]
+        gains = judged.weight / judged.weight.max() * (losses[0] - losses[1])
+        share = share if seen < 0.5 or gains_beyond_chance(gains) else 1.0
     if not share:
         return fit
     factors = np.outer(scales * [1 - share, share], np.ones(rows.Y.shape[1]))
@@ -134,9 +118,8 @@ def _with_linear_part(fit: Fit, rows: Rows, job: Job, share: float | None) -> Fi
 
 def carry_safeguard(chosen: dict[str, Any], safeguard: Safeguard) -> None:
     """Passing back a tuned width brings the safeguard along, or the kernel if it has no width."""
-    name = next(
-        (name for name in ("overlap", "spread") if isinstance(chosen.get(name), float)), "kernel"
-    )
+    widths = (name for name in ("overlap", "spread") if isinstance(chosen.get(name), float))
+    name = next(widths, "kernel")
     if (value := chosen.get(name)) is not None and chosen.keys() & {"overlap", "spread"}:
         kinds = {float: _TunedNumber, str: _TunedName}
         chosen[name] = next((kinds[kind] for kind in kinds if isinstance(value, kind)), copy)(value)
@@ -147,20 +130,12 @@ def _input_limits(network: RBFNetwork, rows: Rows, misfit: Array) -> Limits:
     low, high, deviation = rows.X.min(axis=0), rows.X.max(axis=0), rows.x_moments[1]
     X = rows.X[: min(_PROBED, 2**19 // (len(low) * len(misfit)) + 4)]
     step = _STEP * deviation * np.random.default_rng(0).choice([-1, 1], X.shape)
-    here, there = (
-        network.jacobians(X + side) * deviation / rows.y_moments[1][:, None]
-        for side in (step, -step)
-    )
+    units = deviation / rows.y_moments[1][:, None]
+    here, there = network.jacobians(X + step) * units, network.jacobians(X - step) * units
     effect, bend = (np.sqrt(np.mean(slopes**2, axis=0)) for slopes in (here + there, here - there))
     signal = effect / 2 / misfit[:, None]
-    by_bend = (
-        _BEND_LEEWAY
-        * np.log1p(signal) ** 2
-        * deviation
-        * _STEP
-        * effect
-        / (bend + 1e-12 * effect + 1e-100)
-    )
+    bend_length = deviation * _STEP * effect / (bend + 1e-12 * effect + 1e-100)
+    by_bend = _BEND_LEEWAY * np.log1p(signal) ** 2 * bend_length
     leeway = np.minimum(_EFFECT_LEEWAY * signal * (high - low), by_bend).max(axis=0)
     leeway += _LEAST_LEEWAY * (high - low)
     # Where nothing varied, nothing was learned that could run away.

@@ -61,11 +61,9 @@ class HeldOut:
         errors = self.errors / self.rows.y_moments[1]
         return np.sqrt(np.average(errors**2, axis=0, weights=self.rows.weight))
 
-    def within(self, index: Array) -> Self:
+    def within(self, index: Array) -> "HeldOut":
         kept = np.isin(self.index, index)
-        return replace(
-            self, rows=self.rows.take(kept), outputs=self.outputs[kept], index=self.index[kept]
-        )
+        return HeldOut(self.rows.take(kept), self.outputs[kept], self.index[kept])
 
 
 class _Judged(NamedTuple):
@@ -87,9 +85,8 @@ class Validation:
         """From a linear fit's closed form for these rows."""
         if self._judged is None:
             return HeldOut(self.rows, self.rows.Y - left.residuals, np.arange(len(self.rows)))
-        return HeldOut(
-            self._judged.rows, self._judged.rows.Y - self._residuals(left)[0], self._judged.site
-        )
+        rows, site, _ = self._judged
+        return HeldOut(rows, rows.Y - self._residuals(left)[0], site)
 
     def pull_back(self, left: LeftOut, to_outputs: Array) -> LeftOut:
         """From a gradient with respect to the held-out outputs, that with respect to `left`."""
@@ -109,9 +106,7 @@ class Validation:
         if not self.rows.is_grouped:
             return list(np.arange(count * size).reshape(count, size))
         # Whole groups, in the order in which the shuffled rows meet them.
-        _, first, number, sizes = np.unique(
-            self.rows.group, return_index=True, return_inverse=True, return_counts=True
-        )
+        _, first, number, sizes = np.unique_all(self.rows.group)
         order, fold, filled = first.argsort(), np.full(len(sizes), -1), np.zeros(count)
         for group in order:
             own = filled.argmin()
@@ -153,10 +148,9 @@ class Validation:
         Copies say nothing about noise. But where no site predicts another, a fit loses nothing
         elsewhere by meeting each of them.
         """
-        rows = self.rows
-        copies = (
-            rows.copies if len(rows) > _TOO_FEW or rows.scatter.any() else np.full(len(rows), 1e6)
-        )
+        rows, copies = self.rows, self.rows.copies
+        if len(rows) <= _TOO_FEW and not rows.scatter.any():
+            copies = np.full(len(rows), 1e6)
         if rows.is_grouped or np.median(copies / rows.readings) < 2:
             return None
         # A regressor may meet them already. A classifier's outputs have yet to be calibrated.
@@ -191,19 +185,15 @@ class Validation:
         """
         count, group = len(Z), self.rows.group
         blocks = local_blocks(Z, size, max_rows)
-        wanted = min(_GROUPS_A_BLOCK, _variety(group) / 2)
-        while (
-            self.rows.is_grouped
-            and np.quantile([_variety(group[b]) for b in blocks], 0.25) < wanted
-            and count > size
-        ):
-            blocks = local_blocks(Z[: (count := count // 2)], size, max_rows)
         if not self.rows.is_grouped:
             return blocks, 1.0
-        firsts = np.unique(group, return_index=True)[1][:size]
-        return [b for b in blocks if np.ptp(group[b])] or [
-            np.union1d(firsts, np.arange(min(size, len(Z))))
-        ], len(Z) / count
+        wanted = min(_GROUPS_A_BLOCK, _variety(group) / 2)
+        while count > size and np.quantile([_variety(group[b]) for b in blocks], 0.25) < wanted:
+            blocks = local_blocks(Z[: (count := count // 2)], size, max_rows)
+        spanning = np.union1d(
+            np.unique(group, return_index=True)[1][:size], np.arange(len(Z))[:size]
+        )
+        return [b for b in blocks if np.ptp(group[b])] or [spanning], len(Z) / count
 
     def gaps(
         self, Z: Array, *, anywhere: bool, uneven: float = _LINES
@@ -219,20 +209,12 @@ class Validation:
         own, Y, share = self.loss.readings(rows.take(repeated))
         own, whole = repeated[own], rows.readings**-_WHOLE_SITE
         order = np.argsort(site := np.r_[: len(rows), own], kind="stable")
-        share, part = (
-            np.r_[whole, share * (1 - whole[own])],
-            np.r_[0 * whole, 1 / rows.readings[own]],
-        )
-        site, share, Y = site[order], share[order] + 1e-100, np.vstack([rows.Y, Y])[order]
-        judged = Rows(
-            rows.X[site, :0],
-            Y,
-            rows.weight[site] * share,
-            0 * Y,
-            rows.readings[site] * share,
-            rows.group[site],
-        )
-        return _Judged(judged, site, part[order])
+        share = np.r_[whole, share * (1 - whole[own])][order] + 1e-100
+        part = np.r_[0 * whole, 1 / rows.readings[own]][order]
+        site, Y = site[order], np.vstack([rows.Y, Y])[order]
+        weight, readings = rows.weight[site] * share, rows.readings[site] * share
+        judged = Rows(rows.X[site, :0], Y, weight, 0 * Y, readings, rows.group[site])
+        return _Judged(judged, site, part)
 
     def _residuals(self, left: LeftOut) -> tuple[Array, Array, Array]:
         """Of the judged rows, with their derivatives by their site's residual and leverage."""
@@ -243,11 +225,8 @@ class Validation:
         leverage = is_reading * left.leverage[site, None].clip(0, 1)
         stretch = 1 / np.maximum(1 - part * leverage, 1e-9)
         residuals = (rows.Y - self.rows.Y[site] + (1 - leverage) * missed) * stretch
-        return (
-            residuals,
-            (1 - leverage) * stretch,
-            is_reading * (part * residuals - missed) * stretch,
-        )
+        by_leverage = is_reading * (part * residuals - missed) * stretch
+        return residuals, (1 - leverage) * stretch, by_leverage
 
 
 def _variety(group: Array) -> float:

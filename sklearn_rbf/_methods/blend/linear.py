@@ -8,7 +8,7 @@ from scipy.special import log_softmax
 
 from sklearn_rbf._data import Array, Rows
 from sklearn_rbf._methods.blend.shares import Member
-from sklearn_rbf._network import Tail
+from sklearn_rbf._network.tail import Tail
 from sklearn_rbf._output.calibration import soft_targets
 from sklearn_rbf._tuning import budget
 from sklearn_rbf._tuning.job import Job
@@ -37,6 +37,7 @@ def linear_member(rows: Rows, job: Job, columns: Array | bool) -> Member:
         share[fold, place] = 0
     A, targets = np.column_stack([np.ones(len(Z)), Z]), soft_targets(rows)[:, None]
     weights = np.zeros((A.shape[1], len(folds) + 1, rows.Y.shape[1]))
+    tail = Tail(1, np.zeros(Z.shape[1]), np.eye(Z.shape[1]))
 
     def objective(point: Array, penalty: float) -> tuple[float, Array]:
         own = point.reshape(weights.shape)
@@ -49,10 +50,8 @@ def linear_member(rows: Rows, job: Job, columns: Array | bool) -> Member:
         found = minimize(objective, weights.ravel(), (penalty,), "L-BFGS-B", jac=True, tol=1e-4)
         weights[:] = found.x.reshape(weights.shape)
         outputs = np.vstack([A[fold] @ weights[:, place] for place, fold in enumerate(folds)])
-        held, d = validation.of_folds(folds, outputs), Z.shape[1]
-        fitted = replace(
-            network, tail=Tail(1, np.zeros(d), np.eye(d)), tail_weights=weights[:, -1].copy()
-        )
+        held = validation.of_folds(folds, outputs)
+        fitted = replace(network, tail=tail, tail_weights=weights[:, -1].copy())
         return Trial(job.loss(held.rows, held.outputs), Member("linear", fitted, held))
 
     start = Z.shape[1] / rows.effective_count

@@ -138,7 +138,7 @@ class _Crew:
             return []
         link = LogLink(rows, _SHIFT * float(mean[0]))
         sample = link.rows.head(2 * self._n_centers)
-        own = KernelSearch(sample, self._request, self._job, search.columns, self._is_hurried)
+        own = KernelSearch(sample, self._request, self._job, self._is_hurried, search.columns)
         start = own.polish(own.tuner.scored(best, gradient=False), n_steps=4)
         if not start.score or link.error(start.score.held) > best.score.unexplained[0]:
             return []

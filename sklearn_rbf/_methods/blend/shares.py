@@ -1,7 +1,6 @@
 """Shares for networks, from their out-of-sample outputs."""
 
 from dataclasses import dataclass, replace
-from functools import reduce
 
 import numpy as np
 from scipy.optimize import minimize
@@ -48,28 +47,19 @@ def blend(rows: Rows, loss: Loss, members: list[Member]) -> Fit:
     """Members that were judged on the most rows are weighed first; the others then join them."""
     judged = [member.held_out for member in members]
     scales = np.array([loss.output_scale(held.rows, held.outputs) for held in judged])
-    judged = [
-        replace(
-            held,
-            outputs=scale * held.filled(),
-        )
-        for held, scale in zip(judged, scales)
-    ]
+    judged = [replace(held, outputs=scale * held.filled()) for held, scale in zip(judged, scales)]
     optimism, shares = np.array([member.optimism for member in members]), np.zeros(len(members))
     sizes = np.array([len(np.unique(held.index)) for held in judged])
     for n_rows in np.unique(sizes)[::-1]:
         joining = sizes == n_rows
-        last = reduce(
-            lambda held, i: held.within(judged[i].index),
-            np.flatnonzero(sizes >= n_rows),
-            judged[joining.argmax()],
-        )
+        last = judged[joining.argmax()]
+        for i in np.flatnonzero(sizes >= n_rows):
+            last = last.within(judged[i].index)
         # Each row mixes the members: the blend so far, if there is one, and each that joins.
         mixes = np.vstack([shares, np.eye(len(members))[joining]])[int(not shares.any()) :]
         present = np.flatnonzero(mixes.any(axis=0))
-        outputs = np.tensordot(
-            mixes[:, present], [judged[i].within(last.index).outputs for i in present], 1
-        )
+        each = [judged[i].within(last.index).outputs for i in present]
+        outputs = np.tensordot(mixes[:, present], each, 1)
         # Optimism is spread over all the rows that were tuned on.
         own = _shares(last.rows, loss, outputs, mixes @ optimism * n_rows / len(rows))
         shares, blended = own @ mixes, replace(last, outputs=np.tensordot(own, outputs, 1))
@@ -84,9 +74,8 @@ def summed(members: list[Member], shares: Array, factors: Array, held: HeldOut) 
     kept = np.flatnonzero(shares)
     factors = np.repeat(factors[kept, None], held.outputs.shape[1], axis=1)
     network = SumNetwork(tuple(members[i].network for i in kept), factors)
-    return Fit(
-        network, {"members": [members[i].name for i in kept], "shares": shares[kept]}, lambda: held
-    )
+    names = [members[i].name for i in kept]
+    return Fit(network, {"members": names, "shares": shares[kept]}, lambda: held)
 
 
 def pruned(shares: Array) -> Array:

@@ -7,7 +7,7 @@ respect to the system's matrix `A`, and every parameter's gradient is a contract
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -17,7 +17,7 @@ from sklearn_rbf._compute.kernel import Kernel
 from sklearn_rbf._compute.threads import thread_map
 from sklearn_rbf._compute.units import Units
 from sklearn_rbf._data import Array, Rows
-from sklearn_rbf._network import Tail
+from sklearn_rbf._network.tail import Tail
 from sklearn_rbf._output.holdout import HeldGroups, left_out_of_system
 from sklearn_rbf._tuning.job import Job
 from sklearn_rbf._tuning.validation import HeldOut, Validation
@@ -70,7 +70,7 @@ class BlockScorer:
         self, kernel: Kernel, Z: Array, alpha: float, degree: int, *, gradient: bool = True
     ) -> Score | None:
         """The score of unit spreads on the points Z, or None if a block cannot be solved."""
-        attempts = self._each(lambda b: self._solve(kernel, Z, alpha, degree, b), self.blocks)
+        attempts = self._each(partial(self._solve, kernel, Z, alpha, degree), self.blocks)
         solved = [block for block in attempts if block is not None]
         if len(solved) < len(attempts):
             return None
@@ -78,10 +78,8 @@ class BlockScorer:
         precisions = np.concatenate([block.precisions for block in solved])
         weight, loss = self.rows.weight, self.job.loss
         left = left_out_of_system(weights, precisions, alpha / weight)
-        precisions, residuals = (
-            np.nan_to_num(precisions[:, None], nan=np.inf),
-            np.nan_to_num(left[0]),
-        )
+        precisions = np.nan_to_num(precisions[:, None], nan=np.inf)
+        residuals = np.nan_to_num(left.residuals)
         for b, block in zip(self.blocks, solved):
             if block.groups:
                 residuals[b] = block.groups.solve(block.weights)
@@ -94,9 +92,8 @@ class BlockScorer:
         value, row_scale = count * nats, count * slope * share
 
         # The derivatives of the objective with respect to the weights and to B's diagonal.
-        to_left = self._validation.pull_back(
-            left, (1 - self.likelihood_share) * to_outputs * row_scale[:, None]
-        )
+        to_outputs = (1 - self.likelihood_share) * to_outputs * row_scale[:, None]
+        to_left = self._validation.pull_back(left, to_outputs)
         to_weights = to_left.residuals / precisions
         to_diagonal = -(to_weights * residuals).sum(axis=1) - to_left.leverage * alpha / weight
         # Each further reading of a site is one more observation, of the noise alone.
@@ -149,18 +146,8 @@ class BlockScorer:
         by_row = by_unit = np.bincount(held.index, losses * share)
         if self.rows.is_grouped:
             by_unit = np.bincount(np.unique(self.rows.group, return_inverse=True)[1], by_row)
-        return Score(
-            value,
-            objective,
-            count,
-            mean_loss,
-            by_unit * count * slope,
-            by_row,
-            held,
-            unexplained,
-            point_gradient,
-            to_alpha,
-        )
+        parts, gradients = (by_unit * count * slope, by_row), (point_gradient, to_alpha)
+        return Score(value, objective, count, mean_loss, *parts, held, unexplained, *gradients)
 
     @cached_property
     def _validation(self) -> Validation:

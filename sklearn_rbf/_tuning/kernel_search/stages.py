@@ -66,10 +66,10 @@ def search_kernel(
     Among very many columns no search finds its way to a few, so it starts again on those that a
     linear model needs, if that alone does as well.
     """
-    search = KernelSearch(rows, request, job, is_hurried=is_hurried)
+    search = KernelSearch(rows, request, job, is_hurried, True)
     best = search.run()
     if (columns := search.few_columns(best)) is not None:
-        search = KernelSearch(rows, request, job, columns, is_hurried)
+        search = KernelSearch(rows, request, job, is_hurried, columns)
         best = search.run()
     flat = search.flat(best)
     return search, best if best.outdoes(flat) else flat
@@ -82,12 +82,7 @@ class KernelSearch:
     """
 
     def __init__(
-        self,
-        rows: Rows,
-        request: Request,
-        job: Job,
-        columns: Array | bool = True,
-        is_hurried: bool = False,
+        self, rows: Rows, request: Request, job: Job, is_hurried: bool, columns: Array | bool
     ) -> None:
         self.columns = columns
         self._request, self._job, self._given_map = request, job, fixed_map(rows, request.metric)
@@ -113,15 +108,10 @@ class KernelSearch:
         self._block_size = int(block_size * np.clip(request.effort, 0.1, 8) ** 0.4)
         self._max_rows = int(max_rows * np.sqrt(request.effort))
         self._small_size = max(min(self._block_size, len(rows)) // 2 + 1, _LEAST_BLOCK)
-        self.tuner = Tuner(
-            rows,
-            points / self._unit,
-            request,
-            job,
-            block_size=self._block_size if rows.is_grouped else self._small_size,
-            max_rows=self._max_rows if rows.is_grouped else min(self._max_rows, _FIRST_ROWS),
-            fixed_size=bool(self._given_map and request.length),
-        )
+        first = self._small_size, min(self._max_rows, _FIRST_ROWS)
+        blocks = (self._block_size, self._max_rows) if rows.is_grouped else first
+        rows, fixed_size = replace(rows, X=points / self._unit), self._given_map and request.length
+        self.tuner = Tuner(rows, request, job, blocks, bool(fixed_size))
 
     def run(self) -> Candidate:
         stages: list[Callable[[Candidate], Candidate]] = []
@@ -131,9 +121,8 @@ class KernelSearch:
             stages.append(self.race_kernels)
         stages.append(self.settle if self._is_hurried else self.polish)
         if not self._given_map and self._request.metric != "diagonal" and not self._is_hurried:
-            stages.append(
-                self.learn_warps if self._request.metric == "warped" else self.learn_mixing
-            )
+            is_warped = self._request.metric == "warped"
+            stages.append(self.learn_warps if is_warped else self.learn_mixing)
 
         if self._given_map and not self._is_spatial and self.tuner.n_rows > self._block_size:
             # Two numbers need few passes, so they can afford blocks that are more like the whole.
@@ -153,9 +142,8 @@ class KernelSearch:
         self.tuner.focus()
         for base in self._bases()[::-1] if self._is_spatial else ():
             self.tuner.find_gaps(base)
-        best, *others = (
-            self.tuner.start(kernel, LearnedMap(base, ties=self._ties)) for base in self._bases()
-        )
+        shapes = (LearnedMap(base, ties=self._ties) for base in self._bases())
+        best, *others = (self.tuner.start(kernel, shape) for shape in shapes)
         for other in others:
             best = other if self._is_better(other, best, 1) else best
         return self.tuner.descend(best, _FEW_STEPS)
@@ -163,23 +151,15 @@ class KernelSearch:
     def flat(self, best: Candidate, columns: Array | None = None) -> Candidate:
         """The linear model, scored if it is anywhere near as good as `best`."""
         kernel = Kernel("gaussian") if self._request.chooses_kernel else best.kernel
-        to_reach = (
-            _NEAR * best.score.mean_loss * np.exp(2 * best.optimism / self.tuner.n_rows)
-            if best.score
-            else np.inf
-        )
+        loss = best.score.mean_loss if best.score else np.inf
+        to_reach = _NEAR * loss * np.exp(2 * best.optimism / self.tuner.n_rows)
         columns = np.ones(len(best.map.base), dtype=bool) if columns is None else columns
-        # A map that the user asks for by name is not given up.
-        return self.tuner.flat(
-            kernel, columns, to_reach if self._given_map or self._request.metric is None else 0
-        )
+        may_give_up = self._given_map or self._request.metric is None  # not a map asked for by name
+        return self.tuner.flat(kernel, columns, to_reach if may_give_up else 0)
 
     def few_columns(self, best: Candidate) -> Array | None:
-        if (
-            self._request.metric is not None
-            or self._n_varying * _ROWS_A_COLUMN < self.tuner.n_rows
-            or self._is_spatial
-        ):
+        is_wide = self._n_varying * _ROWS_A_COLUMN >= self.tuner.n_rows and not self._is_spatial
+        if self._request.metric is not None or not is_wide:
             return None
         columns = self.tuner.telling_columns()
         if not 0 < columns.sum() < self._n_varying / 2:
@@ -190,9 +170,8 @@ class KernelSearch:
 
     def learn_scales(self, best: Candidate) -> Candidate:
         # Groups count as so few rows that the prior alone holds the scales back.
-        best = self._try_group(
-            best, "scales", min(self._n_scales - 1, 1) if self._is_grouped else self._n_scales - 1
-        )
+        freedom = min(self._n_scales - 1, 1) if self._is_grouped else self._n_scales - 1
+        best = self._try_group(best, "scales", freedom)
         return self.tuner.rearrange(best) if "scales" in best.map.groups else best
 
     def learn_mixing(self, best: Candidate) -> Candidate:
@@ -247,9 +226,8 @@ class KernelSearch:
 
     def switch(self, best: Candidate, kernel: Kernel, to_reach: float = np.inf) -> Candidate:
         """Another kernel, starting from the candidate's map."""
-        start = self.tuner.start(
-            kernel, best.map, float(np.mean(best.score.unexplained)) if best.score else 0.1
-        )
+        noise = float(np.mean(best.score.unexplained)) if best.score else 0.1
+        start = self.tuner.start(kernel, best.map, noise)
         return self.tuner.descend(start, _FEW_STEPS // (1 + self._is_hurried), to_reach)
 
     def polish(self, best: Candidate, widening: float = 1, n_steps: int = _MANY_STEPS) -> Candidate:
@@ -265,11 +243,8 @@ class KernelSearch:
         if self.tuner.degree(best) > 0 or self.tuner.n_rows < self._n_varying + 2:
             return best
         tilted = self.tuner.scored(replace(best, degree=1))
-        return (
-            self.tuner.descend(tilted, _FEW_STEPS)
-            if tilted.value < best.value - _KERNEL_MARGIN
-            else best
-        )
+        is_better = tilted.value < best.value - _KERNEL_MARGIN
+        return self.tuner.descend(tilted, _FEW_STEPS) if is_better else best
 
     def setting(self, best: Candidate) -> Setting:
         """The candidate in the user's units, with its overall size in the spread if possible."""
@@ -288,24 +263,14 @@ class KernelSearch:
             input_map = best.map.after(self._frame, spread)
         misfit = np.ones(len(self._variances))
         if request.alpha == 0 and self._is_spatial and self.tuner.n_rows == self._n_varying + 1:
-            best, misfit = (
-                replace(best, score=None, degree=1),
-                0 * misfit,
-            )  # a simplex has one affine map
+            best, misfit = replace(best, score=None, degree=1), 0 * misfit  # a simplex has one map
         if best.score:
             misfit[self.tuner.outputs] = np.sqrt(best.score.unexplained)
         if self._axes is not None:  # each output is a mix of the components, and of some remainder
             explained = self._axes**2 @ (self._variances * (1 - misfit**2))
             misfit = np.sqrt((1 - explained).clip(misfit.min() ** 2))
-        return Setting(
-            input_map,
-            kernel,
-            float(spread),
-            alpha,
-            self.tuner.degree(replace(best, kernel=kernel)),
-            misfit,
-            best.optimism,
-        )
+        degree = self.tuner.degree(replace(best, kernel=kernel))
+        return Setting(input_map, kernel, float(spread), alpha, degree, misfit, best.optimism)
 
     def _bases(self) -> list[Array]:
         """Log multipliers that undo the standardising, if features may share a unit; and none."""
@@ -331,18 +296,13 @@ class KernelSearch:
         """Whether the rival gains more than chance and its `freedom` extra parameters explain."""
         if rival.score is None or best.score is None:
             return best.score is None
-        n_rows = self.tuner.n_rows
         # Rows of a near-exact fit differ by orders of magnitude, which is no reason for doubt.
-        doubt = min(
-            np.std(best.score.by_row - rival.score.by_row) * np.sqrt(len(best.score.by_row)),
-            n_rows / 5,
-        )
+        gains = best.score.by_row - rival.score.by_row
+        doubt = min(gains.std() * np.sqrt(len(gains)), self.tuner.n_rows / 5)
         may_be_a_map = self._is_spatial and best.map.base.any() and best.map.is_uniform
         return best.value - rival.value > (freedom + doubt) * (_MAP_CAUTION if may_be_a_map else 1)
 
     def _allows_thin_plate(self) -> bool:
         """Its tail must leave rows to validate on, and it gives a numeric alpha another meaning."""
-        degree = self._request.degree
-        return (
-            (degree is None or degree >= 1) and self.tuner.n_rows >= 30 and not self._request.alpha
-        )
+        has_tail = self._request.degree is None or self._request.degree >= 1
+        return has_tail and self.tuner.n_rows >= 30 and not self._request.alpha

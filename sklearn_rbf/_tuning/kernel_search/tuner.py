@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
+from itertools import pairwise
 
 import numpy as np
 from scipy.optimize import minimize
@@ -65,9 +67,8 @@ class Candidate:
         Where the prior has the right width, its energy counts the well-determined parameters.
         """
         learned = self.map.groups.keys() - {"size", "alpha"}
-        return _OPTIMISM * float(
-            sum(((self.map.groups[name] / _PRIOR[name]) ** 2).sum() for name in sorted(learned))
-        )
+        energies = (((self.map.groups[name] / _PRIOR[name]) ** 2).sum() for name in sorted(learned))
+        return _OPTIMISM * float(sum(energies))
 
     def outdoes(self, flat: Candidate) -> bool:
         """Whether it is clearly better than a linear model, which was hardly tuned."""
@@ -83,22 +84,15 @@ class _OutOfSteps(Exception):
 
 
 class Tuner:
-    """Improves candidates on `points`, the rows' coordinates in a frame of about unit size."""
+    """Improves candidates on rows whose X is in a frame of about unit size."""
 
     _scorer: BlockScorer
     _curves_by_basis: dict[WarpBasis | None, Array]
 
     def __init__(
-        self,
-        rows: Rows,
-        points: Array,
-        request: Request,
-        job: Job,
-        *,
-        block_size: int,
-        max_rows: int,
-        fixed_size: bool,
+        self, rows: Rows, request: Request, job: Job, blocks: tuple[int, int], fixed_size: bool
     ) -> None:
+        """`blocks` is their size, and how many rows they may hold in all."""
         shift, scale = job.loss.output_units(rows)
         self._mean_weight = rows.weight.mean()
         Y = rounded((rows.Y - shift * (request.degree != -1)) / scale)
@@ -106,9 +100,9 @@ class Tuner:
         scatter = (rows.scatter / self._mean_weight / scale**2).astype(np.float32).astype(float)
         # An interpolant meets each site's mean, whatever is chosen.
         readings = rounded(rows.readings) if request.alpha != 0 else np.ones(len(rows))
-        self._rows = Rows(rounded(points), Y, weight, scatter, readings, rows.group)
+        self._rows = Rows(rounded(rows.X), Y, weight, scatter, readings, rows.group)
         self._job, self._request, self._alpha = job, request, request.alpha
-        self._block_size, self._max_rows, self._fixed_size = block_size, max_rows, fixed_size
+        self._blocks, self._fixed_size = blocks, fixed_size
         self.outputs = np.arange(Y.shape[1])
         self._gaps: tuple[Array, Array] | None = None
         self._arrange(self._rows.X)
@@ -133,9 +127,10 @@ class Tuner:
         """Note where the rows crowd under these log multipliers, if none were found before."""
         validation, stretch = self._job.validation(self._rows), np.exp(base)
         # An interpolant is asked to fill whatever its points enclose.
-        if not self._gaps and (
-            gaps := validation.gaps(self._rows.X * stretch, anywhere=self._alpha == 0)
-        ):
+        gaps = self._gaps is None and validation.gaps(
+            self._rows.X * stretch, anywhere=self._alpha == 0
+        )
+        if gaps:
             self._gaps = gaps[0] / stretch, gaps[1] / stretch
 
     def focus(self) -> None:
@@ -143,59 +138,40 @@ class Tuner:
         if self._rows.Y.shape[1] == 1 or not isinstance(self._job.loss, SquaredLoss):
             return
         Z, kernel = self._scorer.rows.X, Kernel("matern32")
-        scores = [
-            self._scorer(kernel, Z / length, 0.01, 0, gradient=False)
-            for length in self._lengths(Z, 2)
-        ]
-        unexplained = np.min(
-            [score.unexplained for score in scores if score] or [np.ones(len(self.outputs))], axis=0
-        )
+        lengths = self._lengths(Z, 2)
+        scores = (self._scorer(kernel, Z / own, 0.01, 0, gradient=False) for own in lengths)
+        found = [score.unexplained for score in scores if score]
+        unexplained = np.min(found or [np.ones(len(self.outputs))], axis=0)
         kept = (unexplained < _HOPELESS) | (unexplained < 2 * unexplained.min())
-        self.outputs = self.outputs[kept]
-        self._rows = replace(
-            self._rows, Y=self._rows.Y[:, kept], scatter=self._rows.scatter[:, kept]
-        )
+        self.outputs, rows = self.outputs[kept], self._rows
+        self._rows = replace(rows, Y=rows.Y[:, kept], scatter=rows.scatter[:, kept])
         self._arrange(self._rows.X)
 
     def flat(self, kernel: Kernel, columns: Array, to_reach: float) -> Candidate:
         """Units so wide that together they are ridge regression on these columns."""
-        rows, slope = (
-            self._rows.head(budget.TRIAL_ROWS),
-            -kernel.formula.slope(np.zeros(1), kernel.parameter(len(columns)))[0],
-        )
-        shape = LearnedMap(np.where(columns, 0.0, -_LIMIT))
-        if (
-            self._alpha is not None
-            or self._fixed_size
-            or not kernel.formula.decays
-            or kernel.formula.norm == 1
-            or not slope
-        ):
-            return Candidate(kernel, shape)
+        rows, formula = self._rows.head(budget.TRIAL_ROWS), kernel.formula
+        slope = -formula.slope(np.zeros(1), kernel.parameter(len(columns)))[0]
+        unscored = Candidate(kernel, LearnedMap(np.where(columns, 0.0, -_LIMIT)))
+        is_free = self._alpha is None and not self._fixed_size
+        if not (is_free and formula.decays and formula.norm == 2 and slope):
+            return unscored
         linear = LinearPart(self._job.validation(rows), rows.X[:, columns])
-        if linear.loss > to_reach and (len(self._scorer.rows) > self._block_size or not to_reach):
-            return Candidate(kernel, shape)
+        if linear.loss > to_reach and (len(self._scorer.rows) > self._blocks[0] or not to_reach):
+            return unscored
         size = np.log([_FLAT / extent(rows.X[:, columns])])
-        alpha = (
-            np.log(2 * slope * linear.alpha * (len(self._rows) / len(rows)) ** rows.is_grouped)
-            + (2 - _VALLEY) * size
-        )
-        return self.scored(
-            Candidate(kernel, shape.updated(size=rounded(size), alpha=rounded(alpha))),
-            gradient=False,
-        )
+        alpha = 2 * slope * linear.alpha * (len(self._rows) / len(rows)) ** rows.is_grouped
+        groups = {"size": rounded(size), "alpha": rounded(np.log(alpha) + (2 - _VALLEY) * size)}
+        return self.scored(Candidate(kernel, unscored.map.updated(**groups)), gradient=False)
 
     def telling_columns(self) -> Array:
         rows = self._rows.head(budget.TRIAL_ROWS)
         return telling_columns(rows, rows.X)
 
-    def start(
-        self, kernel: Kernel, shape: LearnedMap, unexplained: float | None = None
-    ) -> Candidate:
+    def start(self, kernel: Kernel, shape: LearnedMap, noise: float | None = None) -> Candidate:
         """The kernel at a sensible size and penalty, given a guess of y's share of noise."""
         Z = shape.updated(size=np.zeros(1))(self._curves(shape))
         reach, gap = self._lengths(Z, kernel.formula.norm)
-        log_alpha = np.log(max(0.3 * (0.1 if unexplained is None else unexplained), _LEAST_ALPHA))
+        log_alpha = np.log(max(0.3 * (0.1 if noise is None else noise), _LEAST_ALPHA))
 
         def attempt(size: float) -> Trial[Candidate]:
             log_size = np.log([size])
@@ -208,7 +184,7 @@ class Tuner:
         # Narrow is the safe side: there the system is always solvable.
         best = search_scale(attempt, 1 / reach, step=4.0, margin=0.02, refine=False)
         # From far too wide, fine detail looks like noise whichever way the walk goes.
-        if unexplained is None and gap < reach / 8:
+        if noise is None and gap < reach / 8:
             log_alpha -= _VALLEY * np.log(gap)
             best = best_trial([best, attempt(1 / gap)])
         return best.detail
@@ -218,11 +194,8 @@ class Tuner:
         return replace(candidate, map=candidate.map.with_group(group, self._rows.X[:5000]))
 
     def rearrange(self, candidate: Candidate, blocks: tuple[int, int] | None = None) -> Candidate:
-        """Make the blocks compact under the candidate's map. Earlier scores no longer compare.
-
-        `blocks` is their new size, and how many rows they may hold in all.
-        """
-        self._block_size, self._max_rows = blocks or (self._block_size, self._max_rows)
+        """Make the blocks compact under the candidate's map. Earlier scores no longer compare."""
+        self._blocks = blocks or self._blocks
         if len(self._scorer.rows) == len(self._rows) and len(self._scorer.blocks) == 1:
             return candidate
         self._arrange(candidate.map.as_input_map()(self._rows.X))
@@ -238,9 +211,8 @@ class Tuner:
 
         score = self._scorer(kernel, Z, alpha, degree, gradient=gradient)
         if score and (shortfall := self._shortfall(candidate)[0]):
-            score = replace(
-                score, value=score.value + shortfall, objective=score.objective + shortfall
-            )
+            value, objective = score.value + shortfall, score.objective + shortfall
+            score = replace(score, value=value, objective=objective)
         return replace(candidate, score=score)
 
     def _shortfall(self, candidate: Candidate) -> tuple[float, dict[str, Array]]:
@@ -251,9 +223,8 @@ class Tuner:
         across = candidate.map(curves)
         squares = (across**2).sum() + 1e-300
         excess = max(np.log(squares / len(across) / _WIDEST_GAP**2) / 2, 0.0)
-        return self.n_rows * excess**2, candidate.map.gradients(
-            curves, 2 * self.n_rows * excess * across / squares
-        )
+        to_across = 2 * self.n_rows * excess * across / squares
+        return self.n_rows * excess**2, candidate.map.gradients(curves, to_across)
 
     def descend(self, start: Candidate, n_steps: int, to_reach: float = np.inf) -> Candidate:
         """The best candidate that L-BFGS finds in `n_steps` passes over the blocks.
@@ -301,16 +272,9 @@ class Tuner:
             previous = best[0]
 
         first = flat(start.map.groups, names) / step
-        options = {"maxcor": 30, "ftol": 0}
+        descend = partial(minimize, method="L-BFGS-B", jac=True, options={"maxcor": 30, "ftol": 0})
         with suppress(_OutOfSteps):
-            minimize(
-                objective,
-                first,
-                method="L-BFGS-B",
-                jac=True,
-                callback=stop_if_converged,
-                options=options,
-            )
+            descend(objective, first, callback=stop_if_converged)
         return best[1]
 
     def _is_free(self, group: str, kernel: Kernel) -> bool:
@@ -337,17 +301,10 @@ class Tuner:
 
     def _arrange(self, Z: Array) -> None:
         self._curves_by_basis = {}
-        blocks, thinning = self._job.validation(self._rows).blocks(
-            Z, self._block_size, self._max_rows
-        )
-        ends = np.cumsum([len(block) for block in blocks])
+        blocks, thinning = self._job.validation(self._rows).blocks(Z, *self._blocks)
+        ends = np.cumsum([0, *map(len, blocks)])
         rows = self._rows.take(np.concatenate(blocks))
-        self._scorer = BlockScorer(
-            replace(rows, weight=rows.weight * thinning),
-            [slice(end - len(block), end) for end, block in zip(ends, blocks)],
-            self._job,
-            0.0
-            if rows.is_grouped
-            else _LIKELIHOOD_SHARE,  # which sees only how well a group fits itself
-            interpolates=self._alpha == 0,
-        )
+        rows = replace(rows, weight=rows.weight * thinning)
+        slices = [slice(*pair) for pair in pairwise(ends)]
+        share = _LIKELIHOOD_SHARE * (not rows.is_grouped)  # it sees only how a group fits itself
+        self._scorer = BlockScorer(rows, slices, self._job, share, interpolates=self._alpha == 0)
