@@ -16,7 +16,8 @@ def completed_doc(cls: type, sources: list[type]) -> str:
         for heading, entries in merged.items():
             for entry in _ENTRY.finditer(_sections(source)[1].get(heading, "")):
                 for name in entry[1].split(", "):
-                    if heading == "Attributes" or hasattr(cls, name):  # a default is an attribute
+                    # A parameter that the class has is there as its default.
+                    if source is cls or heading == "Attributes" or hasattr(cls, name):
                         entries.setdefault(name, entry[0])
     for heading, entries in merged.items():
         own[heading] = "\n".join(dict.fromkeys(entries.values()))

@@ -16,6 +16,22 @@ def test_the_docstring_describes_each_parameter_once(model):
     assert sorted(", ".join(entries).split(", ")) == sorted(model.get_params())
 
 
+def test_a_users_subclass_keeps_its_own_entries():
+    class Tilted(rbf.GRNNRegressor):
+        """Mine.
+
+        Parameters
+        ----------
+        tilt : float
+
+        Examples
+        --------
+        None yet.
+        """
+
+    assert "tilt : float\nkernel : str" in Tilted.__doc__
+
+
 @pytest.mark.parametrize("kind", [rbf.RegularizedRBF, rbf.RBFInterpolator, rbf.GRNNRegressor])
 def test_a_warning_points_at_the_users_line(kind):
     with pytest.warns(UserWarning, match="so narrow") as caught:
