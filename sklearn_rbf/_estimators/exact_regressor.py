@@ -111,7 +111,7 @@ class ExactRegressor(RBFRegressor, ExactParameters):
         self, X: Array, y: Any, Y: Array, weight: Array, groups: Any, job: Job, **merging: bool
     ) -> tuple[Rows, Array]:
         # With no penalty there can be only one unit at a place, whichever groups have rows there.
-        is_exact = self._request().alpha == 0
+        is_exact = vars(self).get("alpha", 0) == 0
         prepared = super()._prepare(X, y, Y, weight, groups, job, merge_groups=is_exact)
         rows, site = self._merge(*prepared)
         if self._gradients is not None:

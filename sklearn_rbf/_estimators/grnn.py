@@ -27,7 +27,8 @@ class _KernelAverage(UnitParameters):
         if isinstance(self.spread, str) or not isinstance(network, SingleNetwork):
             return
         layer = network.layer
-        if layer.spreads < 0.99 * least_spread(rows.X, layer.input_map, layer.kernel):
+        bounds = (least_spread(X, layer.input_map, layer.kernel) for X in (rows.X[:64], rows.X))
+        if all(layer.spreads < 0.99 * least for least in bounds):  # a few rows usually settle it
             warn_if_too_narrow(replace(layer, mass=None), rows.X)
 
 
