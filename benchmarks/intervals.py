@@ -72,7 +72,8 @@ def sharpness(options):
 def coverage(options):
     """The share of new rows within 90% intervals, in %, after training on 600 rows, or on `--rows`.
 
-    At least a quarter of each table is kept back. Only tables that leave at least 400 rows to test on count; up to 3,000 are used.
+    A quarter of each table or more is kept back. Only tables that leave at least 400 rows to test
+    on count; up to 3,000 are used.
     """
     splits = {}
     for name, (X, y) in load_sets(options.data, "regression", options.only).items():

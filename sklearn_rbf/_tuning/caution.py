@@ -155,9 +155,10 @@ def _beyond_crowds(rows: Rows, layer: HiddenLayer, costs: Array) -> Outskirts | 
     widths = _WIDTH * np.sqrt(np.maximum(gaps[:, -1], 1e-6 * usual) * usual)
     landmarks = HiddenLayer(layer.input_map, kernel, rows.X, widths)
     distances = soft_distances(np.exp(-((gaps / widths[near]) ** 2)).sum(axis=1, keepdims=True))
-    # Queries are more than the rows, so some lie further out than any, and may cost the most.
-    distances = np.r_[distances[:, 0], _FURTHER * distances.max()]
-    costs = np.r_[costs * rows.weight / rows.weight.sum(), costs.max() / rows.effective_count]
+    # A query can lie beyond all the rows, so one more is imagined there: dear, but not wild.
+    distances = np.r_[distances[:, 0], _FURTHER * np.quantile(distances, 0.999)]
+    unseen = np.quantile(costs, _NEARLY_ALL) / rows.effective_count
+    costs = np.r_[costs * rows.weight / rows.weight.sum(), unseen]
     for edge in _EDGES:
         outskirts = Outskirts(landmarks, float(edge))
         if outskirts.lost(distances) ** 2 @ costs < budget.CHANCE:
