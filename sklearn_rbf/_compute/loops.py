@@ -13,12 +13,14 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
+from numba.core.registry import cpu_target
 
 from sklearn_rbf._compute.jit import apply_profile, compiled, inlined
 from sklearn_rbf._data import Array
 
-# Four points by eight units fill half of the sixteen AVX2 registers, and reuse each load.
-POINTS, LANES = 4, 8
+# The running sums of a few points by a panel of units fill half of the vector registers.
+_FEATURES = cpu_target.target_context.codegen().magic_tuple()[2]
+POINTS, LANES = 4, 32 if "+avx512f" in _FEATURES else 8
 _VECTOR, _FUSE = ir.VectorType(ir.DoubleType(), LANES), ("contract",)
 
 

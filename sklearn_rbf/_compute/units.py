@@ -172,13 +172,15 @@ class Units:
             result[b] = reduce(b, H)
 
         with serial_blas() if compiles else nullcontext():
-            self._each_block(work, Z)
+            self._each_block(work, Z, growth=1)
         return result
 
-    def _each_block(self, work: Callable[[slice], None], Z: Array) -> None:
+    def _each_block(self, work: Callable[[slice], None], Z: Array, growth: int = 8) -> None:
+        """Compiled blocks grow by up to this factor, while there are enough of them to share."""
         if self._compiles(Z):
             cost = (len(self) + 32) * (1 + Z.shape[1] // 16)  # a row's overhead is worth 32 units
-            thread_map(work, row_blocks(len(Z), max(64, _COMPILED_BLOCK // cost)))
+            size = max(64, _COMPILED_BLOCK // cost)
+            thread_map(work, row_blocks(len(Z), min(max(size, len(Z) // 16), growth * size)))
         elif len(self):
             for block in row_blocks(len(Z), _NUMPY_BLOCK // len(self)):
                 work(block)

@@ -86,6 +86,7 @@ def test_bad_kernels_are_refused(arguments, message):
 def test_the_inverse_diagonal_of_a_factor_made_in_panels(rng, size, precision):
     root = rng.normal(size=(size, size))
     matrix = root @ root.T / size + np.eye(size)
-    assert factor_in_place(factor := matrix.astype(precision))
+    factor = matrix.astype(precision)
+    assert factor_in_place(factor)
     expected = np.linalg.inv(matrix).diagonal()
     assert_allclose(inverse_diagonal(factor), expected, rtol=100 * np.finfo(precision).eps)
