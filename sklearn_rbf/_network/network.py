@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 
 from sklearn_rbf._compute.threads import row_blocks
-from sklearn_rbf._data import Array, warn_user
+from sklearn_rbf._data import Array, WithoutCaches, warn_user
 from sklearn_rbf._data.as_numbers import as_numbers
 from sklearn_rbf._data.table import read_table
 from sklearn_rbf._network.encoding import Encoding
@@ -30,7 +30,7 @@ _KEPT_TYPES = [np.dtype(code) for code in "dfeqihbQIHB?"]
 
 
 @dataclass(frozen=True, eq=False, kw_only=True, repr=False)
-class RBFNetwork(FrozenModel, ABC):
+class RBFNetwork(FrozenModel, WithoutCaches, ABC):
     """An immutable fitted network, ``f(x) = sum_j w_j phi(||T(x) - c_j|| / s_j) + p(x)``.
 
     Every fitted estimator has one as ``network_``, and `load_network` returns one. It may be a
