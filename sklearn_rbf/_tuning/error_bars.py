@@ -128,7 +128,7 @@ def calibrated(
             count = min(count, _independent_errors(kriging.posterior) * count / len(sites))
     quantiles, size = _quantiles(ratios / factors, share, count)
     size = np.maximum(size, _LEAST_ERROR) * rows.group_allowance
-    signed_rows = rows.effective_count * (rows.Y.min(axis=0) >= 0)
+    signed_rows = np.where(rows.Y.min(axis=0) >= 0, float(rows.effective_count), 0.0)
     parts = kriging.posterior if kriging else None, pattern, outskirts
     return Uncertainty(noise * size, quantiles, level, deviation, signed_rows, scale * size, *parts)
 
