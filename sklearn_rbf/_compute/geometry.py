@@ -39,12 +39,15 @@ class Geometry:
         q *= factors.T
         return q
 
+    def rises(self, Z: Array) -> Array:
+        """The gradients of q, as (n_points, n_features, n_units)."""
+        gaps = Z[:, :, None] - self.centers.T
+        return (np.sign(gaps) if self.norm == 1 else 2 * gaps) * self.factors.T
+
     def chain(self, Z: Array, force: Array) -> Array:
         """Carry (n_points, n_outputs, n_units) derivatives with respect to q to the features."""
         if self.norm == 1:
-            signs = np.sign(Z[:, :, None] - self.centers.T)
-            signs *= self.factors.T
-            return force @ signs.transpose(0, 2, 1)
+            return force @ self.rises(Z).mT
         return self.combine(Z, force.reshape(-1, force.shape[2]) @ self.expansion[:, :-1])
 
     def combine(self, Z: Array, sums: Array) -> Array:

@@ -60,10 +60,10 @@ class InterpolationSystem:
 
     def solve(self, Y: Array) -> tuple[Array, Array]:
         """The units' weights and the tail's."""
-        Y = Y * self._balance
-        weights = self._project(self._solve(self._project(Y)))
-        tail_weights = self._to_tail @ (self._basis.T @ Y - self._image.T @ weights)
-        return weights * self._balance, tail_weights
+        weights = np.multiply(Y, self._balance, order="F")
+        along = self._basis.T @ weights
+        tail_weights = self._to_tail @ (along - self._image.T @ self._solve(weights))
+        return np.multiply(weights, self._balance, order="C"), tail_weights
 
     def precisions(self, progress: Progress = iter) -> Array:
         """The diagonal of the map from y to weights, as `precisions_of` gives it.
@@ -108,8 +108,7 @@ class InterpolationSystem:
         """The map from y to the outputs at each point."""
         start = tail_matrix @ self._to_tail
         H = self._units.activations(Z) * self._balance.T - start @ self._image.T
-        rest = self._project(self._solve(self._project(H.T)))
-        return ((rest + self._basis @ start.T) * self._balance).T
+        return ((self._solve(H.T) + self._basis @ start.T) * self._balance).T
 
     def _explained(self, Z: Array, tail_matrix: Array) -> tuple[Array, Array]:
         """Two factors, whose product is the part of the prior that the rows account for."""
@@ -117,10 +116,10 @@ class InterpolationSystem:
         # Start from the least combination of rows that reproduces the tail, then improve on it.
         start = tail_matrix @ self._to_tail
         gained = 2 * H @ self._basis - start @ (self._basis.T @ self._image)
-        H -= start @ self._image.T
-        H -= (H @ self._basis) @ self._basis.T
+        H -= start.dot(self._image.T)  # `@` is slow on a single term
+        self._project(H.T)
         if self._pivots is not None:
-            return np.hstack([start, H]), np.hstack([gained, self._solve(H.T).T])
+            return np.hstack([start, H]), np.hstack([gained, self._solve(H.copy().T).T])
         lapack.solve_triangle(self._factor.T, H.T, transposed=True)
         return np.hstack([start, H]), np.hstack([gained, H])
 
@@ -132,13 +131,15 @@ class InterpolationSystem:
         lapack.add_symmetrised(A.T, Q.T, half.T, -1)
         return image
 
-    def _project(self, values: Array) -> Array:
-        return values - self._basis @ (self._basis.T @ values)
+    def _project(self, values: Array) -> None:
+        lapack.add_product(values, self._basis.T, (values.T @ self._basis).T, -1)
 
     def _solve(self, values: Array) -> Array:
-        result = np.array(values, order="F")
-        lapack.solve_factored(self._factor.T, self._pivots, result)
-        return result
+        """Clear of the tail before and after, in the values' own memory."""
+        self._project(values)
+        lapack.solve_factored(self._factor.T, self._pivots, values)
+        self._project(values)
+        return values
 
 
 def unspent(leverage: Array) -> Array:

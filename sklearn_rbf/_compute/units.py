@@ -91,7 +91,9 @@ class Units:
     def weighted_gradient(self, Z: Array, weights: Array) -> Array:
         """The gradient of `weighted_sum` at each point, as (n_points, n_outputs, n_features)."""
         Z, geometry = self.within_reach(Z), self.geometry
-        if geometry.norm == 1 or not len(Z) * len(self):
+        if len(Z) < weights.shape[1]:  # then each unit's own gradients are the smaller table
+            return (self.slope_at(geometry.distances(Z))[:, None] * geometry.rises(Z) @ weights).mT
+        if geometry.norm == 1 or not len(self):
             return self._chained(Z, np.broadcast_to(_plain(weights.T), (len(Z), *weights.T.shape)))
         table = (weights[:, :, None] * geometry.expansion[:, None, :-1]).reshape(len(self), -1)
         return geometry.combine(Z, self.weighted_sum(Z, table, "slope"))

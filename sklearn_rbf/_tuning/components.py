@@ -3,10 +3,12 @@
 from dataclasses import replace
 
 import numpy as np
+from scipy.linalg import hadamard
 from sklearn.utils.extmath import randomized_svd
 
 from sklearn_rbf._data import Array, Rows
 from sklearn_rbf._tuning import budget
+from sklearn_rbf._tuning.job import Job
 from sklearn_rbf._tuning.losses import Loss, SquaredLoss
 
 # Up to this many outputs cost little, and each keeps its own vote.
@@ -15,6 +17,8 @@ _FEW_OUTPUTS = 32
 _FAINT = 1e-4
 # The share of the variance that the components must hold, unless outputs far outnumber rows.
 _MOST = 0.9
+# Enough that a choice is not fitted to the mixes, and few enough to cost less than the units.
+_MIXES = 32
 
 
 def principal_axes(rows: Rows, loss: Loss, count: int = 8) -> Array | None:
@@ -37,3 +41,19 @@ def on_axes(rows: Rows, axes: Array) -> Rows:
     mean, scale = rows.y_moments
     axes = axes / scale[:, None]
     return replace(rows, Y=(rows.Y - mean) @ axes, scatter=rows.scatter @ axes**2)
+
+
+def sketched(rows: Rows, job: Job) -> Rows:
+    """Many outputs as a few mixes of them, with about the same summed error for any network.
+
+    Principal components alone have lost most of the noise, and would want too little smoothing. So
+    random mixes stand for what they leave out.
+    """
+    if rows.Y.shape[1] <= 2 * _MIXES or rows.population or not isinstance(job.loss, SquaredLoss):
+        return rows
+    axes = principal_axes(rows, job.loss, _MIXES // 2)
+    axes = np.empty((rows.Y.shape[1], 0)) if axes is None else axes
+    signs = job.rng("sketch").choice([-1.0, 1.0], (len(axes), _MIXES - axes.shape[1]))
+    rest = (signs - axes @ (axes.T @ signs)) / np.sqrt(signs.shape[1])
+    # Hadamard's matrix gives the columns about one variance, so that all may count alike.
+    return on_axes(rows, np.hstack([axes, rest]) @ hadamard(_MIXES))

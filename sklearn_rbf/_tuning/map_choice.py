@@ -22,9 +22,8 @@ def candidate_maps(rows: Rows, job: Job, metric: Metric) -> list[InputMap]:
     """
     if (given := fixed_map(rows, metric)) is not None:
         return [given]
-    request = Request(
-        kernel=Kernel("matern32"), chooses_kernel=False, metric=metric, effort=_EFFORT
-    )
+    kernel = Kernel("matern32")
+    request = Request(kernel=kernel, chooses_kernel=False, metric=metric, effort=_EFFORT)
     with serial_blas():
         search, best = search_kernel(rows.head(budget.MAP_ROWS), request, job)
     learned = centred(search.setting(best).input_map, rows)

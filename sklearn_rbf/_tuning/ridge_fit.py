@@ -44,11 +44,9 @@ class RidgeFitter:
         solution = self.solve(alpha)
 
         def held_out() -> HeldOut:
-            judge = self._judge
-            validation = self._job.validation(judge._rows.head(budget.SCORED_ROWS))
-            return validation.held_out(
-                (solution if judge is self else judge.solve(alpha)).left_out(validation.rows)
-            )
+            validation = self._job.validation(self._rows.head(budget.SCORED_ROWS))
+            judged = self._stand_in.solve(alpha) if self._stand_in else solution
+            return validation.held_out(judged.left_out(validation.rows))
 
         return Fit(solution.network, {"alpha": float(alpha)}, held_out, solution.problem.equations)
 
@@ -57,16 +55,16 @@ class RidgeFitter:
 
     def trial(self, alpha: float | None = None) -> Trial[float]:
         """The layer's held-out loss and the alpha that gives it, quickly, for use in a search."""
-        if self._judge is not self:
-            return self._judge.trial(alpha)
+        if self._stand_in:
+            return self._stand_in.trial(alpha)
         if alpha is None:
             return self._best_on(RidgePath(self._problem(np.inf)))
         return self._scored(self._problem(alpha), budget.SCORED_ROWS, alpha)
 
     def choose_alpha(self, hint: float = 0.0) -> float:
         """The best alpha, even one so small that only data without noise want it."""
-        if self._judge is not self:
-            return self._judge.choose_alpha(hint)
+        if self._stand_in:
+            return self._stand_in.choose_alpha(hint)
         problem = self._problem(np.inf)
         if len(self._rows) == 1 and not len(problem.tail):  # nothing speaks for shrinking it
             return 0.0
@@ -85,22 +83,15 @@ class RidgeFitter:
             return self._best_on(RidgePath(self._problem(0.0), precise=True)).detail
         # On a few rows, as in XOR, no row may predict another, yet an exact fit shows no noise.
         no_skill = Trial(self._job.loss(self._rows, self._rows.Y * np.nan), 0.0)
-        return (
-            0.0 if problem.is_exact and not best.beats(no_skill, budget.WORTH_IT) else best.detail
-        )
+        is_noiseless = problem.is_exact and not best.beats(no_skill, budget.WORTH_IT)
+        return 0.0 if is_noiseless else best.detail
 
     @cached_property
-    def _sampled(self) -> RidgeFitter:
-        return RidgeFitter(self._rows.head(budget.SCORED_ROWS), self._job.quiet, *self._parts)
-
-    @property
-    def _judge(self) -> RidgeFitter:
+    def _stand_in(self) -> RidgeFitter | None:
         """A group can only be left out whole, so of very many rows a sample is fitted afresh."""
-        return (
-            self._sampled
-            if self._rows.is_grouped and len(self._rows) > budget.SCORED_ROWS
-            else self
-        )
+        if not self._rows.is_grouped or len(self._rows) <= budget.SCORED_ROWS:
+            return None
+        return RidgeFitter(self._rows.head(budget.SCORED_ROWS), self._job.quiet, *self._parts)
 
     def _problem(self, alpha: float) -> RidgeProblem:
         """Accurate enough for this alpha; infinity asks for the fast way."""
@@ -117,11 +108,9 @@ class RidgeFitter:
     def _best_on(self, path: RidgePath) -> Trial[float]:
         alphas = path.alphas
         n_rows = _PATH_NUMBERS // (len(alphas) * self._rows.Y.shape[1]) + 1
-        validation = self._job.validation(
-            self._job.validation(self._rows).scored(min(budget.SCORED_ROWS, n_rows))
-        )
-        left = path.left_out(validation.rows, alphas)
-        caution = np.exp(2 * _CAUTION / validation.rows.effective_count)
+        rows = self._job.validation(self._rows).scored(min(budget.SCORED_ROWS, n_rows))
+        validation, left = self._job.validation(rows), path.left_out(rows, alphas)
+        caution = np.exp(2 * _CAUTION / rows.effective_count)
 
         @cache
         def attempt(place: int) -> Trial[int]:
@@ -131,7 +120,7 @@ class RidgeFitter:
         for place in range(_STRIDE, len(alphas), _STRIDE):
             best = best_trial([best, attempt(place)])
             # For groups each place is dear, and the loss seldom falls again once it has risen.
-            if validation.rows.is_grouped and best.beats(attempt(place), 0.1):
+            if rows.is_grouped and best.beats(attempt(place), 0.1):
                 break
         around = range(max(best.detail - _STRIDE + 1, 0), min(best.detail + _STRIDE, len(alphas)))
         best = best_trial(map(attempt, around))

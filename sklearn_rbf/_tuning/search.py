@@ -43,7 +43,7 @@ def search_maps(
     start: float,
     *,
     is_free: bool,
-    finest: float | None = None,
+    finest: float = 0.0,
     margin: float = budget.CHANCE,
     bounds: tuple[float, float] = (0, np.inf),
 ) -> Trial[Detail]:
@@ -59,20 +59,14 @@ def search_maps(
         own, steps = partial(attempt, input_map), 8 * is_free
         return search_scale(own, start, max_steps=steps, margin=margin, bounds=bounds)
 
-    best = None
-    for input_map in job.steps(maps[::-1], "Tuning"):
-        if best is None:
+    for place, input_map in enumerate(job.steps(maps[::-1], "Tuning")):
+        if not place:
             best = walk(input_map, start)
-            if (
-                is_free
-                and finest
-                and finest < best.scale / 3
-                and attempt(input_map, finest).beats(best, 20 * budget.WORTH_IT)
-            ):
+            is_finer = is_free and 0 < finest < best.scale / 3
+            if is_finer and attempt(input_map, finest).beats(best, 20 * budget.WORTH_IT):
                 best = walk(input_map, finest)
         elif not best.beats(attempt(input_map, best.scale), 3 * budget.WORTH_IT):
             best = best_trial([walk(input_map, best.scale), best], budget.WORTH_IT)
-    assert best is not None
     return best
 
 

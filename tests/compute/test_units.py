@@ -38,7 +38,9 @@ def test_gradient_equals_finite_differences(rng, kernel):
     units = Units(kernel, rng.normal(size=(15, 3)), rng.uniform(1, 3, (15, 3)))
     Z, weights = rng.normal(size=(10, 3)), rng.normal(size=(15, 2))
     expected = finite_differences(lambda Z: units.weighted_sum(Z, weights), Z)
-    assert_allclose(units.weighted_gradient(Z, weights), expected, rtol=1e-5, atol=1e-6)
+    for count in (1, 10):  # fewer points than outputs, and more
+        gradient = units.weighted_gradient(Z[:count], weights)
+        assert_allclose(gradient, expected[:count], rtol=1e-5, atol=1e-6)
 
 
 @pytest.mark.parametrize(

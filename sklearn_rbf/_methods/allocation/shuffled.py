@@ -13,12 +13,12 @@ from sklearn_rbf._methods.allocation import stream
 from sklearn_rbf._methods.allocation.growth import NEVER, USUAL_OVERLAP, Growing
 from sklearn_rbf._network import InputMap, Tail
 from sklearn_rbf._tuning import budget
+from sklearn_rbf._tuning.components import sketched
 from sklearn_rbf._tuning.job import Fit, Job
 from sklearn_rbf._tuning.map_choice import candidate_maps
 from sklearn_rbf._tuning.request import Request
 from sklearn_rbf._tuning.ridge_fit import RidgeFitter
 from sklearn_rbf._tuning.search import Trial, search_maps
-from sklearn_rbf._tuning.sketch import sketched
 from sklearn_rbf._tuning.stream_guard import corners_of
 
 _OVERLAPS = USUAL_OVERLAP / 8, USUAL_OVERLAP * 8

@@ -16,12 +16,12 @@ from sklearn_rbf._output.subset.basis import Basis
 from sklearn_rbf._output.subset.candidates import WHOLE_MATRIX, Candidates
 from sklearn_rbf._output.subset.nested import NestedFits
 from sklearn_rbf._tuning import budget
+from sklearn_rbf._tuning.components import sketched
 from sklearn_rbf._tuning.job import Job
 from sklearn_rbf._tuning.losses import Loss
 from sklearn_rbf._tuning.request import Setting
 from sklearn_rbf._tuning.ridge_fit import RidgeFitter
 from sklearn_rbf._tuning.search import Trial, best_trial
-from sklearn_rbf._tuning.sketch import sketched
 from sklearn_rbf._tuning.validation import HeldOut, Validation
 
 # A picked unit's centre is fitted as well as its weight, so it counts as two parameters.

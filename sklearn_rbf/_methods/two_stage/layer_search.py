@@ -18,12 +18,12 @@ from sklearn_rbf._methods.two_stage.stepwise import equivalent_penalty
 from sklearn_rbf._network import HiddenLayer, InputMap, Tail
 from sklearn_rbf._output.ridge.equations import require_equations
 from sklearn_rbf._tuning import budget
+from sklearn_rbf._tuning.components import sketched
 from sklearn_rbf._tuning.job import Chosen, Job
 from sklearn_rbf._tuning.map_choice import candidate_maps
 from sklearn_rbf._tuning.request import EXTENT, Request
 from sklearn_rbf._tuning.ridge_fit import RidgeFitter
 from sklearn_rbf._tuning.search import Trial, best_trial, search_maps
-from sklearn_rbf._tuning.sketch import sketched
 
 CENTER_RULES = ("kmeans", "competitive", "fcm", "random", "grid")
 

@@ -146,8 +146,8 @@ class RidgeProblem:
         """The tail's outputs and its terms, and what the units add to it."""
         Z = self.layer.input_map(X)
         H, terms = self.layer.activations(Z), self.tail.matrix(Z) @ self._to_tail
-        H -= terms @ self._coupling
-        return terms @ self._level, terms, self._free(H)
+        H -= terms.dot(self._coupling)  # `@` is slow on a single term
+        return terms.dot(self._level), terms, self._free(H)
 
     def blocks(self, rows: Rows) -> list[slice]:
         return row_blocks(len(rows), _BLOCK // max(len(self.layer), 1))
