@@ -14,7 +14,13 @@ from sklearn.model_selection import GridSearchCV, GroupKFold, TimeSeriesSplit, c
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from sklearn_rbf import KMeansRBFRegressor, RBFInterpolator, RegularizedRBF
+from sklearn_rbf import (
+    KMeansRBFRegressor,
+    RBFInterpolator,
+    RegularizedRBF,
+    load_network,
+    save_network,
+)
 from sklearn_rbf._compute.kernel import Kernel
 from sklearn_rbf._data import Rows
 from sklearn_rbf._methods.selection.forward import Selection
@@ -210,3 +216,11 @@ def test_a_forecast_unlike_every_block_turns_cautious(rng):
     line, far = RidgeCV().fit(X[:500], y[:500]), X[500:][np.abs(X[500:, 0]) > 0.8]
     assert rmse(model.predict(X[:500]), y[:500]) < 0.7 * rmse(line.predict(X[:500]), y[:500])
     assert np.median(model.network_.outskirts(far)) > 0.5 > model.network_.outskirts(X[:500]).max()
+
+
+@pytest.mark.parametrize("kind", [KMeansRBFRegressor, RegularizedRBF])
+def test_a_model_of_groups_is_saved_with_its_intervals(kind, tmp_path):
+    X, y = surface(120)
+    model = kind().fit(X, np.exp(y), groups=np.arange(120) % 6)
+    save_network(model, path := tmp_path / "model.npz")
+    assert_array_equal(load_network(path).predict_interval(X), model.predict_interval(X))
