@@ -220,7 +220,7 @@ def test_a_forecast_unlike_every_block_turns_cautious(rng):
 
 @pytest.mark.parametrize("kind", [KMeansRBFRegressor, RegularizedRBF])
 def test_a_model_of_groups_is_saved_with_its_intervals(kind, tmp_path):
-    X, y = surface(120)
-    model = kind().fit(X, np.exp(y), groups=np.arange(120) % 6)
+    X, y = U[:60], surface(U[:60])
+    model = kind().fit(X, np.exp(y), groups=np.arange(60) % 6)
     save_network(model, path := tmp_path / "model.npz")
     assert_array_equal(load_network(path).predict_interval(X), model.predict_interval(X))
