@@ -6,11 +6,16 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import cdist
 from sklearn.datasets import make_friedman1, make_moons
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.linear_model import Ridge
+from sklearn.linear_model import LinearRegression, Ridge
+from sklearn.preprocessing import PolynomialFeatures
 
 from sklearn_rbf import OLSRBF, EvolutionaryRBFClassifier, Kernel, OLSRBFClassifier
+from sklearn_rbf._data import Rows
 from sklearn_rbf._methods.selection import orthogonal as ols
 from sklearn_rbf._output.subset import candidates
+from sklearn_rbf._tuning.components import sketched
+from sklearn_rbf._tuning.job import Job
+from sklearn_rbf._tuning.losses import SquaredLoss
 from tests.helpers import QUERIES, U, rmse, surface
 
 CURVE_X = np.linspace(-1, 1, 21)[:, None]
@@ -188,3 +193,14 @@ def test_selection_does_not_make_probabilities_overconfident(kind):
     accuracy = model.score(X[400:], y[400:])
     assert accuracy > 0.86
     assert model.predict_proba(X[400:]).max(axis=1).mean() == pytest.approx(accuracy, abs=0.03)
+
+
+def test_a_sketch_of_many_outputs_keeps_their_signal_and_their_noise(rng):
+    signal = np.sin(U @ rng.normal(size=(2, 3))) @ rng.normal(size=(3, 400))
+    rows = Rows.of(U, signal + 0.3 * rng.normal(size=signal.shape), np.ones(len(U)))
+    few = sketched(rows, Job(SquaredLoss()))
+    assert few.Y.shape[1] < 40
+    for degree in (1, 5):  # the second leaves only noise
+        A = PolynomialFeatures(degree).fit_transform(U)
+        scores = [LinearRegression().fit(A, own.Y).score(A, own.Y) for own in (rows, few)]
+        assert 1 - scores[1] == pytest.approx(1 - scores[0], rel=0.35)

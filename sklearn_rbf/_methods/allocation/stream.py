@@ -1,4 +1,4 @@
-"""Reading a stream in batches of any size, with the same result however it is cut.
+"""Reading rows: all at once and shuffled, or as a stream, with one result however it is cut.
 
 The tracker follows the latest rows. It also forgets places that the stream has merely left, as a
 sorted one does. So once it misses a sample of the past, a keeper, which never forgets, is grown on
@@ -8,18 +8,23 @@ that sample and reads along. The keeper predicts unless the latest rows contradi
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
 from sklearn_rbf._compute.threads import serial_blas
 from sklearn_rbf._data import Array, Rows, joined
 from sklearn_rbf._data.reservoir import Reservoir
-from sklearn_rbf._methods.allocation.growth import NEVER, Growing, size_of
-from sklearn_rbf._network import InputMap, RBFNetwork
+from sklearn_rbf._hidden.lengths import spacing
+from sklearn_rbf._methods.allocation.growth import NEVER, USUAL_OVERLAP, Growing, size_of
+from sklearn_rbf._network import InputMap, RBFNetwork, Tail
 from sklearn_rbf._tuning import budget
-from sklearn_rbf._tuning.job import Chosen, Job
+from sklearn_rbf._tuning.components import sketched
+from sklearn_rbf._tuning.job import Chosen, Fit, Job
 from sklearn_rbf._tuning.map_choice import candidate_maps
 from sklearn_rbf._tuning.request import Request
+from sklearn_rbf._tuning.ridge_fit import RidgeFitter
+from sklearn_rbf._tuning.search import Trial, search_maps
 from sklearn_rbf._tuning.stream_guard import corners_of, guarded
 
 # Steps end at fixed places in the stream, so that the caller's batches do not matter.
@@ -40,13 +45,15 @@ _OPTIMISM = 1.3
 # The share of its gain on the past that the keeper may lose on the latest rows: enough for the
 # noise in a stream sorted by y, and too little for a keeper that has run out of units.
 _TOLERATED = 0.07
+# The overlaps that tuning may reach.
+_OVERLAPS = USUAL_OVERLAP / 8, USUAL_OVERLAP * 8
 
 
-def horizons_of(request: Request) -> Array:
+def _horizons(request: Request) -> Array:
     return np.array(_HORIZONS if request.horizon is None else [float(request.horizon)])
 
 
-def sample_room(request: Request) -> int:
+def _sample_room(request: Request) -> int:
     return budget.ROWS_A_UNIT * (request.max_centers or 1)
 
 
@@ -64,7 +71,7 @@ class Readers:
         tracker, keeper = self.tracker.step(recent, _STEP, room), self.keeper
         if request.horizon not in (None, np.inf):  # the user has said what to forget
             return replace(self, tracker=tracker)
-        sample = self.sample.with_rows(recent.take(slice(-_STEP, None)), sample_room(request))
+        sample = self.sample.with_rows(recent.take(slice(-_STEP, None)), _sample_room(request))
         rows, n_reviewed = sample.rows, self.n_reviewed
         if sample.n_seen >= _REVIEW_GROWTH * n_reviewed:
             n_reviewed, usual = sample.n_seen, _error(tracker, recent, rows)
@@ -100,7 +107,7 @@ def continue_stream(stream: Stream | None, rows: Rows, request: Request, job: Jo
     is_early = readers is None and len(rows) < _FIRST_ROWS
     with serial_blas():
         if readers is None:
-            tracker = _started(rows.head(_FIRST_ROWS), request, job, horizons_of(request))
+            tracker = _started(rows.head(_FIRST_ROWS), request, job, _horizons(request))
             readers = Readers(tracker, Reservoir.of(rows.take(slice(0)), 0), _FIRST_ROWS)
         start, left = len(rows) - n_waiting, n_waiting % _STEP
         for stop in job.steps(range(start + _STEP, len(rows) + 1, _STEP), "Reading"):
@@ -142,3 +149,49 @@ def _started(first: Rows, request: Request, job: Job, horizons: Array) -> Growin
     if not isinstance(metric, str | None) or metric not in (None, "standardized"):
         input_map = candidate_maps(first, job, metric)[0]
     return Growing.at(first, input_map, request, horizons)
+
+
+def fit_allocating(rows: Rows, request: Request, job: Job) -> Fit:
+    """Read the rows to place the units, then fit their weights. The state is a `Stream`."""
+    with serial_blas():
+        input_map, overlap = _choose(rows, request, job)
+        state = _placed(rows, request, job, input_map, overlap)
+        state = state.relearned(rows, _horizons(request))
+    fit = RidgeFitter(rows, job, state.layer, Tail.constant()).fit()
+    sample = Reservoir.of(Rows.of(rows.X, rows.Y, rows.weight), _sample_room(request))
+    readers, nothing = Readers(state, sample, len(rows)), joined(rows.take(slice(0)))
+    stream = Stream(fit.network, {"overlap": overlap}, corners_of(rows), nothing, 0, readers)
+    # Each unit was put where a row was missed, which flatters that row and its neighbours.
+    return replace(fit, chosen=stream.chosen, state=stream, optimism=float(len(state.layer)))
+
+
+def _placed(rows: Rows, request: Request, job: Job, input_map: InputMap, overlap: float) -> Growing:
+    """Growth takes unrelated sites for noise. While repeats deny that, the worst get units."""
+    most, request = request.max_centers or 1, replace(request, overlap=overlap)
+    state = Growing.at(rows, input_map, request, NEVER).after_shuffled(rows, most, job)
+    validation = job.validation(rows := rows.head(budget.SCORED_ROWS))
+    while validation.knows_noise and (count := len(state.layer)) < most:
+        network = RidgeFitter(rows, job.quiet, state.layer, Tail.constant()).fit().network
+        fitted, gaps = network.evaluate(rows.X), state.gaps(Z := input_map(rows.X))
+        misses = (((rows.Y - fitted) / state.scales[1]) ** 2).sum(axis=1) * rows.weight
+        new = np.argsort(-(misses / (misses.max() or 1.0)).astype(np.float32), kind="stable")
+        new = new[gaps[new] > 1e-6 * state.extent][: min(most - count, max(4, count))]
+        if not len(new) or not validation.is_too_smooth(fitted):
+            break
+        state = state.with_units(rows.X[new], np.full(len(new), min(spacing(Z), gaps[new].max())))
+    return state
+
+
+def _choose(rows: Rows, request: Request, job: Job) -> tuple[InputMap, float]:
+    """The map and overlap whose units have the least held-out error."""
+    maps, given = candidate_maps(rows, job, request.metric), request.fixed_overlap
+    if given and len(maps) == 1:
+        return maps[0], given
+    rows = sketched(rows.head(budget.MAP_ROWS), job)
+
+    def attempt(*choice: Any) -> Trial[tuple[InputMap, float]]:
+        layer = _placed(rows, request, job.quiet, *choice).layer
+        return Trial(RidgeFitter(rows, job.quiet, layer, Tail.constant()).trial().loss, choice)
+
+    start, bounds = (given, (given, given)) if given else (USUAL_OVERLAP, _OVERLAPS)
+    return search_maps(attempt, maps, job, start, is_free=not given, bounds=bounds).detail

@@ -18,7 +18,7 @@ from sklearn_rbf._methods.selection.forward import (
     held_out_of_picks,
     select_forward,
 )
-from sklearn_rbf._methods.selection.refinement import fewest_as_good, refine
+from sklearn_rbf._methods.selection.orthogonal import fewest_as_good, refine
 from sklearn_rbf._methods.selection.trials import choose_setting
 from sklearn_rbf._network import HiddenLayer
 from sklearn_rbf._output.subset.candidates import FEW_CANDIDATES

@@ -1,5 +1,9 @@
-"""Training by orthogonal least squares: choose the setting, select, then refine."""
+"""Training by orthogonal least squares: choose the setting, select, then refine.
 
+Refining takes swap and drop steps, which undo the early picks that later ones made redundant.
+"""
+
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
@@ -13,13 +17,14 @@ from sklearn_rbf._methods.selection.forward import (
     held_out_of_picks,
     select_forward,
 )
-from sklearn_rbf._methods.selection.refinement import REFINED, fewest_as_good, fewest_units, refine
 from sklearn_rbf._methods.selection.trials import choose_setting
+from sklearn_rbf._output.subset.basis import Basis
 from sklearn_rbf._output.subset.candidates import FEW_CANDIDATES, WHOLE_MATRIX
 from sklearn_rbf._output.subset.nested import NestedFits
 from sklearn_rbf._tuning import budget
 from sklearn_rbf._tuning.job import Chosen, Fit, Job
 from sklearn_rbf._tuning.request import Request, Setting
+from sklearn_rbf._tuning.search import Trial, best_trial
 
 SELECTIONS = ("refined", "forward", "newrb")
 # Selection is for small networks; where validation wants more units, a full network serves better.
@@ -28,6 +33,16 @@ AUTO_UNITS = 600
 _GOAL_TOLERANCE = 1e-20
 # Narrower units and less penalty fit the training rows more closely.
 _RETRIES, _NARROWER, _LESS_PENALTY = 4, 0.5, 1e-2
+# Swaps choose each centre again given all the others, so they fit the noise more than picks do.
+_REFINED = 1.5
+# Growing by these factors and dropping back replaces groups of units, which no single swap can.
+_OVERSHOOTS = (1.25, 2.0, 1.25, 1.5, 1.25, 1.25)
+# A round costs the square of the size, and gains least in large networks: units times rounds.
+_EFFORT = 600
+# Shrinking goes a little beyond the headroom, since the next round wins some of the error back.
+_BOLD_STEP = 0.97
+# A round can end worse than it began, so shrinking gives up only after this many in a row.
+_SHRINKING_TRIES = 3
 
 
 def fit_ols(rows: Rows, request: Request, job: Job) -> Fit:
@@ -50,7 +65,7 @@ def fit_ols(rows: Rows, request: Request, job: Job) -> Fit:
             break
     curve = fits.errors * task.scale**2 + rows.scatter.sum(axis=0) / task.total_weight
     chosen: Chosen = {"spread": setting.spread, "alpha": setting.alpha, "loss_curve": curve.mean(1)}
-    optimism = REFINED if request.selection == "refined" else PICKED
+    optimism = _REFINED if request.selection == "refined" else PICKED
     held_out = partial(held_out_of_picks, task, setting, fits, optimism)
     return Fit(task.network(fits), chosen, held_out)
 
@@ -101,9 +116,69 @@ def _refined(fits: NestedFits, stop: Stop, job: Job) -> NestedFits:
     def headroom(own: NestedFits, goal: float = stop.goal) -> float:
         return goal - own.errors[-1].sum()
 
-    size, step = fewest_units(fits, headroom), 1
+    size, step = _fewest_units(fits, headroom), 1
     while headroom(refined := refine(fits.of(fits.units[:size]), job)) < 0:
         if size == len(fits):
             return fits
         size, step = min(size + step, len(fits)), 2 * step
     return refined
+
+
+def refine(fits: NestedFits, job: Job) -> NestedFits:
+    """As many units, with no more penalised error."""
+    size, overshoots = len(fits), _overshoots(len(fits))
+    basis, best = fits.basis(int(max(overshoots) * size) + 1), Trial(fits.penalised_error, fits)
+    if len(basis) < size or size == len(fits.candidates):
+        return fits
+
+    def better() -> Trial[NestedFits]:
+        """A fresh factor decides, so that rounding in the basis never makes a result worse."""
+        return best_trial([best, Trial((own := fits.of(basis.chosen)).penalised_error, own)])
+
+    for overshoot in job.steps(overshoots, "Refining"):
+        _grow_and_prune(basis, overshoot, best.loss)
+        best = better()
+    if set(basis.chosen) != set(best.detail.units):
+        basis = best.detail.basis(size)
+    for _ in range(len(overshoots) + 1):
+        if not basis.swap(best.loss):
+            break
+    return better().detail
+
+
+def _fewest_units(fits: NestedFits, headroom: Callable[[NestedFits], float]) -> int:
+    """How far swaps and drops can shrink the units while they have `headroom` for error."""
+    fewest, overshoots = len(fits), _overshoots(len(fits))[:_SHRINKING_TRIES]
+    basis = fits.basis(int(max(overshoots) * fewest) + 1)
+    while fewest > 1 and basis.chosen:
+        for overshoot in overshoots:
+            _grow_and_prune(basis, overshoot, fits.penalised_error)
+            if (spare := headroom(fits.of(basis.chosen))) >= 0:
+                break
+        else:
+            return fewest
+        fewest = len(basis)
+        while len(basis) > 1 and (weakest := basis.weakest())[1] <= spare:
+            basis.drop(weakest[0])
+            spare -= weakest[1]
+        if headroom(fits.of(basis.chosen)) >= 0:
+            fewest = len(basis)
+        basis.resize(max(1, min(len(basis) - 1, int(_BOLD_STEP * len(basis)))))
+    return fewest
+
+
+def fewest_as_good(fits: NestedFits) -> NestedFits:
+    """The fewest first units that have no more penalised error once they are refined."""
+    size = _fewest_units(fits, lambda own: fits.penalised_error - own.penalised_error)
+    return fits.of(fits.units[:size])
+
+
+def _grow_and_prune(basis: Basis, overshoot: float, error: float) -> None:
+    size = len(basis)
+    basis.resize(int(overshoot * size) + 1)
+    basis.resize(size)
+    basis.swap(error)
+
+
+def _overshoots(size: int) -> tuple[float, ...]:
+    return _OVERSHOOTS[: max(1, _EFFORT // size)]
