@@ -36,7 +36,7 @@ class TransferRBFRegressor(RBFRegressor, UnitParameters):
     `rho`, `C`, `epsilon` and `overlap` all numbers, it is exactly that quadratic programme.
 
     While `C` and `overlap` are both "auto", the fit may also add a plane and units at the target's
-    rows, give the source a gain of any size or sign, and set aside grossly wrong rows of noisy data.
+    rows, give the source a gain of any size or sign, and in noise set aside grossly wrong rows.
     While `rho` is "auto", a network's output levels off where it runs far beyond its usual range.
 
     Parameters

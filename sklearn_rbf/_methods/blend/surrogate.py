@@ -53,7 +53,7 @@ def _gains(rows: Rows, link: LogLink, plain: Kriged, logged: Kriged) -> bool:
     """Whether y is clearly more likely under the link (Box and Cox), and is predicted better."""
     stretch = (rows.Y * link.rows.y_moments[1] / rows.y_moments[1])[:, 0]
     nats = logged.nats + (len(rows) - 1) * np.log(stretch).mean()
-    misfit = np.sqrt(np.mean((stretch * logged.weights / logged.precisions) ** 2))
+    misfit = np.sqrt(np.mean((stretch * logged.misses) ** 2))
     return bool(nats + _LINK_MARGIN < plain.nats and misfit < _LINK_GAIN * plain.misfit)
 
 
@@ -68,6 +68,6 @@ def _member(design: SmallDesign, model: Kriged, rows: Rows, job: Job) -> Member:
         )
         for place, (input_map, height) in enumerate(design.terms(model))
     ]
-    left = left_out_of_system(weights * scale, model.precisions, model.noise)
+    left = left_out_of_system(weights * scale, model.inverse.diagonal(), model.noise)
     network = SumNetwork(tuple(terms), np.ones((len(terms), 1)))
     return Member(f"{model.kernel.name}, additive", network, job.validation(rows).held_out(left))

@@ -8,17 +8,15 @@ becomes `z = scale[f] * (t + bend[f] * t**2 / 2)`, and the kernel is
 where the sum, if wanted, lets each feature have an effect of its own.
 """
 
-from collections.abc import Callable
-from dataclasses import dataclass
-from functools import partial
-from typing import NamedTuple, Self
+from collections.abc import Callable, Iterator
+from functools import cached_property, partial
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.linalg.lapack import dpotrf, dpotri, dpotrs
 from scipy.spatial.distance import squareform
 
 from sklearn_rbf._compute.kernel import Kernel
-from sklearn_rbf._compute.threads import row_blocks
 from sklearn_rbf._data import Array, Rows
 from sklearn_rbf._network.input_map import InputMap
 from sklearn_rbf._network.warp import Warp
@@ -52,8 +50,6 @@ _SPARSE, _VERY_WELL = 25, 0.01
 _UNEVEN = 2.5
 # Nats that a kernel must gain to replace the first.
 _MARGIN = 1.0
-# Numbers whose temporaries stay in cache.
-_CACHED = 2**13
 # Logs of the factors on all scales that descent may start from.
 _NARROWINGS = 0.0, 0.6, 1.2, 1.8
 _FIRST_KERNEL = Kernel("matern52")
@@ -92,54 +88,17 @@ def design_setting(rows: Rows, request: Request, job: Job) -> Setting | None:
     )
     if not ((first := design.tuned()) and design.explains(first, job)):
         return None
-    best = min(
-        design.rivals(first, job),
-        key=lambda own: own.nats + _MARGIN * (own is not first),
-    )
+    best = min(design.rivals(first, job), key=lambda own: own.nats + _MARGIN * (own is not first))
     alpha = 0.0 if is_exact else float(best.noise @ rows.weight / len(rows))
     return Setting(design.terms(best)[0][0], best.kernel, 1.0, alpha, 0, np.array([best.misfit]))
 
 
-@dataclass(frozen=True, eq=False)
-class Kriged:
-    """The model at one point, for standardised y."""
-
-    kernel: Kernel
-    point: Array  # (3, n_features + 1)
-    nats: float  # the negative log posterior
-    gradient: Array
-    weights: Array
-    level: float
-    precisions: Array
-    noise: Array
-
-    @property
-    def misfit(self) -> float:
-        """The RMS leave-one-out error."""
-        return float(np.sqrt(np.mean((self.weights / self.precisions) ** 2)))
-
-    @property
-    def usual_miss(self) -> float:
-        """The misfit, unless a few lone rows make it, as the corners of a search do."""
-        return min(self.misfit, _UNEVEN * float(np.median(np.abs(self.weights / self.precisions))))
-
-    @property
-    def noise_share(self) -> float:
-        """Of the variance of those errors."""
-        return float(np.median(self.noise * self.precisions))
-
-
 class _Pairs(NamedTuple):
-    """Each feature's differences between every two rows, and those rows' midpoints."""
+    """Each feature's differences between every two rows, those rows' midpoints, and y."""
 
     gaps: Array
     middles: Array
     y: Array
-
-    @classmethod
-    def of(cls, t: Array, y: Array) -> Self:
-        first, second = (t.take(own, axis=1) for own in np.triu_indices(len(y), 1))
-        return cls(first - second, (first + second) / 2, y)
 
 
 class SmallDesign:
@@ -148,26 +107,27 @@ class SmallDesign:
     def __init__(
         self, rows: Rows, misfit: float, *, is_additive: bool, interpolates: bool = False
     ) -> None:
-        self._rows, self._is_additive, self._interpolates = rows, is_additive, interpolates
+        self.rows, self.is_additive = rows, is_additive
         self._varies, low, high = rows.x_moments[1] > 0, rows.X.min(axis=0), rows.X.max(axis=0)
         self._middle, self._half = (low + high) / 2, np.where(self._varies, (high - low) / 2, 1.0)
         t = ((rows.X - self._middle) / self._half).T[self._varies]
         y, self._t = rows.standardized_outputs().Y[:, 0], rounded(t, 32)
-        self._exact, self._rounded = _Pairs.of(t, y), _Pairs.of(self._t, rounded(y, 32))
+        self.exact, self._rounded = _pairs(t, y), _pairs(self._t, rounded(y, 32))
         self._misfit = _VERY_WELL if len(rows) > _SPARSE * len(t) else misfit
-        self._weight = (rows.weight / rows.weight.mean()).clip(1e-20).astype(np.float32)
-        self._spreads = np.hstack([np.tile(_PRIOR, len(self._t)), _SHARED_PRIOR])
-        self._mean = np.zeros(self._spreads.shape)
-        self._mean[:2, -1] = -0.5 * np.log(len(self._t)), _LOG_NOISE
+        weight = (rows.weight / rows.weight.mean()).clip(1e-20).astype(np.float32)
+        self.relative_noise = (not interpolates) / weight
+        self.spreads = np.hstack([np.tile(_PRIOR, len(t)), _SHARED_PRIOR])
+        self.mean = np.zeros(self.spreads.shape)
+        self.mean[:2, -1] = -0.5 * np.log(len(t)), _LOG_NOISE
 
-    def explains(self, model: Kriged, job: Job) -> bool:
+    def explains(self, model: "Kriged", job: Job) -> bool:
         """Whether the rows look exact, and are predicted well enough and better than by a plane."""
         if model.noise_share > _MOSTLY_NOISE or model.usual_miss > self._misfit:
             return False
-        plane = np.sqrt(LinearPart(job.validation(self._rows), self._t.T).loss)
+        plane = np.sqrt(LinearPart(job.validation(self.rows), self._t.T).loss)
         return bool(max(model.misfit, _AFFINE) < _CLEARLY * plane)
 
-    def rivals(self, first: Kriged, job: Job) -> list[Kriged]:
+    def rivals(self, first: "Kriged", job: Job) -> list["Kriged"]:
         """The first model and a smoother one, then a rougher one unless that is out of reach."""
         models = [first]
         for name in job.steps(("gaussian", "matern32"), "Kernels"):
@@ -178,131 +138,164 @@ class SmallDesign:
                     break
         return models
 
-    def tuned(self, kernel: Kernel = _FIRST_KERNEL, start: Kriged | None = None) -> Kriged | None:
+    def tuned(
+        self, kernel: Kernel = _FIRST_KERNEL, start: "Kriged | None" = None
+    ) -> "Kriged | None":
         """The most probable model, or None if no system could be solved."""
-        point = self._mean.copy() if start is None else start.point.copy()
-        at = partial(self._at, kernel, self._rounded)
+        point = (start.point if start else self.mean).copy()
         if start is None:
             point[1, -1] = _FIRST_LOG_NOISE
         elif start.noise_share < _NOISELESS:  # descent would creep there
             point[1, -1] = _LOG_NOISE
         # The kernels' widths do not correspond, and the likelihood has several peaks.
-        starts = np.array([point * [[1], [bend], [1]] for bend in (1, 0) for _ in _NARROWINGS])
-        starts[:, 0, -1] += np.tile(_NARROWINGS, 2)
-        starts[:, 1, -1] = point[1, -1]
-        if not (found := [own for own in map(at, np.unique(starts, axis=0)) if own]):
+        starts = np.tile(point, (2, len(_NARROWINGS), 1, 1))
+        starts[:, :, 0, -1] += _NARROWINGS
+        starts[1, :, 1, :-1] = 0
+        at = partial(Kriged, self, kernel, self._rounded)
+        best = min(map(at, np.unique(np.vstack(starts), axis=0)), key=lambda own: own.nats)
+        if best.nats == np.inf:
             return None
-        best = _descend(
-            at, min(found, key=lambda own: own.nats), np.minimum(self._spreads / 3, 2), self._misfit
-        )
-        return self._at(kernel, self._exact, best.point)
+        for count, best in enumerate(descent(at, best, np.minimum(self.spreads / 3, 2)), 1):
+            if count >= _TRIAL_STEPS and self._is_hopeless(best):
+                break
+        best = Kriged(self, kernel, self.exact, best.point)
+        return best if best.nats < np.inf else None
 
-    def terms(self, model: Kriged) -> list[tuple[InputMap, float]]:
+    def _is_hopeless(self, model: "Kriged") -> bool:
+        # Small errors pass for noise until the scales are found.
+        is_noisy = model.noise_share > _MOSTLY_NOISE and model.usual_miss > _WELL / 2
+        return is_noisy or model.usual_miss > 3 * self._misfit
+
+    def terms(self, model: "Kriged") -> list[tuple[InputMap, float]]:
         """Each term's map, for units of spread one, and its height. The joint term is first."""
-        scales, bends, heights = np.zeros((3, len(self._varies)))
-        scales[self._varies], bends[self._varies], heights[self._varies] = _unpacked(model.point)
+        scales, bends = np.zeros((2, len(self._varies)))
+        scales[self._varies], bends[self._varies] = model.scales, model.bends
         ends = np.array([-1, 1]) * (1 + _FOLD) / 2
         warp = Warp(np.outer(self._half, ends), 1 + np.outer(bends, ends))
         linear = scales / self._half
-        alone = zip(np.diag(linear)[self._varies], heights[self._varies])
-        pairs = [(linear, 1.0), *(alone if self._is_additive else ())]
+        alone = zip(np.diag(linear)[self._varies], model.heights)
+        pairs = [(linear, 1.0), *(alone if self.is_additive else ())]
         return [(InputMap(self._middle, own, warp), height) for own, height in pairs]
 
-    def _at(self, kernel: Kernel, pairs: _Pairs, point: Array) -> Kriged | None:
-        """The level and the variance are integrated out (restricted likelihood)."""
-        scales, bends, heights = _unpacked(point)
-        formula, y, n, heights = kernel.formula, pairs.y, len(pairs.y), heights * self._is_additive
-        blocks, peak = row_blocks(pairs.gaps.shape[1], _CACHED // len(scales)), 1 + heights.sum()
 
-        def mapped(b: slice) -> tuple[Array, Array]:
-            """The pairs' differences in z, and what they are without a bend."""
-            straight = scales[:, None] * pairs.gaps[:, b]
-            return straight * (1 + bends[:, None] * pairs.middles[:, b]), straight
+class Kriged:
+    """The model at one point of shape (3, n_features + 1), for standardised y.
 
-        def values(b: slice) -> Array:
-            squares = mapped(b)[0] ** 2
-            joint = formula.value(squares.sum(axis=0), 0)
-            return joint + heights @ formula.value(squares, 0) if self._is_additive else joint
+    `nats` is the negative log posterior, with the level and the variance integrated out
+    (restricted likelihood). It is infinite if rounding defeats the system.
+    """
 
-        K = squareform(np.concatenate([values(b) for b in blocks]), checks=False)
-        free_noise = peak * np.exp(point[1, -1]) / self._weight * (not self._interpolates)
-        noise = free_noise + peak * _JITTER
-        K.flat[:: n + 1] = peak + noise
-        factor, failed = dpotrf(K, lower=True)
+    def __init__(self, design: SmallDesign, kernel: Kernel, pairs: _Pairs, point: Array) -> None:
+        self.design, self.kernel, self._pairs, self.point = design, kernel, pairs, point
+        self.scales, heights = np.exp(point[::2, :-1] + point[::2, -1:])
+        self.bends, self.heights = np.tanh(point[1, :-1]) / _FOLD, heights * design.is_additive
+        self._peak, y, n = 1 + self.heights.sum(), pairs.y, len(pairs.y)
+        self.noise = self._peak * (np.exp(point[1, -1]) * design.relative_noise + _JITTER)
+
+        self._gaps = pairs.gaps * (
+            self.scales[:, None] + (self.scales * self.bends)[:, None] * pairs.middles
+        )
+        self._squares = self._gaps**2
+        values = kernel.formula.value(self._squares.sum(axis=0), 0)
+        if design.is_additive:
+            self._alone = kernel.formula.value(self._squares, 0)
+            values += self.heights @ self._alone
+        K = squareform(values, checks=False)
+        K.flat[:: n + 1] = self._peak + self.noise
+        (self._factor, failed), self.nats = dpotrf(K, lower=True), np.inf
         if failed:
-            return None
-        of_y, of_ones = dpotrs(factor, np.column_stack([y, np.ones(n)]), lower=True)[0].T
-        total, B = of_ones.sum(), dpotri(factor, lower=True)[0]
-        B += np.tril(B, -1).T - np.outer(of_ones, of_ones / total)
-        level = of_y.sum() / total
-        weights = of_y - level * of_ones
-        energy, excess = weights @ y + 1e-300, np.mean((weights * peak / _SAFE_WEIGHT) ** 2)
-        if not min(energy, total, B.diagonal().min()) > 0:
-            return None
-        pull = (point - self._mean) / self._spreads**2
-        nats = ((n - 1) * np.log(energy) + np.log(total) + np.vdot(pull, point - self._mean)) / 2
-        nats += np.log(factor.diagonal()).sum() + n * np.log1p(excess)
+            return
+        of_y, self._of_ones = dpotrs(self._factor, np.column_stack([y, np.ones(n)]), lower=True)[
+            0
+        ].T
+        total = self._of_ones.sum()
+        self.level = of_y.sum() / total
+        self.weights = of_y - self.level * self._of_ones
+        self._energy = self.weights @ y + 1e-300
+        self._excess = np.mean((self.weights * self._peak / _SAFE_WEIGHT) ** 2)
+        if min(self._energy, total) > 0:
+            prior = (((point - design.mean) / design.spreads) ** 2).sum()
+            self.nats = ((n - 1) * np.log(self._energy) + np.log(total) + prior) / 2
+            self.nats += np.log(self._factor.diagonal()).sum() + n * np.log1p(self._excess)
 
-        # G is the derivative with respect to the system's matrix.
-        to_excess = 2 * n * excess / (1 + excess)
-        pulled = (n - 1) / energy / 2 * weights
+    @cached_property
+    def inverse(self) -> Array:
+        """The map from y to the weights."""
+        B = dpotri(self._factor, lower=True)[0]
+        return B + np.tril(B, -1).T - np.outer(self._of_ones, self._of_ones / self._of_ones.sum())
+
+    @cached_property
+    def misses(self) -> Array:
+        """The leave-one-out errors."""
+        return self.weights / self.inverse.diagonal()
+
+    @property
+    def misfit(self) -> float:
+        return float(np.sqrt(np.mean(self.misses**2)))
+
+    @property
+    def usual_miss(self) -> float:
+        """The misfit, unless a few lone rows make it, as the corners of a search do."""
+        return min(self.misfit, _UNEVEN * float(np.median(np.abs(self.misses))))
+
+    @property
+    def noise_share(self) -> float:
+        """Of the variance of those errors."""
+        return float(np.median(self.noise * self.inverse.diagonal()))
+
+    @cached_property
+    def gradient(self) -> Array:
+        weights, B, n, design = self.weights, self.inverse, len(self.weights), self.design
+        to_excess = 2 * n * self._excess / (1 + self._excess)
+        pulled = (n - 1) / self._energy / 2 * weights
         pulled += to_excess * (B @ weights) / (weights @ weights + 1e-300)
-        G = (B - np.outer(pulled, weights) - np.outer(weights, pulled)) / 2
-        to_pairs, gradient = 2 * squareform(G, checks=False), np.zeros(point.shape)
-        for b in blocks:
-            gaps, straight = mapped(b)
-            squares = gaps * gaps
-            slopes = formula.slope(squares.sum(axis=0), 0)
-            if self._is_additive:
-                slopes = slopes + heights[:, None] * formula.slope(squares, 0)
-                gradient[2, :-1] += formula.value(squares, 0) @ to_pairs[b]
-            to_gaps = 2 * to_pairs[b] * slopes * gaps
-            gradient[0, :-1] += np.vecdot(to_gaps, gaps)
-            gradient[1, :-1] += np.vecdot(to_gaps, straight * pairs.middles[:, b])
-        gradient[1, :-1] *= 1 / _FOLD - _FOLD * bends**2
-        gradient[2, :-1] += (G.diagonal() @ (peak + noise) + to_excess) / peak
-        gradient[2, :-1] *= heights
-        gradient[:, -1] = gradient[0].sum(), G.diagonal() @ free_noise, gradient[2].sum()
-        return Kriged(kernel, point, nats, gradient + pull, weights, level, B.diagonal(), noise)
+        G = (
+            B - np.outer(pulled, weights) - np.outer(weights, pulled)
+        ) / 2  # at the system's matrix
+        to_pairs, gradient = 2 * squareform(G, checks=False), np.zeros(self.point.shape)
+        slopes = self.kernel.formula.slope(self._squares.sum(axis=0), 0)
+        if design.is_additive:
+            slopes = slopes + self.heights[:, None] * self.kernel.formula.slope(self._squares, 0)
+            to_peak = (G.diagonal() @ (self._peak + self.noise) + to_excess) / self._peak
+            gradient[2, :-1] = self.heights * (self._alone @ to_pairs + to_peak)
+        to_gaps = 2 * to_pairs * slopes * self._gaps
+        gradient[0, :-1] = np.vecdot(to_gaps, self._gaps)
+        to_bends = self.scales * np.vecdot(to_gaps * self._pairs.gaps, self._pairs.middles)
+        gradient[1, :-1] = to_bends * (1 / _FOLD - _FOLD * self.bends**2)
+        to_noise = G.diagonal() @ (self.noise - self._peak * _JITTER)
+        gradient[:, -1] = gradient[0].sum(), to_noise, gradient[2].sum()
+        return gradient + (self.point - design.mean) / design.spreads**2
 
 
-def _unpacked(point: Array) -> tuple[Array, Array, Array]:
-    scales, heights = np.exp(point[::2, :-1] + point[::2, -1:])
-    return scales, np.tanh(point[1, :-1]) / _FOLD, heights
+def _pairs(t: Array, y: Array) -> _Pairs:
+    first, second = (t.take(own, axis=1) for own in np.triu_indices(len(y), 1))
+    return _Pairs(first - second, (first + second) / 2, y)
 
 
-def _descend(
-    at: Callable[[Array], Kriged | None], best: Kriged, reach: Array, misfit: float
-) -> Kriged:
-    """BFGS, with no step beyond `reach`. It gives up on rows that look noisy or far from `misfit`.
+def descent(at: Callable[[Array], Any], best: Any, reach: Array) -> Iterator[Any]:
+    """BFGS over models with a `point`, `nats` and a `gradient`. No step goes far beyond `reach`.
 
     SciPy's line searches leap onto the plateau where units are too narrow to meet, and stay there.
     """
-    reach, history = reach.ravel(), [best.nats]
-    inverse, is_fresh = np.diag(reach**2), True
-    for count in range(_MOST_STEPS):
-        # Small errors pass for noise until the scales are found.
-        is_noisy = best.noise_share > _MOSTLY_NOISE and best.usual_miss > _WELL / 2
-        if count >= _TRIAL_STEPS and (is_noisy or best.usual_miss > 3 * misfit):
-            break
+    shape, reach, history = reach.shape, reach.ravel(), [best.nats]
+    inverse = fresh = np.diag(reach**2)
+    for _ in range(_MOST_STEPS):
         step = -inverse @ best.gradient.ravel()
         step /= max(np.abs(step / reach).max() / 2, 1)
-        for _ in range(5):
-            trial = at(best.point + step.reshape(3, -1))
-            if trial and trial.nats < best.nats:
-                break
-            step /= 4
+        trials = (at(best.point + step.reshape(shape) / 4**k) for k in range(5))
+        if trial := next((own for own in trials if own.nats < best.nats), None):
+            step, change = (
+                (trial.point - best.point).ravel(),
+                (trial.gradient - best.gradient).ravel(),
+            )
+            if (curvature := step @ change) > 0:
+                turn = np.eye(len(step)) - np.outer(step, change / curvature)
+                inverse = turn @ inverse @ turn.T + np.outer(step, step / curvature)
+            yield (best := trial)
+            history.append(best.nats)
+        elif inverse is fresh:
+            return
         else:
-            if is_fresh:
-                break
-            inverse, is_fresh = np.diag(reach**2), True
-            continue
-        is_fresh = False
-        change = (trial.gradient - best.gradient).ravel()
-        if (curvature := step @ change) > 0:
-            turn = np.eye(len(step)) - np.outer(step, change / curvature)
-            inverse = turn @ inverse @ turn.T + np.outer(step, step / curvature)
-        best, history = trial, [*history[-3:], trial.nats]
-        if len(history) > 3 and history[0] - best.nats < _CONVERGED:
-            break
-    return best
+            inverse = fresh
+        if len(history) > 3 and history[-4] - best.nats < _CONVERGED:
+            return
