@@ -5,7 +5,7 @@ import warnings
 
 import numpy as np
 from numpy import cos, exp, log, pi, sin, sqrt
-from scipy.stats import qmc
+from scipy.stats import norm, qmc
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.gaussian_process.kernels import ConstantKernel, Matern
@@ -13,7 +13,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MinMaxScaler
 
 from benchmarks.common import geometric_mean, print_table, rmse
-from sklearn_rbf import AutoRBFRegressor, RBFInterpolator
+from sklearn_rbf import AutoRBFRegressor, RBFInterpolator, RegularizedRBF
 
 
 def _borehole(well, reach, upper, upper_head, lower, lower_head, length, conductivity):
@@ -85,6 +85,30 @@ def _sobol(*x):
     return np.prod([(abs(4 * own - 2) + k) / (1 + k) for own, k in zip(x, (0, 1, 4.5, 9))], axis=0)
 
 
+def _camel(x, y):
+    return (4 - 2.1 * x**2 + x**4 / 3) * x**2 + x * y + (4 * y**2 - 4) * y**2
+
+
+def _currin(x, y):
+    rise = np.polyval([2300, 1900, 2092, 60], x) / np.polyval([100, 500, 4, 20], x)
+    return (1 - exp(-0.5 / y)) * rise
+
+
+def _curved(x, y, z):
+    return (
+        4 * (x - 2 + 8 * y - 8 * y**2) ** 2 + (3 - 4 * y) ** 2 + 16 * sqrt(z + 1) * (2 * z - 1) ** 2
+    )
+
+
+def _column(force, moment, strength):
+    return 1 - 4 * moment / (1125 * strength) - (force / (75 * strength)) ** 2
+
+
+def _oscillator(mass, first, second, limit, force, duration):
+    rate = sqrt((first + second) / mass)
+    return 3 * limit - abs(2 * force / (mass * rate**2) * sin(rate * duration / 2))
+
+
 # Each function, with the least and greatest of each input.
 DEVELOPED_ON = {
     "borehole": (
@@ -108,8 +132,6 @@ DEVELOPED_ON = {
     "ishigami": (lambda x, y, z: sin(x) * (1 + z**4 / 10) + 7 * sin(y) ** 2, [-pi] * 3, [pi] * 3),
     "shock": (lambda x, y: sin(3 * x) + y**2 + 2 * (2 * x + y > 1.6), [0, 0], [1, 1]),
     "forrester": (lambda x: (6 * x - 2) ** 2 * sin(12 * x - 4), [0], [1]),
-}
-KEPT_OUT = {
     "hartmann": (_hartmann, [0] * 3, [1] * 3),
     "franke": (_franke, [0, 0], [1, 1]),
     "friedman": (_friedman, [0] * 5, [1] * 5),
@@ -118,6 +140,16 @@ KEPT_OUT = {
     "sobol": (_sobol, [0] * 4, [1] * 4),
     "styblinski": (lambda *x: sum(t**4 - 16 * t**2 + 5 * t for t in x), [-5] * 4, [5] * 4),
     "rosenbrock": (lambda x, y: 100 * (y - x**2) ** 2 + (1 - x) ** 2, [-2, -2], [2, 2]),
+}
+KEPT_OUT = {
+    "currin": (_currin, [0, 0.01], [1, 1]),
+    "himmelblau": (lambda x, y: (x**2 + y - 11) ** 2 + (x + y**2 - 7) ** 2, [-5, -5], [5, 5]),
+    "ripple": (lambda x, y: cos(5 * np.hypot(x, y)) / (1 + x**2 + y**2), [-0.5, -1], [1.5, 1]),
+    "stall": (lambda x, y: x * (1 + y) * np.where(x < 0.6 + 0.2 * y, 1, 0.5), [0, 0], [1, 1]),
+    "curved": (_curved, [0] * 3, [1] * 3),
+    "column": (_column, [300, 1400, 3], [700, 2600, 7]),
+    "corner": (lambda *x: (1 + sum(t / k for k, t in enumerate(x, 1))) ** -5, [0] * 4, [1] * 4),
+    "oscillator": (_oscillator, [0.8, 0.8, 0.05, 0.4, 0.6, 0.6], [1.2, 1.2, 0.15, 0.6, 1.4, 1.4]),
 }
 
 
@@ -130,14 +162,16 @@ def kriging(n_features):
     return make_pipeline(MinMaxScaler(), process)
 
 
-def _measured(model, problem, n_rows, seed):
-    """The RMSE at uniform queries, and the processor time of a fit to a Latin hypercube."""
+def hypercube(problem, n_rows, seed):
+    _, low, high = problem
+    return qmc.scale(qmc.LatinHypercube(len(low), seed=seed).random(n_rows), low, high)
+
+
+def _measured(model, problem, X):
+    """The RMSE at uniform queries, and the processor time of the fit."""
     function, low, high = problem
-    X = qmc.scale(qmc.LatinHypercube(len(low), seed=seed).random(n_rows), low, high)
-    queries, start = (
-        np.random.default_rng(0).uniform(low, high, (2000, len(low))),
-        time.process_time(),
-    )
+    queries = np.random.default_rng(0).uniform(low, high, (2000, len(low)))
+    start = time.process_time()
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)
         model.fit(X, function(*X.T))
@@ -148,17 +182,17 @@ def _measured(model, problem, n_rows, seed):
 def designs(options):
     """RMSE and fitting time over those of scikit-learn's Matern 5/2 process with restarts.
 
-    Each cell is the geometric mean over three Latin hypercubes of exact values. The defaults were
-    developed on other hypercubes, and not on the functions that are kept out.
+    Each cell is the geometric mean over Latin hypercubes of exact values: twelve, or three from five
+    features. The defaults were developed on other hypercubes, and not on the functions kept out.
     """
 
     def row(name, problem, density):
-        width, seeds = len(problem[1]), 100 + 3 * options.seed + np.arange(3)
+        width = len(problem[1])
+        # A single small design is mostly luck, and costs little.
+        seeds = 100 + 12 * options.seed + np.arange(12 if width < 5 else 3)
+        cubes = [hypercube(problem, density * width, seed) for seed in seeds]
         models = kriging(width), AutoRBFRegressor(), RBFInterpolator()
-        peer, *ours = (
-            np.array([_measured(model, problem, density * width, seed) for seed in seeds])
-            for model in models
-        )
+        peer, *ours = (np.array([_measured(model, problem, X) for X in cubes]) for model in models)
         ratios = (geometric_mean(own[:, k] / peer[:, k]) for k in (0, 1) for own in ours)
         return name, "kept out" if name in KEPT_OUT else "developed on", density, *ratios
 
@@ -178,4 +212,78 @@ def designs(options):
     )
 
 
-CASES = {"designs": designs}
+def added_row(options):
+    """The factor by which one more row multiplies the RMSE, from 10 rows a feature.
+
+    Eight uniform rows are added in turn to a Latin hypercube of each function of `designs` that has
+    fewer than six features. Errors below a thousandth of y's deviation count as that much.
+    """
+
+    def factors(model, problem):
+        function, low, high = problem
+        X = hypercube(problem, 10 * len(low), 100 + options.seed)
+        X = np.vstack(
+            [X, np.random.default_rng([1, options.seed]).uniform(low, high, (8, len(low)))]
+        )
+        errors = [_measured(model, problem, X[:n])[0] for n in range(len(X) - 8, len(X) + 1)]
+        return exp(np.diff(log(np.maximum(errors, 1e-3 * function(*X.T).std()))))
+
+    def row(name, make):
+        problems = [own for own in (DEVELOPED_ON | KEPT_OUT).values() if len(own[1]) < 6]
+        found = np.hstack([factors(make(len(own[1])), own) for own in problems])
+        doubled = f"{np.sum(found > 2)} of {len(found)}"
+        return name, geometric_mean(found), np.quantile(found, 0.95), found.max(), doubled
+
+    makers = {
+        "kriging": kriging,
+        "`AutoRBFRegressor`": lambda width: AutoRBFRegressor(),
+        "`RBFInterpolator`": lambda width: RBFInterpolator(),
+    }
+    header = ["Model", "Geometric mean", "95th percentile", "Worst", "Doubled"]
+    print_table(header, (row(*own) for own in makers.items()))
+
+
+def least_found(problem, seed, include_noise=False):
+    """By expected improvement with `RegularizedRBF`: 4 runs a feature, then 32 chosen ones."""
+    function, low, high = problem
+    rng, X = np.random.default_rng(seed), hypercube(problem, 4 * len(low), seed)
+    sizes = np.outer(np.geomspace(0.01, 1, 600), np.subtract(high, low) / 15)
+    for _ in range(32):
+        y = function(*X.T)
+        nearby = rng.normal(X[y.argmin()], sizes).clip(low, high)
+        places = np.vstack([rng.uniform(low, high, (2000, len(low))), nearby])
+        model = RegularizedRBF().fit(X, y)
+        mean, std = model.predict(places, return_std=True, include_noise=include_noise)
+        gain, std = y.min() - mean, std + 1e-100
+        worth = gain * norm.cdf(gain / std) + std * norm.pdf(gain / std)
+        X = np.vstack([X, places[worth.argmax()]])
+    return function(*X.T).min()
+
+
+# Each problem, and its least value.
+MINIMA = {
+    "camel": ((_camel, [-2, -1], [2, 1]), -1.031628453),
+    "hartmann": (DEVELOPED_ON["hartmann"], -3.862779787),
+    "himmelblau": (KEPT_OUT["himmelblau"], 0.0),
+    "rosenbrock": (DEVELOPED_ON["rosenbrock"], 0.0),
+    "styblinski": ((DEVELOPED_ON["styblinski"][0], [-5, -5], [5, 5]), -156.6646628),
+}
+
+
+def search(options):
+    """How far above the minimum `RegularizedRBF` ends, by expected improvement without noise.
+
+    Each of six searches has a Latin hypercube of 4 runs a feature, and 32 chosen ones.
+    """
+
+    def row(name):
+        problem, least = MINIMA[name]
+        ends = (
+            np.array([least_found(problem, 100 + 6 * options.seed + k) for k in range(6)]) - least
+        )
+        return name, np.median(ends), ends.max(), f"{np.sum(ends < 1e-3)} of 6"
+
+    print_table(["Function", "Median", "Worst", "Within 0.001"], map(row, options.only or MINIMA))
+
+
+CASES = {"designs": designs, "added_row": added_row, "search": search}

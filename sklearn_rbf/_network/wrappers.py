@@ -9,13 +9,12 @@ import numpy as np
 
 from sklearn_rbf._data import Array
 from sklearn_rbf._data.as_numbers import check_values
-from sklearn_rbf._network.input_map import InputMap
+from sklearn_rbf._network.input_map import InputMap, Warp
 from sklearn_rbf._network.layer import HiddenLayer
 from sklearn_rbf._network.network import RBFNetwork
 from sklearn_rbf._network.single import SingleNetwork
 from sklearn_rbf._network.sum import SumNetwork
 from sklearn_rbf._network.uncertainty import Forecast
-from sklearn_rbf._network.warp import Warp
 
 
 def radial_part(network: RBFNetwork) -> RBFNetwork:

@@ -23,6 +23,8 @@ _SOME_SKILL = 0.8
 _LINK_MARGIN, _LINK_GAIN = 10.0, 0.85
 # No member is the truth, so this many nats of evidence count as one.
 _TEMPER = 5.0
+# The plain member's priors are this much narrower, and it is credited a nat for each feature.
+_STIFFNESS = 0.25
 
 
 def fit_surrogate(rows: Rows, job: Job) -> Fit | None:
@@ -41,9 +43,14 @@ def fit_surrogate(rows: Rows, job: Job) -> Fit | None:
     if not design.explains(first, job):
         return None
     models = design.rivals(first, job)
-    shares = pruned(softmax([-model.nats / _TEMPER for model in models]))
-    members = [_member(design, model, link.rows if link else rows, job) for model in models]
-    members = [own.through(link, job) for own in members]
+    nats = [model.nats for model in models]
+    # So few rows may bear out a rich model by luck, which a plain one beside it makes up for.
+    plain = SmallDesign(design.rows, _SOME_SKILL, is_additive=False)
+    plain.spreads[:, :-1] *= _STIFFNESS
+    if model := plain.tuned():
+        models, nats = [*models, model], [*nats, model.nats - len(model.scales)]
+    shares = pruned(softmax(-np.array(nats) / _TEMPER))
+    members = [_member(model, job).through(link, job) for model in models]
     outputs = np.tensordot(shares, [own.held_out.outputs for own in members], 1)
     held = replace(members[0].held_out, outputs=outputs)
     return replace(summed(members, shares, shares, held), misfit=held.misfit())
@@ -57,7 +64,8 @@ def _gains(rows: Rows, link: LogLink, plain: Kriged, logged: Kriged) -> bool:
     return bool(nats + _LINK_MARGIN < plain.nats and misfit < _LINK_GAIN * plain.misfit)
 
 
-def _member(design: SmallDesign, model: Kriged, rows: Rows, job: Job) -> Member:
+def _member(model: Kriged, job: Job) -> Member:
+    design, rows = model.design, model.design.rows
     weights, (level, scale) = model.weights[:, None], rows.y_moments
     terms = [
         SingleNetwork(
@@ -70,4 +78,5 @@ def _member(design: SmallDesign, model: Kriged, rows: Rows, job: Job) -> Member:
     ]
     left = left_out_of_system(weights * scale, model.inverse.diagonal(), model.noise)
     network = SumNetwork(tuple(terms), np.ones((len(terms), 1)))
-    return Member(f"{model.kernel.name}, additive", network, job.validation(rows).held_out(left))
+    name = model.kernel.name + ", additive" * design.is_additive
+    return Member(name, network, job.validation(rows).held_out(left))

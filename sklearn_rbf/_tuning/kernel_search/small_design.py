@@ -18,8 +18,7 @@ from scipy.spatial.distance import squareform
 
 from sklearn_rbf._compute.kernel import Kernel
 from sklearn_rbf._data import Array, Rows
-from sklearn_rbf._network.input_map import InputMap
-from sklearn_rbf._network.warp import Warp
+from sklearn_rbf._network.input_map import InputMap, Warp
 from sklearn_rbf._tuning import budget
 from sklearn_rbf._tuning.job import Job
 from sklearn_rbf._tuning.linear_part import LinearPart
@@ -58,7 +57,7 @@ _FOLD = 1.2
 # Rounding's own noise, and weights for unit y beyond which it would show at the data.
 _JITTER, _SAFE_WEIGHT = 2e-14, 3e6
 # Descent ends after this many steps, or once three gain fewer nats than this.
-_MOST_STEPS, _CONVERGED = 60, 0.05
+_MOST_STEPS, _CONVERGED = 60, 0.3
 _TRIAL_STEPS = 9
 
 
