@@ -1,16 +1,14 @@
 """Small designs with observed gradients."""
 
+from functools import partial
 from itertools import pairwise
 
 import numpy as np
-from scipy.stats import qmc
+from scipy.optimize import minimize
 
 from benchmarks.common import print_table, rmse, timed
+from benchmarks.surrogates import DEVELOPED_ON, KEPT_OUT, hypercube
 from sklearn_rbf import RBFInterpolator, RegularizedRBF
-
-
-def _beam(length, width, height, load, stiffness):
-    return 4 * load * length**3 / (stiffness * width * height**3)
 
 
 def _reactor(temperature, energy, time, feed):
@@ -26,10 +24,6 @@ def _valley(*x):
     return sum(10 * (b - a**2) ** 2 + (1 - a) ** 2 for a, b in pairwise(x))
 
 
-def _friedman(a, b, c, d, e):
-    return 10 * np.sin(np.pi * a * b) + 20 * (c - 0.5) ** 2 + 10 * d + 5 * e
-
-
 def _ridge(*x):
     return np.cos(sum(own / k for k, own in enumerate(x, 1)))
 
@@ -39,24 +33,28 @@ def _peak(*x):
 
 
 # Each function, and the corners of its box.
-PROBLEMS = {
-    "beam": (_beam, [2, 0.1, 0.2, 500, 9e9], [3, 0.2, 0.3, 1500, 12e9]),
-    "reactor": (_reactor, [320, 4800, 0.5, 1], [380, 5200, 3, 2]),
-    "resonance": (_resonance, [1, 8, 1, 0.5], [2, 12, 2, 1.8]),
-    "valley": (_valley, [-1] * 4, [1] * 4),
-    "friedman": (_friedman, [0] * 5, [1] * 5),
-    "ridge": (_ridge, [0] * 12, [1.5] * 12),
-    "peak": (_peak, [0] * 3, [1] * 3),
-}
+PROBLEMS = (
+    {
+        "reactor": (_reactor, [320, 4800, 0.5, 1], [380, 5200, 3, 2]),
+        "resonance": (_resonance, [1, 8, 1, 0.5], [2, 12, 2, 1.8]),
+        "valley": (_valley, [-1] * 4, [1] * 4),
+        "ridge": (_ridge, [0] * 12, [1.5] * 12),
+        "peak": (_peak, [0] * 3, [1] * 3),
+    }
+    | DEVELOPED_ON
+    | KEPT_OUT
+)
+# These jump or have creases.
+ROUGH = "shock", "sobol", "stall"
 
 
 def _design(name, rows_a_feature, seed):
-    """Sites, values and slopes (by a complex step), then queries and their values."""
+    """Sites, values and slopes (by central differences), then queries and their values."""
     function, low, high = PROBLEMS[name]
-    d, rng = len(low), np.random.default_rng(seed)
-    X = qmc.scale(qmc.LatinHypercube(d, seed=rng).random(rows_a_feature * d), low, high)
-    slopes = np.column_stack([function(*(X + step).T).imag / 1e-30 for step in 1e-30j * np.eye(d)])
-    queries = rng.uniform(low, high, (2000, d))
+    rng, steps = np.random.default_rng(seed), 1e-6 * np.subtract(high, low)
+    X = hypercube(PROBLEMS[name], rows_a_feature * len(low), rng)
+    rises = [function(*(X + step).T) - function(*(X - step).T) for step in np.diag(steps)]
+    slopes, queries = np.transpose(rises) / (2 * steps), rng.uniform(low, high, (2000, len(low)))
     return X, function(*X.T), slopes, queries, function(*queries.T)
 
 
@@ -89,7 +87,37 @@ def gain(options):
         return name, *np.median([draw(name, seed) for seed in range(5)], axis=0)
 
     header = ["Function", "RMSE / deviation", "Over no slopes", "The same, noisy", "Miss"]
-    print_table([*header, "95% band covers", "Seconds"], map(row, options.only or PROBLEMS))
+    names = options.only or [name for name in PROBLEMS if name not in ROUGH]
+    print_table([*header, "95% band covers", "Seconds"], map(row, names))
 
 
-CASES = {"gain": gain}
+def best_lengths(options):
+    """What any lengths could gain at 3 rows a feature, as RMSE over that without slopes.
+
+    The best are searched for on the test error itself, with a Gaussian and a Matern kernel, so no
+    tuning from the rows alone can expect to reach them. Medians of five designs.
+    """
+
+    def draw(name, seed):
+        X, y, slopes, queries, truth = _design(name, 3, [options.seed, seed])
+
+        def error(model, gradients=slopes):
+            return rmse(model.fit(X, y, gradients=gradients).predict(queries), truth)
+
+        def at(logs, kernel):
+            metric = np.exp(logs) / X.std(axis=0)
+            try:
+                return error(RBFInterpolator(kernel=kernel, spread=1.0, metric=metric))
+            except ValueError:  # too flat
+                return 10 * truth.std()
+
+        search = partial(minimize, at, np.full(X.shape[1], -1.0), method="COBYLA", tol=0.05)
+        best = min(search(args=(kernel,)).fun for kernel in ("gaussian", "matern52"))
+        return np.array([error(RBFInterpolator()), best]) / error(RBFInterpolator(), None)
+
+    names = options.only or ("robot", "ishigami", "forrester")
+    rows = ((name, *np.median([draw(name, k) for k in range(5)], axis=0)) for name in names)
+    print_table(["Function", "Tuned", "Best lengths"], rows)
+
+
+CASES = {"gain": gain, "best_lengths": best_lengths}

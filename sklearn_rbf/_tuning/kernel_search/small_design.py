@@ -17,6 +17,7 @@ from scipy.linalg.lapack import dpotrf, dpotri, dpotrs
 from scipy.spatial.distance import squareform
 
 from sklearn_rbf._compute.kernel import Kernel
+from sklearn_rbf._compute.threads import row_blocks
 from sklearn_rbf._data import Array, Rows
 from sklearn_rbf._network.input_map import InputMap, Warp
 from sklearn_rbf._tuning import budget
@@ -51,6 +52,8 @@ _UNEVEN = 2.5
 _MARGIN = 1.0
 # Logs of the factors on all scales that descent may start from.
 _NARROWINGS = 0.0, 0.6, 1.2, 1.8
+# Numbers whose temporaries stay in cache.
+_CACHED = 2**13
 _FIRST_KERNEL = Kernel("matern52")
 # A curve's slope falls to zero no nearer than this to the middle, so beyond the data.
 _FOLD = 1.2
@@ -93,10 +96,9 @@ def design_setting(rows: Rows, request: Request, job: Job) -> Setting | None:
 
 
 class _Pairs(NamedTuple):
-    """Each feature's differences between every two rows, those rows' midpoints, and y."""
+    """Blocks of each feature's differences between every two rows, of `t` and of `t**2 / 2`."""
 
-    gaps: Array
-    middles: Array
+    blocks: list[tuple[Array, Array]]
     y: Array
 
 
@@ -147,11 +149,10 @@ class SmallDesign:
         elif start.noise_share < _NOISELESS:  # descent would creep there
             point[1, -1] = _LOG_NOISE
         # The kernels' widths do not correspond, and the likelihood has several peaks.
-        starts = np.tile(point, (2, len(_NARROWINGS), 1, 1))
-        starts[:, :, 0, -1] += _NARROWINGS
-        starts[1, :, 1, :-1] = 0
+        starts = np.repeat([point], len(_NARROWINGS), axis=0)
+        starts[:, 0, -1] += _NARROWINGS
         at = partial(Kriged, self, kernel, self._rounded)
-        best = min(map(at, np.unique(np.vstack(starts), axis=0)), key=lambda own: own.nats)
+        best = min(map(at, starts), key=lambda own: own.nats)
         if best.nats == np.inf:
             return None
         for count, best in enumerate(descent(at, best, np.minimum(self.spreads / 3, 2)), 1):
@@ -191,15 +192,7 @@ class Kriged:
         self._peak, y, n = 1 + self.heights.sum(), pairs.y, len(pairs.y)
         self.noise = self._peak * (np.exp(point[1, -1]) * design.relative_noise + _JITTER)
 
-        self._gaps = pairs.gaps * (
-            self.scales[:, None] + (self.scales * self.bends)[:, None] * pairs.middles
-        )
-        self._squares = self._gaps**2
-        values = kernel.formula.value(self._squares.sum(axis=0), 0)
-        if design.is_additive:
-            self._alone = kernel.formula.value(self._squares, 0)
-            values += self.heights @ self._alone
-        K = squareform(values, checks=False)
+        K = squareform(np.concatenate([self._values(*own) for own in pairs.blocks]), checks=False)
         K.flat[:: n + 1] = self._peak + self.noise
         (self._factor, failed), self.nats = dpotrf(K, lower=True), np.inf
         if failed:
@@ -252,23 +245,36 @@ class Kriged:
             B - np.outer(pulled, weights) - np.outer(weights, pulled)
         ) / 2  # at the system's matrix
         to_pairs, gradient = 2 * squareform(G, checks=False), np.zeros(self.point.shape)
-        slopes = self.kernel.formula.slope(self._squares.sum(axis=0), 0)
-        if design.is_additive:
-            slopes = slopes + self.heights[:, None] * self.kernel.formula.slope(self._squares, 0)
-            to_peak = (G.diagonal() @ (self._peak + self.noise) + to_excess) / self._peak
-            gradient[2, :-1] = self.heights * (self._alone @ to_pairs + to_peak)
-        to_gaps = 2 * to_pairs * slopes * self._gaps
-        gradient[0, :-1] = np.vecdot(to_gaps, self._gaps)
-        to_bends = self.scales * np.vecdot(to_gaps * self._pairs.gaps, self._pairs.middles)
-        gradient[1, :-1] = to_bends * (1 / _FOLD - _FOLD * self.bends**2)
+        formula, width = self.kernel.formula, self._pairs.blocks[0][0].shape[1]
+        for k, (gaps, curves) in enumerate(self._pairs.blocks):
+            mapped, own = self._mapped(gaps, curves), to_pairs[k * width : (k + 1) * width]
+            slopes = formula.slope((squares := mapped**2).sum(axis=0), 0)
+            if design.is_additive:
+                slopes = slopes + self.heights[:, None] * formula.slope(squares, 0)
+                gradient[2, :-1] += formula.value(squares, 0) @ own
+            to_mapped = 2 * own * slopes * mapped
+            gradient[:2, :-1] += np.vecdot(to_mapped, mapped), np.vecdot(to_mapped, curves)
+        gradient[1, :-1] *= self.scales * (1 / _FOLD - _FOLD * self.bends**2)
+        gradient[2, :-1] += (G.diagonal() @ (self._peak + self.noise) + to_excess) / self._peak
+        gradient[2, :-1] *= self.heights
         to_noise = G.diagonal() @ (self.noise - self._peak * _JITTER)
         gradient[:, -1] = gradient[0].sum(), to_noise, gradient[2].sum()
         return gradient + (self.point - design.mean) / design.spreads**2
 
+    def _mapped(self, gaps: Array, curves: Array) -> Array:
+        return self.scales[:, None] * (gaps + self.bends[:, None] * curves)
+
+    def _values(self, gaps: Array, curves: Array) -> Array:
+        value, squares = self.kernel.formula.value, self._mapped(gaps, curves) ** 2
+        joint = value(squares.sum(axis=0), 0)
+        return joint + self.heights @ value(squares, 0) if self.design.is_additive else joint
+
 
 def _pairs(t: Array, y: Array) -> _Pairs:
     first, second = (t.take(own, axis=1) for own in np.triu_indices(len(y), 1))
-    return _Pairs(first - second, (first + second) / 2, y)
+    gaps, curves = first - second, (first - second) * (first + second) / 2
+    blocks = row_blocks(gaps.shape[1], _CACHED // len(t))
+    return _Pairs([(gaps[:, b].copy(), curves[:, b].copy()) for b in blocks], y)
 
 
 def descent(at: Callable[[Array], Any], best: Any, reach: Array) -> Iterator[Any]:
@@ -276,25 +282,18 @@ def descent(at: Callable[[Array], Any], best: Any, reach: Array) -> Iterator[Any
 
     SciPy's line searches leap onto the plateau where units are too narrow to meet, and stay there.
     """
-    shape, reach, history = reach.shape, reach.ravel(), [best.nats]
-    inverse = fresh = np.diag(reach**2)
+    inverse, history = np.diag(reach.ravel() ** 2), [best.nats]
     for _ in range(_MOST_STEPS):
-        step = -inverse @ best.gradient.ravel()
+        step = -(inverse @ best.gradient.ravel()).reshape(reach.shape)
         step /= max(np.abs(step / reach).max() / 2, 1)
-        trials = (at(best.point + step.reshape(shape) / 4**k) for k in range(5))
-        if trial := next((own for own in trials if own.nats < best.nats), None):
-            step, change = (
-                (trial.point - best.point).ravel(),
-                (trial.gradient - best.gradient).ravel(),
-            )
-            if (curvature := step @ change) > 0:
-                turn = np.eye(len(step)) - np.outer(step, change / curvature)
-                inverse = turn @ inverse @ turn.T + np.outer(step, step / curvature)
-            yield (best := trial)
-            history.append(best.nats)
-        elif inverse is fresh:
+        trials = (at(best.point + step / 4**k) for k in range(5))
+        if not (trial := next((own for own in trials if own.nats < best.nats), None)):
             return
-        else:
-            inverse = fresh
+        step, change = np.ravel(trial.point - best.point), np.ravel(trial.gradient - best.gradient)
+        if (curvature := step @ change) > 0:
+            turn = np.eye(len(step)) - np.outer(step, change / curvature)
+            inverse = turn @ inverse @ turn.T + np.outer(step, step / curvature)
+        yield (best := trial)
+        history.append(best.nats)
         if len(history) > 3 and history[-4] - best.nats < _CONVERGED:
             return
