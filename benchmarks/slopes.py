@@ -1,5 +1,6 @@
 """Small designs with observed gradients."""
 
+import warnings
 from functools import partial
 from itertools import pairwise
 
@@ -107,7 +108,8 @@ def best_lengths(options):
         def at(logs, kernel):
             metric = np.exp(logs) / X.std(axis=0)
             try:
-                return error(RBFInterpolator(kernel=kernel, spread=1.0, metric=metric))
+                with warnings.catch_warnings(action="ignore"):  # of narrow units
+                    return error(RBFInterpolator(kernel=kernel, spread=1.0, metric=metric))
             except ValueError:  # too flat
                 return 10 * truth.std()
 

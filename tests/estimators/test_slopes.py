@@ -76,16 +76,9 @@ def test_the_likelihoods_gradients_equal_finite_differences(rng):
     likelihood = SlopeLikelihood(
         SlopedRows.merged(rows, np.arange(10), slopes, rows.weight), Request(), None
     )
-    kernel = Kernel("matern32")
-    groups = {
-        name: rng.normal(0, 0.3, own.shape) for name, own in likelihood.start(kernel, None).items()
-    }
-    for name, gradient in likelihood.score(kernel, groups)[1].items():
-        step = rng.normal(0, 1e-6, groups[name].shape)
-        up, down = (
-            likelihood.score(kernel, groups | {name: groups[name] + h})[0] for h in (step, -step)
-        )
-        assert_allclose(np.sum(gradient * step), (up - down) / 2, rtol=1e-5)
+    kernel, point = Kernel("matern32"), rng.normal(0, 0.3, len(likelihood.first))
+    expected = finite_differences(lambda own: likelihood.score(kernel, own[0]).nats, point[None])
+    assert_allclose(likelihood.score(kernel, point).gradient, np.ravel(expected), rtol=1e-5)
 
 
 def test_outputs_may_lack_different_slopes_and_a_site_goes_out_with_its_own(rng):

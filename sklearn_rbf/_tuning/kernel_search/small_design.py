@@ -8,9 +8,8 @@ becomes `z = scale[f] * (t + bend[f] * t**2 / 2)`, and the kernel is
 where the sum, if wanted, lets each feature have an effect of its own.
 """
 
-from collections.abc import Callable, Iterator
 from functools import cached_property, partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg.lapack import dpotrf, dpotri, dpotrs
@@ -22,6 +21,7 @@ from sklearn_rbf._data import Array, Rows
 from sklearn_rbf._network.input_map import InputMap, Warp
 from sklearn_rbf._tuning import budget
 from sklearn_rbf._tuning.job import Job
+from sklearn_rbf._tuning.kernel_search.bfgs import descent
 from sklearn_rbf._tuning.linear_part import LinearPart
 from sklearn_rbf._tuning.losses import SquaredLoss
 from sklearn_rbf._tuning.metric.learned_map import rounded
@@ -59,8 +59,7 @@ _FIRST_KERNEL = Kernel("matern52")
 _FOLD = 1.2
 # Rounding's own noise, and weights for unit y beyond which it would show at the data.
 _JITTER, _SAFE_WEIGHT = 2e-14, 3e6
-# Descent ends after this many steps, or once three gain fewer nats than this.
-_MOST_STEPS, _CONVERGED = 60, 0.3
+# After this many steps, descent gives up on rows that look noisy or are missed by far.
 _TRIAL_STEPS = 9
 
 
@@ -155,7 +154,7 @@ class SmallDesign:
         best = min(map(at, starts), key=lambda own: own.nats)
         if best.nats == np.inf:
             return None
-        for count, best in enumerate(descent(at, best, np.minimum(self.spreads / 3, 2)), 1):
+        for count, best in enumerate(descent(at, best, self.spreads), 1):
             if count >= _TRIAL_STEPS and self._is_hopeless(best):
                 break
         best = Kriged(self, kernel, self.exact, best.point)
@@ -275,25 +274,3 @@ def _pairs(t: Array, y: Array) -> _Pairs:
     gaps, curves = first - second, (first - second) * (first + second) / 2
     blocks = row_blocks(gaps.shape[1], _CACHED // len(t))
     return _Pairs([(gaps[:, b].copy(), curves[:, b].copy()) for b in blocks], y)
-
-
-def descent(at: Callable[[Array], Any], best: Any, reach: Array) -> Iterator[Any]:
-    """BFGS over models with a `point`, `nats` and a `gradient`. No step goes far beyond `reach`.
-
-    SciPy's line searches leap onto the plateau where units are too narrow to meet, and stay there.
-    """
-    inverse, history = np.diag(reach.ravel() ** 2), [best.nats]
-    for _ in range(_MOST_STEPS):
-        step = -(inverse @ best.gradient.ravel()).reshape(reach.shape)
-        step /= max(np.abs(step / reach).max() / 2, 1)
-        trials = (at(best.point + step / 4**k) for k in range(5))
-        if not (trial := next((own for own in trials if own.nats < best.nats), None)):
-            return
-        step, change = np.ravel(trial.point - best.point), np.ravel(trial.gradient - best.gradient)
-        if (curvature := step @ change) > 0:
-            turn = np.eye(len(step)) - np.outer(step, change / curvature)
-            inverse = turn @ inverse @ turn.T + np.outer(step, step / curvature)
-        yield (best := trial)
-        history.append(best.nats)
-        if len(history) > 3 and history[-4] - best.nats < _CONVERGED:
-            return

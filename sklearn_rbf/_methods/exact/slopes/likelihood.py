@@ -3,10 +3,12 @@
 Sites that have slopes are usually too few for leave-one-out to steer many parameters.
 """
 
+from collections.abc import Iterable
 from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import minimize
 
 from sklearn_rbf._compute.interpolation import InterpolationSystem
 from sklearn_rbf._compute.kernel import Kernel
@@ -16,40 +18,48 @@ from sklearn_rbf._methods.exact.slopes.observations import Observations, SlopedR
 from sklearn_rbf._network import InputMap, Tail
 from sklearn_rbf._tuning.blocks import local_blocks
 from sklearn_rbf._tuning.job import Job
+from sklearn_rbf._tuning.kernel_search.bfgs import descent
 from sklearn_rbf._tuning.metric.fixed_maps import fixed_map
 from sklearn_rbf._tuning.request import Request, Setting
 
 _KERNELS = ("matern52", "gaussian", "inverse_multiquadric", "matern32")
-# The spread of each group's normal prior. All but the mixing are logarithms; the ratio is of a
-# slope's noise to a value's, for all features and for each.
-_PRIOR = {"size": 4.0, "scales": 1.2, "mixing": 0.3, "alpha": 10.0, "ratio": 10.0, "ratios": 1.5}
+# The parts of a point, and the spreads of their normal priors. All but the mixing are logarithms;
+# the ratio is of a slope's noise to a value's, for all features and for each.
+_PRIOR = {"size": 4.0, "alpha": 10.0, "ratio": 10.0, "ratios": 1.5, "scales": 1.2, "mixing": 0.3}
 # Equations in a block and in all blocks, for which a pass takes a few hundredths of a second.
 _BLOCK, _ALL_BLOCKS, _LEAST_SITES = 500, 1500, 10
-_MAX_PASSES, _FIRST_ALPHA = 60, 1e-3
+_FIRST_ALPHA = 1e-3
 # Just enough noise for Cholesky to pass, and the weights beyond which it shows in the fit.
 _JITTER, _SAFE_WEIGHT = 1e-13, 2e5
 
-Groups = dict[str, Array]
+
+class Scored(NamedTuple):
+    kernel: Kernel
+    point: Array
+    nats: float  # the negative log posterior; infinite if a block cannot be solved
+    gradient: Array
 
 
 def tune_on_slopes(
     rows: SlopedRows, request: Request, job: Job, factors: Array | None
 ) -> tuple[Setting, Array]:
     """The setting, and the `factors` on the weight of each feature's slopes if those are open."""
-    likelihood = SlopeLikelihood(rows, request, factors)
+    likelihood, trials = SlopeLikelihood(rows, request, factors), list[Scored]()
     kernels = list(map(Kernel, _KERNELS)) if request.chooses_kernel else [request.kernel]
-    trials: list[tuple[float, Groups, Kernel]] = []
-    free = likelihood.free
     for kernel in job.steps(kernels, "Tuning"):
-        start = likelihood.start(kernel, trials[0][1] if trials else None)
-        trials.append((*likelihood.descend(kernel, start, free), kernel))
-    value, groups, kernel = min(trials, key=lambda trial: trial[0])
-    freedom = groups["mixing"].size - groups["scales"].size
-    is_asked_for = "scales" in free and request.metric == "full"
+        # The best of a few sizes leaves descent no room to take detail for noise.
+        point, sizes = (trials[0].point, (0, 1)) if trials else (likelihood.first, range(-1, 6))
+        trials.append(likelihood.tuned(kernel, point, sizes))
+    best, freedom = (
+        min(trials, key=lambda own: own.nats),
+        len(rows.lengths) ** 2 - len(rows.lengths),
+    )
+    is_asked_for = isinstance(request.metric, str) and request.metric == "full"
     if is_asked_for or (request.metric is None and 0 < 4 * freedom < likelihood.count):
-        mixed_value, mixed = likelihood.descend(kernel, groups, [*free, "mixing"])
-        groups = mixed if is_asked_for or mixed_value < value - freedom else groups
-    return likelihood.setting(kernel, groups)
+        likelihood.free["mixing"] = True
+        mixed = likelihood.tuned(best.kernel, best.point, [0])
+        best = mixed if is_asked_for or mixed.nats < best.nats - freedom else best
+    return likelihood.setting(best.kernel, best.point)
 
 
 class SlopeLikelihood:
@@ -57,21 +67,17 @@ class SlopeLikelihood:
 
     def __init__(self, rows: SlopedRows, request: Request, factors: Array | None) -> None:
         self._request, self._lengths, self._factors = request, rows.lengths, factors
-        self._given_map = fixed_map(rows, request.metric)
+        given = fixed_map(rows, request.metric)
         matters = (rows.x_moments[1] > 0) | rows.slope_weight.any(axis=(0, 1))
-        self._frame = self._given_map or InputMap(rows.x_moments[0], matters / rows.lengths)
-        self._unit = (self._given_map and request.length) or extent(self._frame(rows.X))
+        self._frame = given or InputMap(rows.x_moments[0], matters / rows.lengths)
+        Z = self._frame(rows.X)
+        self._unit = (given and request.length) or extent(Z)
         self._mean_weight, (mean, scale) = rows.weight.mean(), rows.y_moments
-        rows = replace(
-            rows,
-            Y=(rows.Y - mean * (request.degree != -1)) / scale,
-            scatter=rows.scatter / scale**2 / self._mean_weight,
-            slopes=rows.slopes / scale[:, None],
-        )
+        Y, scatter = (rows.Y - mean * (request.degree != -1)) / scale, rows.scatter / scale**2
+        rows = replace(rows, Y=Y, scatter=scatter, slopes=rows.slopes / scale[:, None])
         each = 1 + rows.slope_weight.any(axis=1).sum(axis=1).mean()
         size, in_all = (max(int(count / each), _LEAST_SITES) for count in (_BLOCK, _ALL_BLOCKS))
-        blocks = local_blocks(Z := self._frame(rows.X), size, in_all)
-        self._shrink = np.eye(Z.shape[1]) / self._unit
+        blocks = local_blocks(Z, size, in_all)
         self._blocks = [
             own for b in blocks for own in Observations.of(rows.take(b), self._frame, self._lengths)
         ]
@@ -79,103 +85,79 @@ class SlopeLikelihood:
         # Each further reading of a site is one more observation, of the noise alone.
         used = rows.take(np.concatenate(blocks))
         used = used.take((used.readings > 1) & used.scatter.any() & (request.alpha != 0))
-        self._further, self._scatter = (used.readings - 1).sum() * len(scale), used.scatter.sum()
+        self._further = (used.readings - 1).sum() * len(scale)
+        self._scatter = used.scatter.sum() / self._mean_weight
 
-        self.free = [] if self._given_map else ["scales"]
-        if not (self._given_map and (request.length or request.spans_data)):
-            self.free.append("size")
         is_exact = (rows.readings > 1).any() and not rows.scatter.any()  # all readings agree
-        self._first_alpha = np.log([_JITTER if is_exact else _FIRST_ALPHA])
-        if request.alpha is None:
-            self.free += ["alpha"] * (not is_exact) + ["ratio", "ratios"] * (factors is None)
+        self.free = dict.fromkeys(_PRIOR, request.alpha is None and factors is None) | {
+            "size": not (given and (request.length or request.spans_data)),
+            "alpha": request.alpha is None and not is_exact,
+            "scales": not given,
+            "mixing": False,
+        }
+        self._sizes = [1, 1, 1, len(rows.lengths), Z.shape[1], Z.shape[1] ** 2]
+        self._spreads = np.repeat(list(_PRIOR.values()), self._sizes)
+        self.first = np.zeros(len(self._spreads))
+        self.first[1] = np.log(_JITTER if is_exact else _FIRST_ALPHA)
 
-    def start(self, kernel: Kernel, earlier: Groups | None) -> Groups:
-        """The best of a few sizes, which leaves descent no room to take detail for noise."""
-        k, d = len(self._shrink), len(self._lengths)
-        shapes = {"size": 1, "scales": k, "mixing": (k, k), "alpha": 1, "ratio": 1, "ratios": d}
-        first = {name: np.zeros(shapes[name]) for name in _PRIOR} | {"alpha": self._first_alpha}
-        groups = earlier or first
-        if "size" not in self.free:
-            return groups
-        steps = (0, 1) if earlier else range(-1, 6)
-        starts = [groups | {"size": groups["size"] + step} for step in steps]
-        return min(starts, key=lambda start: self.score(kernel, start, gradient=False)[0])
+    def tuned(self, kernel: Kernel, point: Array, sizes: Iterable[int]) -> Scored:
+        """Descent in what is free, from the best of these changes of size."""
+        at, free = partial(self.score, kernel), np.repeat(list(self.free.values()), self._sizes)
+        starts = [np.r_[point[0] + size * free[0], point[1:]] for size in sizes]
+        start = at(min(starts, key=lambda own: at(own, gradient=False).nats))
+        return [start, *descent(at, start, self._spreads * free)][-1]
 
-    def descend(self, kernel: Kernel, start: Groups, names: list[str]) -> tuple[float, Groups]:
-        if not names:
-            return 0.0, start
-        ends = np.cumsum([start[name].size for name in names])
-        best = (np.inf, start)
-
-        def objective(point: Array) -> tuple[float, Array]:
-            nonlocal best
-            parts = zip(names, np.split(point, ends))
-            groups = start | {name: own.reshape(start[name].shape) for name, own in parts}
-            value, gradients = self.score(kernel, groups)
-            if not gradients:  # a wall that the line search backs away from
-                return min(best[0], 1e9) + self.count, 0 * point
-            value += sum(((groups[name] / _PRIOR[name]) ** 2).sum() for name in names) / 2
-            best = min(best, (value, groups), key=lambda pair: pair[0])
-            slopes = [gradients[name] + groups[name] / _PRIOR[name] ** 2 for name in names]
-            return value, np.concatenate(slopes, axis=None)
-
-        first = np.concatenate([start[name] for name in names], axis=None)
-        options = {"maxfun": _MAX_PASSES, "maxcor": 30, "ftol": 1e-4, "maxls": 6}
-        minimize(objective, first, method="L-BFGS-B", jac=True, options=options)
-        return best
-
-    def setting(self, kernel: Kernel, groups: Groups) -> tuple[Setting, Array]:
-        request, (alpha, factors) = self._request, self._noise(groups)
-        input_map, spread = self._frame, self._unit / float(np.exp(groups["size"][0]))
-        if not self._given_map:
+    def setting(self, kernel: Kernel, point: Array) -> tuple[Setting, Array]:
+        request, (linear, mixing, alpha, factors) = self._request, self._unpacked(point)
+        input_map, spread = self._frame, self._unit / float(np.exp(point[0]))
+        if self.free["scales"]:
             spread = request.length or (1.0 if request.spans_data else spread)
-            linear = self._frame.linear[:, None] * self._linear(groups) * spread
-            linear = linear if groups["mixing"].any() else linear.diagonal().copy()
-            input_map = replace(input_map, linear=linear)
+            linear = self._frame.linear[:, None] * linear * spread
+            is_mixed = np.count_nonzero(mixing) > len(mixing)
+            input_map = replace(input_map, linear=linear if is_mixed else linear.diagonal().copy())
         alpha = alpha * self._mean_weight if request.alpha is None else request.alpha
         spread = 1.0 if request.spans_data and request.alpha else spread
         return Setting(input_map, kernel, spread, alpha, request.degree_for(kernel)), factors
 
-    def _linear(self, groups: Groups) -> Array:
-        multipliers = np.exp((groups["size"] + groups["scales"]).clip(-30, 30))
-        return multipliers[:, None] * self._shrink @ (np.eye(len(multipliers)) + groups["mixing"])
+    def _unpacked(self, point: Array) -> tuple[Array, Array, float, Array]:
+        """The map, its mixing, the penalty for weights of about one, and `gradient_weight`."""
+        parts = np.split(np.clip(point, -40, 40), np.cumsum(self._sizes[:-1]))
+        size, alpha, ratio, ratios, scales, mixing = parts
+        mixing = np.eye(len(scales)) + mixing.reshape(len(scales), -1)
+        given, learned = self._request.alpha, self._lengths**2 * np.exp(-ratio - ratios)
+        return (
+            np.exp(size + scales)[:, None] / self._unit * mixing,
+            mixing,
+            float(np.exp(alpha[0])) if given is None else given / self._mean_weight,
+            learned if self._factors is None else self._factors,
+        )
 
-    def _noise(self, groups: Groups) -> tuple[float, Array]:
-        """The penalty against weights of about one, and each feature's `gradient_weight`."""
-        request, factors = self._request, self._factors
-        if factors is None:
-            factors = self._lengths**2 * np.exp(-(groups["ratio"] + groups["ratios"]).clip(-40, 40))
-        if request.alpha is None:
-            return float(np.exp(groups["alpha"][0].clip(-40, 40))), factors
-        return request.alpha / self._mean_weight, factors
-
-    def score(self, kernel: Kernel, groups: Groups, gradient: bool = True) -> tuple[float, Groups]:
-        """The negative log-likelihood and its gradients; infinite if a block cannot be solved."""
-        linear, (alpha, factors) = self._linear(groups), self._noise(groups)
+    def score(self, kernel: Kernel, point: Array, gradient: bool = True) -> Scored:
+        linear, mixing, alpha, factors = self._unpacked(point)
         degree = max(self._request.degree_for(kernel), kernel.formula.min_degree)
         freedom, volume, scatter = self._further, 0.0, 0.0
         if self._further:
             volume, scatter = self._further * np.log(alpha), self._scatter / alpha
-        energy, solved = scatter + 1e-12, []
+        energy, solved, pull = scatter + 1e-12, [], point / self._spreads**2
         for block in self._blocks:
             own = block.mapped(linear)
             terms = block.terms(Tail.spanning(block.reach, degree))
             noise = alpha * self._mean_weight / (own.weight * np.r_[factors, 1][own.feature])
             system = InterpolationSystem(own.matrix(kernel), terms, noise + _JITTER)
             if not system.ok:
-                return np.inf, {}
+                return Scored(kernel, point, np.inf, pull)
             weights = system.solve(own.targets)[0]
             energy += abs(np.vdot(weights, own.targets))
             freedom += system.freedom * len(own.outputs)
             volume += system.log_determinant() * len(own.outputs)
             solved.append((own, noise, system, weights))
         # Outputs share one variance, or a noise-free one would decide for all.
-        value = (freedom * np.log(energy / max(freedom, 1)) + volume) / 2
+        nats = (freedom * np.log(energy / max(freedom, 1)) + volume + pull @ point) / 2
         excess = sum((weights**2).sum() for *_, weights in solved) / self.count / _SAFE_WEIGHT**2
         excess *= self._request.alpha == 0
-        value += self.count * np.log1p(excess)
-        if not gradient or not np.isfinite(value):
-            return np.nan_to_num(value, nan=np.inf), {}
+        nats += self.count * np.log1p(excess)
+        if not gradient or not np.isfinite(nats):
+            return Scored(kernel, point, np.nan_to_num(nats, nan=np.inf), pull)
 
         to_map, to_noise = np.zeros(linear.shape), np.zeros(len(factors) + 1)
         for own, noise, system, weights in solved:
@@ -187,14 +169,8 @@ class SlopeLikelihood:
             G -= np.hstack([pulled, weights]) @ np.hstack([weights, pulled]).T
             to_map += own.pull_back(kernel, G)
             np.add.at(to_noise, own.feature, G.diagonal() * noise)
-        mixing = np.eye(len(linear)) + groups["mixing"]
         to_mixing = np.linalg.solve(mixing.T, to_map)
-        to_scales = np.vecdot(to_mixing, mixing)
-        return value, {
-            "size": to_scales.sum(),
-            "scales": to_scales,
-            "mixing": to_mixing,
-            "alpha": to_noise.sum() + (self._further - freedom * scatter / energy) / 2,
-            "ratio": to_noise[:-1].sum(),
-            "ratios": to_noise[:-1],
-        }
+        to_scales, to_ratios = np.vecdot(to_mixing, mixing), to_noise[:-1]
+        to_alpha = to_noise.sum() + (self._further - freedom * scatter / energy) / 2
+        parts = to_scales.sum(), to_alpha, to_ratios.sum(), to_ratios, to_scales, to_mixing
+        return Scored(kernel, point, nats, pull + np.concatenate(parts, axis=None))
