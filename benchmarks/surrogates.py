@@ -182,8 +182,8 @@ def _measured(model, problem, X):
 def designs(options):
     """RMSE and fitting time over those of scikit-learn's Matern 5/2 process with restarts.
 
-    Each cell is the geometric mean over Latin hypercubes of exact values: twelve, or three from five
-    features. The defaults were developed on other hypercubes, and not on the functions kept out.
+    Each cell is the geometric mean over twelve Latin hypercubes, or three from five features.
+    The defaults were developed on other hypercubes, and not on the functions kept out.
     """
 
     def row(name, problem, density):

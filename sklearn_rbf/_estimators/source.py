@@ -107,13 +107,7 @@ def _scaling(step: Any) -> tuple[Array, Array] | None:
     check_is_fitted(step)
     zeros = np.zeros(step.n_features_in_)
     scale = zeros + (1.0 if step.scale_ is None else step.scale_)
-    if kind is MinMaxScaler:
-        return step.data_min_ - step.feature_range[0] / scale, scale
-    if getattr(step, "with_mean", False):
-        return zeros + step.mean_, 1 / scale
-    if getattr(step, "with_centering", False):
-        return zeros + step.center_, 1 / scale
-    return zeros, 1 / scale
+    return step.inverse_transform(zeros[None])[0], scale if kind is MinMaxScaler else 1 / scale
 
 
 def _behind_scaler(network: RBFNetwork, offset: Array, factor: Array) -> RBFNetwork:

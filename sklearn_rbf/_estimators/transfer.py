@@ -130,7 +130,7 @@ class TransferRBFRegressor(RBFRegressor, UnitParameters):
         fit = job.fit(method, rows) if is_auto(self.C) else method(rows)
         self._warn_about_spread(fit.network, rows)
         # The one layer that is added to the source is shown, unless there are more.
-        members = getattr(fit.network, "members", ())
+        members: Any = getattr(fit.network, "members", ())
         is_one = ours and np.any(fit.chosen["gain"]) and len(members) == 2
         self._show(members[1] if is_one else fit.network, fit.chosen, y.ndim == 1)
         self.outliers_ = (fit.state[site] & (site >= 0)[:, None]).reshape(y.shape)

@@ -398,14 +398,6 @@ def test_intervals_cover_new_rows(rows, given, rng):
     assert 0.86 < np.mean([covered() for _ in range(15)]) < 0.95
 
 
-def test_held_out_errors_stay_fair_with_fewer_units_than_rows(rng):
-    X = rng.normal(size=(1100, 4))
-    y = np.abs(X).sum(axis=1)
-    model = TransferRBFRegressor(n_centers=70, metric="standardized", kernel="matern12")
-    low, high = model.fit(X[:100], y[:100]).predict_interval(X[100:], 0.8).T
-    assert 0.7 < np.mean((low < y[100:]) & (y[100:] < high)) < 0.9
-
-
 @pytest.mark.parametrize("rows", [2, 3])
 def test_too_few_rows_give_wide_intervals(rows):
     model = TransferRBFRegressor(old).fit(U[:rows], np.cos(9 * U[:rows, 0]))

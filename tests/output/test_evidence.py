@@ -40,6 +40,15 @@ def test_leaving_rows_or_groups_out_equals_refits(fit_intercept, size):
     assert_allclose((Y - errors)[kept], [refit(row) for row in np.flatnonzero(kept)], atol=1e-4)
 
 
+def test_a_unit_does_not_run_wild_when_its_own_row_is_left_out():
+    sites, y = np.vstack([[3.0, 3.0], X]), np.r_[0, Y]
+    layer = HiddenLayer(InputMap(np.zeros(2), np.ones(2)), Kernel("matern12"), sites[:20], 0.5)
+    choice = Correction(0, 1, 0, 1, bases={Features(layer, smooth=True): 1.0}, variance=1e8)
+    rows = Rows.of(sites, y[:, None], np.ones(26))
+    errors, _ = choice.left_out(rows, np.ones(26, bool), np.ones((26, 1)))
+    assert np.abs(errors).max() < np.ptp(y)
+
+
 def test_evidence_is_the_restricted_likelihood():
     spectrum, contrasts = Spectrum(K, ROWS, True), null_space(np.ones((1, 25)))
 

@@ -109,7 +109,7 @@ def average_choices(rows: Rows, given: Request, families: list[Family], most: in
     strengths = {candidates[i].basis: np.sqrt(variances[i] / largest) for i in used}
     overlap = candidates[used[0]].overlap  # that of the source's own units, unless left out
     C, epsilon = _SLOPE * largest * noise, _TUBE * noise
-    exactness = chance @ [belief.exactness for belief in beliefs]
+    exactness = float(chance @ [belief.exactness for belief in beliefs])
     return Correction(gain, C, epsilon, overlap, strengths, largest, exactness)
 
 

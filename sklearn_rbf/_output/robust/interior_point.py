@@ -8,7 +8,7 @@ eliminated row by row, which leaves one Cholesky factorisation of the units' siz
 
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.linalg.lapack import dpotrs
@@ -122,7 +122,7 @@ def _factor(programme: Programme, stiffness: Array) -> Array:
         for b in row_blocks(len(G), _BLOCK_ROWS):
             yield np.hstack([G[b] * root[b], bias * root[b]])
 
-    factor: Array = np.diag(np.r_[np.ones(G.shape[1]), not bias])
+    factor: Any = np.diag(np.r_[np.ones(G.shape[1]), not bias])
     matrix = factor + sum(block.T @ block for block in blocks())
     if matrix.diagonal()[:-1].sum() < _STIFF:
         with suppress(np.linalg.LinAlgError):

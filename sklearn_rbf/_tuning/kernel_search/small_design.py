@@ -8,12 +8,14 @@ becomes `z = scale[f] * (t + bend[f] * t**2 / 2)`, and the kernel is
 where the sum, if wanted, lets each feature have an effect of its own.
 """
 
+from __future__ import annotations
+
+from collections.abc import Callable
 from functools import cached_property, partial
-from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg.lapack import dpotrf, dpotri, dpotrs
-from scipy.spatial.distance import squareform
+from scipy.spatial.distance import pdist, squareform
 
 from sklearn_rbf._compute.kernel import Kernel
 from sklearn_rbf._compute.threads import row_blocks
@@ -21,7 +23,6 @@ from sklearn_rbf._data import Array, Rows
 from sklearn_rbf._network.input_map import InputMap, Warp
 from sklearn_rbf._tuning import budget
 from sklearn_rbf._tuning.job import Job
-from sklearn_rbf._tuning.kernel_search.bfgs import descent
 from sklearn_rbf._tuning.linear_part import LinearPart
 from sklearn_rbf._tuning.losses import SquaredLoss
 from sklearn_rbf._tuning.metric.learned_map import rounded
@@ -59,6 +60,8 @@ _FIRST_KERNEL = Kernel("matern52")
 _FOLD = 1.2
 # Rounding's own noise, and weights for unit y beyond which it would show at the data.
 _JITTER, _SAFE_WEIGHT = 2e-14, 3e6
+# Descent ends after this many steps, or once three gain fewer nats than this.
+_MOST_STEPS, _CONVERGED = 60, 0.3
 # After this many steps, descent gives up on rows that look noisy or are missed by far.
 _TRIAL_STEPS = 9
 
@@ -91,14 +94,7 @@ def design_setting(rows: Rows, request: Request, job: Job) -> Setting | None:
         return None
     best = min(design.rivals(first, job), key=lambda own: own.nats + _MARGIN * (own is not first))
     alpha = 0.0 if is_exact else float(best.noise @ rows.weight / len(rows))
-    return Setting(design.terms(best)[0][0], best.kernel, 1.0, alpha, 0, np.array([best.misfit]))
-
-
-class _Pairs(NamedTuple):
-    """Blocks of each feature's differences between every two rows, of `t` and of `t**2 / 2`."""
-
-    blocks: list[tuple[Array, Array]]
-    y: Array
+    return Setting(design.maps(best)[0], best.kernel, 1.0, alpha, 0, np.array([best.misfit]))
 
 
 class SmallDesign:
@@ -110,24 +106,24 @@ class SmallDesign:
         self.rows, self.is_additive = rows, is_additive
         self._varies, low, high = rows.x_moments[1] > 0, rows.X.min(axis=0), rows.X.max(axis=0)
         self._middle, self._half = (low + high) / 2, np.where(self._varies, (high - low) / 2, 1.0)
-        t = ((rows.X - self._middle) / self._half).T[self._varies]
-        y, self._t = rows.standardized_outputs().Y[:, 0], rounded(t, 32)
-        self.exact, self._rounded = _pairs(t, y), _pairs(self._t, rounded(y, 32))
-        self._misfit = _VERY_WELL if len(rows) > _SPARSE * len(t) else misfit
+        t = ((rows.X - self._middle) / self._half)[:, self._varies]
+        self.exact, d = np.column_stack([t, rows.standardized_outputs().Y]), t.shape[1]
+        self._rounded = rounded(self.exact, 32)
+        self._misfit = _VERY_WELL if len(rows) > _SPARSE * d else misfit
         weight = (rows.weight / rows.weight.mean()).clip(1e-20).astype(np.float32)
         self.relative_noise = (not interpolates) / weight
-        self.spreads = np.hstack([np.tile(_PRIOR, len(t)), _SHARED_PRIOR])
+        self.spreads = np.hstack([np.tile(_PRIOR, d), _SHARED_PRIOR])
         self.mean = np.zeros(self.spreads.shape)
-        self.mean[:2, -1] = -0.5 * np.log(len(t)), _LOG_NOISE
+        self.mean[:2, -1] = -0.5 * np.log(d), _LOG_NOISE
 
-    def explains(self, model: "Kriged", job: Job) -> bool:
+    def explains(self, model: Kriged, job: Job) -> bool:
         """Whether the rows look exact, and are predicted well enough and better than by a plane."""
         if model.noise_share > _MOSTLY_NOISE or model.usual_miss > self._misfit:
             return False
-        plane = np.sqrt(LinearPart(job.validation(self.rows), self._t.T).loss)
+        plane = np.sqrt(LinearPart(job.validation(self.rows), self._rounded[:, :-1]).loss)
         return bool(max(model.misfit, _AFFINE) < _CLEARLY * plane)
 
-    def rivals(self, first: "Kriged", job: Job) -> list["Kriged"]:
+    def rivals(self, first: Kriged, job: Job) -> list[Kriged]:
         """The first model and a smoother one, then a rougher one unless that is out of reach."""
         models = [first]
         for name in job.steps(("gaussian", "matern32"), "Kernels"):
@@ -138,9 +134,7 @@ class SmallDesign:
                     break
         return models
 
-    def tuned(
-        self, kernel: Kernel = _FIRST_KERNEL, start: "Kriged | None" = None
-    ) -> "Kriged | None":
+    def tuned(self, kernel: Kernel = _FIRST_KERNEL, start: Kriged | None = None) -> Kriged | None:
         """The most probable model, or None if no system could be solved."""
         point = (start.point if start else self.mean).copy()
         if start is None:
@@ -154,53 +148,47 @@ class SmallDesign:
         best = min(map(at, starts), key=lambda own: own.nats)
         if best.nats == np.inf:
             return None
-        for count, best in enumerate(descent(at, best, self.spreads), 1):
-            if count >= _TRIAL_STEPS and self._is_hopeless(best):
-                break
+        best = _descend(at, best, np.minimum(self.spreads / 3, 2), self._misfit)
         best = Kriged(self, kernel, self.exact, best.point)
         return best if best.nats < np.inf else None
 
-    def _is_hopeless(self, model: "Kriged") -> bool:
-        # Small errors pass for noise until the scales are found.
-        is_noisy = model.noise_share > _MOSTLY_NOISE and model.usual_miss > _WELL / 2
-        return is_noisy or model.usual_miss > 3 * self._misfit
-
-    def terms(self, model: "Kriged") -> list[tuple[InputMap, float]]:
-        """Each term's map, for units of spread one, and its height. The joint term is first."""
+    def maps(self, model: Kriged) -> list[InputMap]:
+        """Each term's, for units of spread one."""
         scales, bends = np.zeros((2, len(self._varies)))
         scales[self._varies], bends[self._varies] = model.scales, model.bends
         ends = np.array([-1, 1]) * (1 + _FOLD) / 2
         warp = Warp(np.outer(self._half, ends), 1 + np.outer(bends, ends))
         linear = scales / self._half
-        alone = zip(np.diag(linear)[self._varies], model.heights)
-        pairs = [(linear, 1.0), *(alone if self.is_additive else ())]
-        return [(InputMap(self._middle, own, warp), height) for own, height in pairs]
+        maps = [linear, *np.diag(linear)[self._varies]]
+        return [InputMap(self._middle, own, warp) for own in maps[: len(model.heights)]]
 
 
 class Kriged:
-    """The model at one point of shape (3, n_features + 1), for standardised y.
+    """The model at one point of shape (3, n_features + 1), for a `table` of t and standardised y.
 
     `nats` is the negative log posterior, with the level and the variance integrated out
     (restricted likelihood). It is infinite if rounding defeats the system.
     """
 
-    def __init__(self, design: SmallDesign, kernel: Kernel, pairs: _Pairs, point: Array) -> None:
-        self.design, self.kernel, self._pairs, self.point = design, kernel, pairs, point
+    def __init__(self, design: SmallDesign, kernel: Kernel, table: Array, point: Array) -> None:
+        self.design, self.kernel, self.point, self.nats = design, kernel, point, np.inf
+        self._t, y, n = table[:, :-1], table[:, -1], len(table)
         self.scales, heights = np.exp(point[::2, :-1] + point[::2, -1:])
-        self.bends, self.heights = np.tanh(point[1, :-1]) / _FOLD, heights * design.is_additive
-        self._peak, y, n = 1 + self.heights.sum(), pairs.y, len(pairs.y)
+        self.bends = np.tanh(point[1, :-1]) / _FOLD
+        self._z = self.scales * (self._t + self.bends * self._t**2 / 2)
+        # The joint term is first.
+        self.heights = np.append(1.0, heights if design.is_additive else [])
+        self._columns = [slice(None), *(slice(f, f + 1) for f in range(len(self.heights) - 1))]
+        self._squares = np.array([pdist(self._z[:, own], "sqeuclidean") for own in self._columns])
+        self._values = self._at_squares(kernel.formula.value)
+        K, self._peak = squareform(self.heights @ self._values, checks=False), self.heights.sum()
         self.noise = self._peak * (np.exp(point[1, -1]) * design.relative_noise + _JITTER)
-
-        K = squareform(np.concatenate([self._values(*own) for own in pairs.blocks]), checks=False)
         K.flat[:: n + 1] = self._peak + self.noise
-        (self._factor, failed), self.nats = dpotrf(K, lower=True), np.inf
+        self._factor, failed = dpotrf(K, lower=True)
         if failed:
             return
-        of_y, self._of_ones = dpotrs(self._factor, np.column_stack([y, np.ones(n)]), lower=True)[
-            0
-        ].T
-        total = self._of_ones.sum()
-        self.level = of_y.sum() / total
+        of_y, self._of_ones = dpotrs(self._factor, np.transpose([y, np.ones(n)]), lower=True)[0].T
+        self.level = of_y.sum() / (total := self._of_ones.sum())
         self.weights = of_y - self.level * self._of_ones
         self._energy = self.weights @ y + 1e-300
         self._excess = np.mean((self.weights * self._peak / _SAFE_WEIGHT) ** 2)
@@ -240,37 +228,50 @@ class Kriged:
         to_excess = 2 * n * self._excess / (1 + self._excess)
         pulled = (n - 1) / self._energy / 2 * weights
         pulled += to_excess * (B @ weights) / (weights @ weights + 1e-300)
-        G = (
-            B - np.outer(pulled, weights) - np.outer(weights, pulled)
-        ) / 2  # at the system's matrix
-        to_pairs, gradient = 2 * squareform(G, checks=False), np.zeros(self.point.shape)
-        formula, width = self.kernel.formula, self._pairs.blocks[0][0].shape[1]
-        for k, (gaps, curves) in enumerate(self._pairs.blocks):
-            mapped, own = self._mapped(gaps, curves), to_pairs[k * width : (k + 1) * width]
-            slopes = formula.slope((squares := mapped**2).sum(axis=0), 0)
-            if design.is_additive:
-                slopes = slopes + self.heights[:, None] * formula.slope(squares, 0)
-                gradient[2, :-1] += formula.value(squares, 0) @ own
-            to_mapped = 2 * own * slopes * mapped
-            gradient[:2, :-1] += np.vecdot(to_mapped, mapped), np.vecdot(to_mapped, curves)
-        gradient[1, :-1] *= self.scales * (1 / _FOLD - _FOLD * self.bends**2)
-        gradient[2, :-1] += (G.diagonal() @ (self._peak + self.noise) + to_excess) / self._peak
-        gradient[2, :-1] *= self.heights
+        # G is the derivative with respect to the system's matrix.
+        G = (B - np.outer(pulled, weights) - np.outer(weights, pulled)) / 2
+        to_pairs, z = 2 * squareform(G, checks=False), self._z
+        to_z, gradient = np.zeros(z.shape), np.zeros(self.point.shape)
+        slopes = self._at_squares(self.kernel.formula.slope)
+        for own, slope, height in zip(self._columns, slopes, self.heights):
+            to_q = squareform(to_pairs * slope, checks=False)
+            to_z[:, own] += 2 * height * (to_q.sum(axis=1)[:, None] * z[:, own] - to_q @ z[:, own])
+        to_bends = self.scales * (to_z * self._t**2).sum(axis=0) / 2
+        to_peak = (G.diagonal() @ (self._peak + self.noise) + to_excess) / self._peak
+        to_heights = (self.heights * (self._values @ to_pairs + to_peak))[1:]
+        gradient[0, :-1] = (to_z * z).sum(axis=0)
+        gradient[1, :-1] = to_bends * (1 / _FOLD - _FOLD * self.bends**2)
+        gradient[2, : len(to_heights)] = to_heights
         to_noise = G.diagonal() @ (self.noise - self._peak * _JITTER)
-        gradient[:, -1] = gradient[0].sum(), to_noise, gradient[2].sum()
+        gradient[:, -1] = gradient[0].sum(), to_noise, to_heights.sum()
         return gradient + (self.point - design.mean) / design.spreads**2
 
-    def _mapped(self, gaps: Array, curves: Array) -> Array:
-        return self.scales[:, None] * (gaps + self.bends[:, None] * curves)
-
-    def _values(self, gaps: Array, curves: Array) -> Array:
-        value, squares = self.kernel.formula.value, self._mapped(gaps, curves) ** 2
-        joint = value(squares.sum(axis=0), 0)
-        return joint + self.heights @ value(squares, 0) if self.design.is_additive else joint
+    def _at_squares(self, function: Callable[[Array, float], Array]) -> Array:
+        blocks = row_blocks(len(self._squares), _CACHED // self._squares.shape[1])
+        return np.concatenate([function(self._squares[b], 0) for b in blocks])
 
 
-def _pairs(t: Array, y: Array) -> _Pairs:
-    first, second = (t.take(own, axis=1) for own in np.triu_indices(len(y), 1))
-    gaps, curves = first - second, (first - second) * (first + second) / 2
-    blocks = row_blocks(gaps.shape[1], _CACHED // len(t))
-    return _Pairs([(gaps[:, b].copy(), curves[:, b].copy()) for b in blocks], y)
+def _descend(at: Callable[[Array], Kriged], best: Kriged, reach: Array, misfit: float) -> Kriged:
+    """BFGS, with no step far beyond `reach`.
+
+    SciPy's line searches leap onto the plateau where units are too narrow to meet, and stay there.
+    """
+    inverse, history = np.diag(reach.ravel() ** 2), [best.nats]
+    for count in range(_MOST_STEPS):
+        if count >= _TRIAL_STEPS:  # small errors pass for noise until the scales are found
+            is_noisy = best.noise_share > _MOSTLY_NOISE and best.usual_miss > _WELL / 2
+            if is_noisy or best.usual_miss > 3 * misfit:
+                break
+        way = -(inverse @ best.gradient.ravel()).reshape(reach.shape)
+        way /= max(np.abs(way / reach).max() / 2, 1)
+        trials = (at(best.point + way / 4**k) for k in range(5))
+        if not (trial := next((own for own in trials if own.nats < best.nats), None)):
+            break
+        step, change = np.ravel(trial.point - best.point), np.ravel(trial.gradient - best.gradient)
+        if (curvature := step @ change) > 0:
+            turn = np.eye(len(step)) - np.outer(step, change / curvature)
+            inverse = turn @ inverse @ turn.T + np.outer(step, step / curvature)
+        best, history = trial, [*history[-3:], trial.nats]
+        if len(history) > 3 and history[0] - best.nats < _CONVERGED:
+            break
+    return best

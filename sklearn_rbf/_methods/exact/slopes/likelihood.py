@@ -5,10 +5,11 @@ Sites that have slopes are usually too few for leave-one-out to steer many param
 
 from collections.abc import Iterable
 from dataclasses import replace
-from functools import partial
+from operator import attrgetter
 from typing import NamedTuple
 
 import numpy as np
+from scipy.optimize import minimize
 
 from sklearn_rbf._compute.interpolation import InterpolationSystem
 from sklearn_rbf._compute.kernel import Kernel
@@ -18,7 +19,6 @@ from sklearn_rbf._methods.exact.slopes.observations import Observations, SlopedR
 from sklearn_rbf._network import InputMap, Tail
 from sklearn_rbf._tuning.blocks import local_blocks
 from sklearn_rbf._tuning.job import Job
-from sklearn_rbf._tuning.kernel_search.bfgs import descent
 from sklearn_rbf._tuning.metric.fixed_maps import fixed_map
 from sklearn_rbf._tuning.request import Request, Setting
 
@@ -28,7 +28,8 @@ _KERNELS = ("matern52", "gaussian", "inverse_multiquadric", "matern32")
 _PRIOR = {"size": 4.0, "alpha": 10.0, "ratio": 10.0, "ratios": 1.5, "scales": 1.2, "mixing": 0.3}
 # Equations in a block and in all blocks, for which a pass takes a few hundredths of a second.
 _BLOCK, _ALL_BLOCKS, _LEAST_SITES = 500, 1500, 10
-_FIRST_ALPHA = 1e-3
+_FIRST_ALPHA, _NATS = 1e-3, attrgetter("nats")
+_DESCENT = {"maxfun": 60, "maxcor": 30, "ftol": 1e-4, "maxls": 6}
 # Just enough noise for Cholesky to pass, and the weights beyond which it shows in the fit.
 _JITTER, _SAFE_WEIGHT = 1e-13, 2e5
 
@@ -51,7 +52,7 @@ def tune_on_slopes(
         point, sizes = (trials[0].point, (0, 1)) if trials else (likelihood.first, range(-1, 6))
         trials.append(likelihood.tuned(kernel, point, sizes))
     best, freedom = (
-        min(trials, key=lambda own: own.nats),
+        min(trials, key=_NATS),
         len(rows.lengths) ** 2 - len(rows.lengths),
     )
     is_asked_for = isinstance(request.metric, str) and request.metric == "full"
@@ -102,10 +103,21 @@ class SlopeLikelihood:
 
     def tuned(self, kernel: Kernel, point: Array, sizes: Iterable[int]) -> Scored:
         """Descent in what is free, from the best of these changes of size."""
-        at, free = partial(self.score, kernel), np.repeat(list(self.free.values()), self._sizes)
+        free = np.repeat(list(self.free.values()), self._sizes)
         starts = [np.r_[point[0] + size * free[0], point[1:]] for size in sizes]
-        start = at(min(starts, key=lambda own: at(own, gradient=False).nats))
-        return [start, *descent(at, start, self._spreads * free)][-1]
+        best = min((self.score(kernel, own, gradient=False) for own in starts), key=_NATS)
+
+        def objective(values: Array) -> tuple[float, Array]:
+            nonlocal best
+            np.place(point := best.point.copy(), free, values)
+            best = min(best, trial := self.score(kernel, point), key=_NATS)
+            if trial.nats == np.inf:  # a wall that the line search backs away from
+                return min(best.nats, 1e9) + self.count, 0 * values
+            return trial.nats, trial.gradient[free]
+
+        if free.any():
+            minimize(objective, best.point[free], method="L-BFGS-B", jac=True, options=_DESCENT)
+        return best
 
     def setting(self, kernel: Kernel, point: Array) -> tuple[Setting, Array]:
         request, (linear, mixing, alpha, factors) = self._request, self._unpacked(point)
@@ -157,7 +169,7 @@ class SlopeLikelihood:
         excess *= self._request.alpha == 0
         nats += self.count * np.log1p(excess)
         if not gradient or not np.isfinite(nats):
-            return Scored(kernel, point, np.nan_to_num(nats, nan=np.inf), pull)
+            return Scored(kernel, point, nats if np.isfinite(nats) else np.inf, pull)
 
         to_map, to_noise = np.zeros(linear.shape), np.zeros(len(factors) + 1)
         for own, noise, system, weights in solved:
