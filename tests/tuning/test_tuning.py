@@ -10,7 +10,7 @@ from sklearn_rbf._data import Rows
 from sklearn_rbf._tuning.blocks import local_blocks
 from sklearn_rbf._tuning.job import Job
 from sklearn_rbf._tuning.kernel_search.block_score import BlockScorer
-from sklearn_rbf._tuning.kernel_search.small_design import SmallDesign
+from sklearn_rbf._tuning.kernel_search.small_design import Kriged, SmallDesign
 from sklearn_rbf._tuning.losses import LogLoss, SquaredLoss
 from sklearn_rbf._tuning.metric.learned_map import LearnedMap
 from sklearn_rbf._tuning.search import Trial, search_scale
@@ -61,7 +61,7 @@ def test_gradients_of_a_designs_evidence_equal_finite_differences(rng, name):
     )
 
     def at(point):
-        return design._at(Kernel(name), design._exact, point.reshape(3, 4))
+        return Kriged(design, Kernel(name), design.exact, point.reshape(3, 4))
 
     point = rng.normal(0, 0.5, 12) - 5 * (np.arange(12) == 7)
     expected = finite_differences(lambda own: at(own).nats, point[None], 1e-5)

@@ -23,9 +23,8 @@ _SOME_SKILL = 0.8
 _LINK_MARGIN, _LINK_GAIN = 10.0, 0.85
 # No member is the truth, so this many nats of evidence count as one.
 _TEMPER = 5.0
-# A plain member repays its time where rows are missed by more of y's deviation than the first.
-# Its priors are narrower by the second, and it is credited a nat for each feature.
-_ROUGHLY, _STIFFNESS = 0.1, 0.25
+# The plain member's priors are this much narrower, and it is credited a nat for each feature.
+_STIFFNESS = 0.25
 
 
 def fit_surrogate(rows: Rows, job: Job) -> Fit | None:
@@ -48,7 +47,7 @@ def fit_surrogate(rows: Rows, job: Job) -> Fit | None:
     # So few rows may bear out a rich model by luck, which a plain one beside it makes up for.
     plain = SmallDesign(design.rows, _SOME_SKILL, is_additive=False)
     plain.spreads[:, :-1] *= _STIFFNESS
-    if first.misfit > _ROUGHLY and (model := plain.tuned()):
+    if model := plain.tuned():
         models, nats = [*models, model], [*nats, model.nats - len(model.scales)]
     shares = pruned(softmax(-np.array(nats) / _TEMPER))
     members = [_member(model, job).through(link, job) for model in models]

@@ -108,7 +108,7 @@ class SmallDesign:
         self._middle, self._half = (low + high) / 2, np.where(self._varies, (high - low) / 2, 1.0)
         t = ((rows.X - self._middle) / self._half)[:, self._varies]
         self.exact, d = np.column_stack([t, rows.standardized_outputs().Y]), t.shape[1]
-        self._rounded = rounded(self.exact, 32)
+        self._rounded, self.pairs = rounded(self.exact, 32), np.triu_indices(len(t), 1)
         self._misfit = _VERY_WELL if len(rows) > _SPARSE * d else misfit
         weight = (rows.weight / rows.weight.mean()).clip(1e-20).astype(np.float32)
         self.relative_noise = (not interpolates) / weight
@@ -176,10 +176,10 @@ class Kriged:
         self.scales, heights = np.exp(point[::2, :-1] + point[::2, -1:])
         self.bends = np.tanh(point[1, :-1]) / _FOLD
         self._z = self.scales * (self._t + self.bends * self._t**2 / 2)
-        # The joint term is first.
+        # The joint term is first, and `_gaps` are those of the others between every two rows.
         self.heights = np.append(1.0, heights if design.is_additive else [])
-        self._columns = [slice(None), *(slice(f, f + 1) for f in range(len(self.heights) - 1))]
-        self._squares = np.array([pdist(self._z[:, own], "sqeuclidean") for own in self._columns])
+        self._gaps = self._differences(self._z)
+        self._squares = np.vstack([pdist(self._z, "sqeuclidean"), self._gaps**2])
         self._values = self._at_squares(kernel.formula.value)
         K, self._peak = squareform(self.heights @ self._values, checks=False), self.heights.sum()
         self.noise = self._peak * (np.exp(point[1, -1]) * design.relative_noise + _JITTER)
@@ -230,21 +230,25 @@ class Kriged:
         pulled += to_excess * (B @ weights) / (weights @ weights + 1e-300)
         # G is the derivative with respect to the system's matrix.
         G = (B - np.outer(pulled, weights) - np.outer(weights, pulled)) / 2
-        to_pairs, z = 2 * squareform(G, checks=False), self._z
-        to_z, gradient = np.zeros(z.shape), np.zeros(self.point.shape)
-        slopes = self._at_squares(self.kernel.formula.slope)
-        for own, slope, height in zip(self._columns, slopes, self.heights):
-            to_q = squareform(to_pairs * slope, checks=False)
-            to_z[:, own] += 2 * height * (to_q.sum(axis=1)[:, None] * z[:, own] - to_q @ z[:, own])
-        to_bends = self.scales * (to_z * self._t**2).sum(axis=0) / 2
+        to_pairs, gradient = 2 * squareform(G, checks=False), np.zeros(self.point.shape)
+        slopes, alone = self._at_squares(self.kernel.formula.slope), slice(len(self._gaps))
+        to_joint = squareform(to_pairs * slopes[0], checks=False)
+        to_z = 2 * (to_joint.sum(axis=1)[:, None] * self._z - to_joint @ self._z)
+        to_gaps = slopes[1:] * self._gaps * (2 * to_pairs)
+        curves = self.scales * self._t**2 / 2
+        gradient[:2, :-1] = (to_z * [self._z, curves]).sum(axis=1)
+        gradient[0, alone] += self.heights[1:] * np.vecdot(to_gaps, self._gaps)
+        gradient[1, alone] += self.heights[1:] * np.vecdot(to_gaps, self._differences(curves))
+        gradient[1, :-1] *= 1 / _FOLD - _FOLD * self.bends**2
         to_peak = (G.diagonal() @ (self._peak + self.noise) + to_excess) / self._peak
-        to_heights = (self.heights * (self._values @ to_pairs + to_peak))[1:]
-        gradient[0, :-1] = (to_z * z).sum(axis=0)
-        gradient[1, :-1] = to_bends * (1 / _FOLD - _FOLD * self.bends**2)
-        gradient[2, : len(to_heights)] = to_heights
+        gradient[2, alone] = self.heights[1:] * (self._values[1:] @ to_pairs + to_peak)
         to_noise = G.diagonal() @ (self.noise - self._peak * _JITTER)
-        gradient[:, -1] = gradient[0].sum(), to_noise, to_heights.sum()
+        gradient[:, -1] = gradient[0].sum(), to_noise, gradient[2].sum()
         return gradient + (self.point - design.mean) / design.spreads**2
+
+    def _differences(self, values: Array) -> Array:
+        columns, (first, second) = values.T[: len(self.heights) - 1], self.design.pairs
+        return columns.take(first, axis=1) - columns.take(second, axis=1)
 
     def _at_squares(self, function: Callable[[Array, float], Array]) -> Array:
         blocks = row_blocks(len(self._squares), _CACHED // self._squares.shape[1])
