@@ -25,8 +25,8 @@ def solve_refined(
 
     The kernel must fade with distance, and Y be centred.
     """
-    n, backwards = len(units), units.centers[::-1]
-    A, strip = np.empty((n, n), precision), np.empty((256, n))
+    n, backwards, strip = len(units), units.centers[::-1], np.empty((256, len(units)))
+    A: Array = np.empty((n, n), precision)
     for block in row_blocks(n, len(strip)):
         before = Units(units.kernel, backwards[: block.stop], units.spreads, n * n)
         H = before.activations(backwards[block], out=strip)[: block.stop - block.start]
@@ -37,7 +37,8 @@ def solve_refined(
 
     def solve(values: Array) -> Array:
         size = np.abs(values).max(axis=0) + 1e-300
-        solve_factored(A.T, None, scaled := np.asfortranarray(values[::-1] / size, precision))
+        scaled: Array = np.asfortranarray(values[::-1] / size, precision)
+        solve_factored(A.T, None, scaled)
         return scaled[::-1] * size
 
     of_ones, scale = solve(np.ones((n, 1))), np.abs(Y).max(axis=0) + 1e-300
