@@ -5,8 +5,7 @@ from dataclasses import dataclass
 from sklearn_rbf._estimators.base import UnitParameters
 from sklearn_rbf._estimators.parameters import COUNT, Rule
 from sklearn_rbf._estimators.regressor import StreamingRegressor
-from sklearn_rbf._methods.allocation.shuffled import fit_allocating
-from sklearn_rbf._methods.allocation.stream import continue_stream
+from sklearn_rbf._methods.allocation.stream import continue_stream, fit_allocating
 
 
 @dataclass(eq=False, repr=False, kw_only=True)

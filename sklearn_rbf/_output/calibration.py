@@ -72,13 +72,10 @@ def fit_head(rows: Rows, held_out: Array, luck: float) -> Head:
 
 
 def earned_trust(rows: Rows, loss: float, prior: Array, luck: float) -> float:
-    """The share of a log loss's gain over the `prior` to believe: next to none if luck explains it.
-
-    A gain well beyond that is believed in full, as `luck` errs on the high side.
-    """
+    """The share of a log loss's gain over the `prior` that is not luck (James and Stein)."""
     count = rows.effective_count if rows.is_grouped else rows.readings.sum()
     gain = count * (-prior @ np.log(prior) - loss)
-    return float(max(1 - (luck / max(gain, luck, 1e-300)) ** 2, 0.1))
+    return float(max(1 - luck / max(gain, luck, 1e-300), 0.1))
 
 
 def _size(scores: Array) -> float:

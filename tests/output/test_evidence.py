@@ -58,6 +58,6 @@ def test_evidence_is_the_restricted_likelihood():
         covariance, y = covariance @ contrasts, Y @ contrasts
         direct = -np.linalg.slogdet(covariance)[1] / 2
         direct -= 12 * np.log(y @ np.linalg.solve(covariance, y))
-        return spectrum.believe(Y, 0 * Y, only).log_evidence - direct
+        return spectrum.believe(np.c_[Y, Y], 0.0, only).log_evidence - direct
 
     assert np.ptp([difference(place) for place in (0, 10, 20, 30)]) < 1e-6

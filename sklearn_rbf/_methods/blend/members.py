@@ -85,21 +85,18 @@ class _Crew:
             flat = search.flat(best)
             found = self._candidates(search, best, flat)
         crowd = budget.UNCLEAR + evenness(len(self._rows)) * np.log(max(len(found), 1))
-        members = [
-            self._solved(setting, link, setting.optimism + crowd)
-            for setting, link in self._job.steps(found, "Members")
-        ]
+        members = [self._solved(*own, crowd) for own in self._job.steps(found, "Members")]
         if members and flat.value > best.value + _OUT_OF_SIGHT * search.tuner.n_rows:
             return members, []
         with serial_blas():
             return members, [linear_member(self._rows, self._job, search.columns)]
 
-    def descended(self, optimism: float) -> Member:
+    def descended(self, handicap: float) -> Member:
         rows = self._link.rows if self._link else self._rows
         # One fold would hold too few groups to judge it by.
         n_held_out = None if rows.is_grouped else min(len(rows) // 4, _DESCENT_HELD_OUT)
         fit = fit_gradient(rows, self._request, self._job, n_held_out=n_held_out)
-        member = Member("gradient-trained", fit.network, fit.held_out(), optimism)
+        member = Member("gradient-trained", fit.network, fit.held_out(), handicap=handicap)
         return member.through(self._link, self._job)
 
     def _candidates(
@@ -140,12 +137,14 @@ class _Crew:
         sample = link.rows.head(2 * self._n_centers)
         own = KernelSearch(sample, self._request, self._job, self._is_hurried, search.columns)
         start = own.polish(own.tuner.scored(best, gradient=False), n_steps=4)
-        if not start.score or link.error(start.score.held) > best.score.unexplained[0]:
+        # The map was tuned for y itself, which flatters that.
+        allowed = best.score.unexplained[0] * np.exp(2 * best.optimism / search.tuner.n_rows)
+        if not start.score or link.error(start.score.held) > allowed:
             return []
         self._link = link
         return [(own.setting(own.learn_warps(start)), link)]
 
-    def _solved(self, setting: Setting, link: LogLink | None, optimism: float) -> Member:
+    def _solved(self, setting: Setting, link: LogLink | None, handicap: float) -> Member:
         rows, job = link.rows if link else self._rows, self._job
         name = setting.kernel.name + ", warped" * (setting.input_map.warp is not None)
         is_large = self._solver is DirectSolver and len(rows) >= _MANY_ROWS
@@ -153,7 +152,7 @@ class _Crew:
         if solved is None:
             fit = solve_exact(rows, self._request, job, setting, self._solver, self._n_centers)
             solved = fit.network, fit.held_out()
-        return Member(name, *solved, optimism).through(link, job)
+        return Member(name, *solved, setting.optimism, handicap).through(link, job)
 
 
 def _charged(candidate: Candidate) -> float:

@@ -24,7 +24,7 @@ _LEAST_SHARE = 0.03
 
 
 def evenness(count: float) -> float:
-    """In nats, on this many rows. Optimism of `evenness * log(k)` leaves a member one k-th."""
+    """In nats, on this many rows. A handicap of `evenness * log(k)` leaves one k-th."""
     return float(np.clip(_EVENNESS_A_ROW * count, *_EVENNESS))
 
 
@@ -34,13 +34,14 @@ class Member:
     network: RBFNetwork
     held_out: HeldOut
     optimism: float = 0.0  # the nats by which tuning on the same rows flatters `held_out`
+    handicap: float = 0.0  # further nats against its share, for being one of a crowd
 
     def through(self, link: LogLink | None, job: Job) -> "Member":
         """In y's units, if it was fitted to the link's rows."""
         if link is None:
             return self
         network, held = link.undo(self.network, self.held_out, job)
-        return Member(f"{self.name}, log", network, held, self.optimism)
+        return replace(self, name=f"{self.name}, log", network=network, held_out=held)
 
 
 def blend(rows: Rows, loss: Loss, members: list[Member]) -> Fit:
@@ -49,6 +50,7 @@ def blend(rows: Rows, loss: Loss, members: list[Member]) -> Fit:
     scales = np.array([loss.output_scale(held.rows, held.outputs) for held in judged])
     judged = [replace(held, outputs=scale * held.filled()) for held, scale in zip(judged, scales)]
     optimism, shares = np.array([member.optimism for member in members]), np.zeros(len(members))
+    charges = optimism + [member.handicap for member in members]
     sizes = np.array([len(np.unique(held.index)) for held in judged])
     for n_rows in np.unique(sizes)[::-1]:
         joining = sizes == n_rows
@@ -61,7 +63,7 @@ def blend(rows: Rows, loss: Loss, members: list[Member]) -> Fit:
         each = [judged[i].within(last.index).outputs for i in present]
         outputs = np.tensordot(mixes[:, present], each, 1)
         # Optimism is spread over all the rows that were tuned on.
-        own = _shares(last.rows, loss, outputs, mixes @ optimism * n_rows / len(rows))
+        own = _shares(last.rows, loss, outputs, mixes @ charges * n_rows / len(rows))
         shares, blended = own @ mixes, replace(last, outputs=np.tensordot(own, outputs, 1))
     # A head would sharpen a small share again, so each member counts by how far it moves outputs.
     sway = np.array([held.outputs.std(axis=0).sum() for held in judged])

@@ -17,7 +17,7 @@ from sklearn_rbf._compute.triangles import divide_rows, square_root
 from sklearn_rbf._data import Array, Rows
 from sklearn_rbf._methods.transfer.families import Family, Features, is_free
 from sklearn_rbf._output.holdout import groups_left_out, left_out_of_ridge
-from sklearn_rbf._output.robust.evidence import RATIOS, TEMPER, Belief, Spectrum
+from sklearn_rbf._output.robust.evidence import SURELY_EXACT, TEMPER, Belief, Spectrum
 from sklearn_rbf._tuning.request import Request
 from sklearn_rbf._tuning.search import Trial, best_trial, search_scale
 
@@ -44,6 +44,7 @@ class Correction:
     bases: dict[Features, float]
     variance: float = 0.0  # of a feature's weight, over that of the noise in a row of mean weight
     exactness: float = 0.0  # the chance that there is no noise
+    interpolates: bool = False  # whether some of its units were tuned to meet every row
     bounds: tuple[float, float, float] | None = None  # where the source levels off
 
     def features(self, X: Array) -> Array:
@@ -89,19 +90,21 @@ def average_choices(rows: Rows, given: Request, families: list[Family], most: in
     """
     candidates = [_likeliest_overlap(rows, given, family) for family in families]
 
-    def weigh(gain: float | None, most: int) -> tuple[list[Belief], Array]:
-        beliefs = [_believe(rows, own.spectrum, gain, given.C) for own in candidates]
+    def weigh(gain: float | None, most: int) -> tuple[list[Belief], Array, float]:
+        beliefs = [own.spectrum.believe(rows.Y, gain) for own in candidates]
         logs = [belief.log_evidence + own.log_prior for belief, own in zip(beliefs, candidates)]
         chance = softmax(TEMPER * np.array(logs))
+        # Detail that one kernel takes for noise may be met by another, so all have a say in this.
+        exactness = float(chance @ [belief.exactness for belief in beliefs])
         chance[chance < _LEAST_CHANCE * chance.max()] = 0
         chance[np.argsort(-chance.round(6), kind="stable")[most:]] = 0
-        return beliefs, chance / chance.sum()
+        return beliefs, chance / chance.sum(), exactness
 
     if (gain := given.rho) is None:
-        beliefs, chance = weigh(None, len(families))
+        beliefs, chance, _ = weigh(None, len(families))
         gain = chance @ [belief.gain for belief in beliefs]
         gain = gain if is_free(given) else gain.clip(0, 1)
-    beliefs, chance = weigh(gain, most)
+    beliefs, chance, exactness = weigh(gain, most)
     used = np.flatnonzero(chance)
     noise = np.exp(chance @ np.log([belief.noise for belief in beliefs]))
     variances = chance * [b.ratio / own.spectrum.size for b, own in zip(beliefs, candidates)]
@@ -109,18 +112,8 @@ def average_choices(rows: Rows, given: Request, families: list[Family], most: in
     strengths = {candidates[i].basis: np.sqrt(variances[i] / largest) for i in used}
     overlap = candidates[used[0]].overlap  # that of the source's own units, unless left out
     C, epsilon = _SLOPE * largest * noise, _TUBE * noise
-    exactness = float(chance @ [belief.exactness for belief in beliefs])
-    return Correction(gain, C, epsilon, overlap, strengths, largest, exactness)
-
-
-def _believe(rows: Rows, spectrum: Spectrum, gain: float | None, C: float | None) -> Belief:
-    """A given C admits the ratios that imply it to within about an octave."""
-    y, f = rows.Y.T
-    y, f = (y, f) if gain is None else (y - gain * f, 0 * f)
-    if C is None or spectrum.size == np.inf:
-        return spectrum.believe(y, f)
-    implied = _SLOPE * RATIOS * spectrum.noises(y) / spectrum.size
-    return spectrum.believe(y, f, -(np.log2(implied / C) ** 2) / 2)
+    interpolates = any(beliefs[i].exactness > SURELY_EXACT for i in used)
+    return Correction(gain, C, epsilon, overlap, strengths, largest, exactness, interpolates)
 
 
 def _likeliest_overlap(rows: Rows, given: Request, family: Family) -> _Hypothesis:
@@ -130,7 +123,7 @@ def _likeliest_overlap(rows: Rows, given: Request, family: Family) -> _Hypothesi
         spectrum = Spectrum(basis.kernel_matrix(rows.X), rows, given.fit_intercept)
         # Student's t in octaves, since a far row or fine detail can make the usual far too wide.
         log_prior = family.log_prior - 2.5 * np.log1p(np.log2(overlap / family.usual) ** 2 / 4)
-        log_posterior = _believe(rows, spectrum, given.rho, given.C).log_evidence + log_prior
+        log_posterior = spectrum.believe(rows.Y, given.rho).log_evidence + log_prior
         # On the scale of a squared error, which the search's margins are made for.
         loss = np.exp(np.clip(-2 * log_posterior / spectrum.freedom, -300, 300))
         return Trial(float(loss), _Hypothesis(basis, overlap, spectrum, log_prior))

@@ -12,7 +12,6 @@ from sklearn_rbf._methods.transfer.families import TUNING_ROWS, Family, Repertoi
 from sklearn_rbf._methods.transfer.guards import robust_deviation, source_bounds, suspects
 from sklearn_rbf._network import level_off
 from sklearn_rbf._output.robust.epsilon_insensitive import weighted_median
-from sklearn_rbf._output.robust.evidence import SURELY_EXACT
 from sklearn_rbf._tuning.map_choice import candidate_maps
 from sklearn_rbf._tuning.metric.fixed_maps import standardized_map
 from sklearn_rbf._tuning.request import Request
@@ -21,7 +20,7 @@ from sklearn_rbf._tuning.request import Request
 # may revise those verdicts just once.
 _MOST_ROUNDS, _ROUNDS_OF_APPEAL = 4, 2
 # Rows show noise if their chance of being exact is below this,
-_DOUBT = 1e-3
+_DOUBT = 0.02
 # and they are missed by more than this many deviations of y over their count. Less may be detail.
 _DETAIL = 0.5
 # No slope that the other rows fail to show climbs this many deviations of y.
@@ -74,7 +73,7 @@ class Planner:
             spared = ~kept & ((np.abs(errors) < _ABSURD * deviation) | (deviation == 0))
             kept = kept | spared
             # The loss copes with a doubtful row, unless it was tuned to meet every row.
-            if spared.any() and (is_precise or choice.exactness > SURELY_EXACT):
+            if spared.any() and (is_precise or choice.interpolates):
                 choice = replace(self._tuned(families, kept), epsilon=choice.epsilon)
         return Plan(choice, kept, errors)
 
@@ -138,12 +137,8 @@ class Planner:
         Y = (np.column_stack([y - level, factor * f]) / scale).clip(-_LARGEST, _LARGEST)
         # Without a source the result is one plain layer, and with many rows one is all that fits.
         mixes = self.units.source is not None and len(kept) <= TUNING_ROWS
-        choice = average_choices(
-            replace(rows, Y=Y, weight=rows.weight / unit),
-            replace(given, C=given.C and given.C * unit / scale),
-            families,
-            len(families) if mixes else 1,
-        )
+        rows = replace(rows, Y=Y, weight=rows.weight / unit)
+        choice = average_choices(rows, given, families, len(families) if mixes else 1)
         C = given.C or choice.C * scale / unit
         epsilon = choice.epsilon * scale if given.epsilon is None else given.epsilon
         return replace(choice, gain=factor * choice.gain, C=C, epsilon=epsilon, bounds=bounds)

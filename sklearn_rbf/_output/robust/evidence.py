@@ -66,14 +66,10 @@ class Spectrum:
         self._shrink = 1 / (1 + RATIOS[:, None] * self._values)
         self._log_volume = np.log(self._shrink).sum(axis=1) / 2 * (not rows.is_grouped)
 
-    def noises(self, y: Array) -> Array:
-        """The noise's standard deviation at each ratio."""
-        squares = (self._whitened(y[:, None]) ** 2).sum(axis=(1, 2))
-        return np.sqrt((squares + _EXACT) / self.freedom)
-
-    def believe(self, y: Array, f: Array, prior: Array = _RATIO_PRIOR) -> Belief:
-        """Average over the ratio, whose log `prior` may be given, and over the gain of `f`."""
-        y, f = np.moveaxis(self._whitened(np.c_[y, f]), 2, 0)
+    def believe(self, Y: Array, gain: float | None, prior: Array = _RATIO_PRIOR) -> Belief:
+        """Average over the ratio, and over the gain unless it is given. `Y` holds y and f."""
+        Y = Y if gain is None else Y @ [[1, 0], [-gain, 0]]
+        y, f = np.moveaxis(self._whitened(Y), 2, 0)
         gains, gain_prior = self._gains(y, f)
         squares = ((y - gains[..., None] * f) ** 2).sum(axis=-1) + _EXACT
         # Held-out groups put no price on a high ratio, as a likelihood's volume does.

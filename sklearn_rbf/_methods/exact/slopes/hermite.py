@@ -102,18 +102,15 @@ class HermiteSolver(ExactSolver):
 
     def _attempt(self, jitter: float | None) -> tuple[SingleNetwork, LeftOut]:
         rows, setting, n = self.rows, self.setting, len(self.rows)
-        layer, level = setting.layer(rows.X), rows.y_moments[0] * (setting.degree >= 0)
-        patterns = list(
-            Observations.of(replace(rows, Y=rows.Y - level), layer.input_map, rows.lengths)
-        )
+        layer, level = setting.layer(rows.X), self.level
+        centred = replace(rows, Y=rows.Y - level)
+        patterns = list(Observations.of(centred, layer.input_map, rows.lengths))
         tail = Tail.spanning(np.vstack([own.reach for own in patterns]), setting.degree)
         weights, residuals = np.empty((2, *rows.Y.shape))
         tail_weights, leverage = np.empty((len(tail), len(level))), np.zeros(n)
         slope_weights = np.zeros((*rows.Y.shape, layer.units.centers.shape[1]))
-        expected, group = (
-            np.zeros((n, len(level), 1 + len(rows.lengths))),
-            rows.group if rows.is_grouped else np.arange(n),
-        )
+        expected = np.zeros((*rows.Y.shape, 1 + len(rows.lengths)))
+        group = rows.group if rows.is_grouped else np.arange(n)
         for own in patterns:
             noise, outputs = setting.alpha / own.weight, own.outputs
             system = InterpolationSystem(

@@ -1,3 +1,0 @@
-"""Moved."""
-
-from sklearn_rbf._methods.allocation.stream import fit_allocating as fit_allocating
