@@ -136,6 +136,18 @@ def test_a_few_useful_columns_of_many(model, rng):
     assert error(fitted.predict(X[100:]), y[100:]) < 0.3
 
 
+@over([RegularizedRBF(), AutoRBFRegressor()])
+def test_a_few_columns_of_many_do_as_well_as_alone(model, rng):
+    X = rng.normal(size=(700, 150))
+    y = X[:, 3] * X[:, 80] + np.sin(2 * X[:, 3]) + X[:, 3] + X[:, 80] - X[:, 149]
+    noisy = y[:300] + rng.normal(0, 0.1, 300)
+    among, alone = (
+        error(clone(model).fit(own[:300], noisy).predict(own[300:]), y[300:])
+        for own in (X, X[:, [3, 80, 149]])
+    )
+    assert among < 1.5 * alone
+
+
 @over(CLASSIFIERS)
 @pytest.mark.parametrize("seed", range(2))
 def test_a_class_of_one_row(model, seed):

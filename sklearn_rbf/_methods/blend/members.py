@@ -7,7 +7,7 @@ import numpy as np
 
 from sklearn_rbf._compute.kernel import Kernel
 from sklearn_rbf._compute.threads import serial_blas
-from sklearn_rbf._data import Rows
+from sklearn_rbf._data import Array, Rows
 from sklearn_rbf._methods.blend.linear import linear_member
 from sklearn_rbf._methods.blend.shares import Member, blend, evenness
 from sklearn_rbf._methods.blend.surrogate import fit_surrogate
@@ -58,7 +58,8 @@ def fit_blend(rows: Rows, request: Request, job: Job) -> Fit:
     members, linear = crew.full_and_linear()
     # Least squares suits noisy classes badly, so there descent pays on fewer rows.
     worth = request.effort * (2 if linear and not isinstance(job.loss, SquaredLoss) else 1)
-    if len(rows) * min(worth, 4) >= _MANY_ROWS:
+    # Where a few columns matter, descent would spend its time on the others.
+    if len(rows) * min(worth, 4) >= _MANY_ROWS and crew.columns is True:
         crowd = evenness(0) * np.log(len(members + linear) + 1) * rows.is_grouped
         members.append(crew.descended(crowd))
     fit = blend(rows, job.loss, members + linear)
@@ -76,13 +77,14 @@ class _Crew:
             self._n_centers = max(int(self._n_centers * share), 100)
         self._is_hurried = len(rows) >= _MANY_ROWS * request.effort
         self._link: LogLink | None = None
+        self.columns: Array | bool = True  # those that the search kept
 
     def full_and_linear(self) -> tuple[list[Member], list[Member]]:
         """Evenness is to give the linear network as much as all the others together."""
         with serial_blas():
             sample = self._rows.head(2 * self._n_centers)
             search, best = search_kernel(sample, self._request, self._job, self._is_hurried)
-            flat = search.flat(best)
+            flat, self.columns = search.flat(best), search.columns
             found = self._candidates(search, best, flat)
         crowd = budget.UNCLEAR + evenness(len(self._rows)) * np.log(max(len(found), 1))
         members = [self._solved(*own, crowd) for own in self._job.steps(found, "Members")]

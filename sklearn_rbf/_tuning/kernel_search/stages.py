@@ -21,7 +21,7 @@ from sklearn_rbf._tuning.components import on_axes, principal_axes
 from sklearn_rbf._tuning.job import Job
 from sklearn_rbf._tuning.kernel_search.small_design import design_setting
 from sklearn_rbf._tuning.kernel_search.tuner import Candidate, Tuner
-from sklearn_rbf._tuning.metric.fixed_maps import fixed_map, robust_map
+from sklearn_rbf._tuning.metric.fixed_maps import among_others, fixed_map, robust_map
 from sklearn_rbf._tuning.metric.learned_map import N_PIECES, LearnedMap, rounded
 from sklearn_rbf._tuning.request import Request, Setting
 
@@ -43,6 +43,8 @@ _CLOSE = 0.15
 _NEAR = 3.0
 # With more rows than this for each column, learned scales find the useful ones.
 _ROWS_A_COLUMN = 20
+# A second search is worth its time on less than this share of the columns.
+_FEW_COLUMNS = 0.2
 
 
 def tune(rows: Rows, request: Request, job: Job) -> Setting:
@@ -63,16 +65,19 @@ def search_kernel(
 ) -> tuple[KernelSearch, Candidate]:
     """The best candidate, unless it is not clearly better than a linear model.
 
-    Among very many columns no search finds its way to a few, so it starts again on those that a
-    linear model needs, if that alone does as well.
+    Among very many columns no search finds its way to a few, so it starts again on those that
+    stand out, and keeps the result if that is worth the luck in picking them.
     """
     search = KernelSearch(rows, request, job, is_hurried, True)
     best = search.run()
-    if (columns := search.few_columns(best)) is not None:
-        search = KernelSearch(rows, request, job, is_hurried, columns)
-        best = search.run()
-    flat = search.flat(best)
-    return search, best if best.outdoes(flat) else flat
+    plainest = search.or_flat(best)
+    if (columns := search.few_columns(best)) is None:
+        return search, plainest
+    narrow = KernelSearch(rows, request, job, is_hurried, columns)
+    rival, luck = narrow.or_flat(narrow.run()), columns.sum() * np.log(len(columns))
+    mine = (rival.value + rival.optimism + luck + budget.UNCLEAR) / narrow.tuner.n_rows
+    is_better = mine < (plainest.value + plainest.optimism) / search.tuner.n_rows
+    return (narrow, rival) if is_better else (search, plainest)
 
 
 class KernelSearch:
@@ -84,11 +89,12 @@ class KernelSearch:
     def __init__(
         self, rows: Rows, request: Request, job: Job, is_hurried: bool, columns: Array | bool
     ) -> None:
-        self.columns = columns
+        self.columns, self._middle = columns, rows.x_moments[0]
+        if columns is not True:  # a matrix over all the others too would cost their square
+            ties = None if rows.ties is None else np.unique_inverse(rows.ties[columns])[1]
+            rows = replace(rows, X=rows.X[:, columns], ties=ties, population=None)
         self._request, self._job, self._given_map = request, job, fixed_map(rows, request.metric)
         self._frame = self._given_map or robust_map(rows)
-        if not self._given_map:
-            self._frame = replace(self._frame, linear=self._frame.linear * columns)
         self._is_hurried = is_hurried and not rows.is_grouped
         self._ties = None if self._given_map else rows.ties
         self._axes = principal_axes(rows, job.loss)
@@ -148,25 +154,25 @@ class KernelSearch:
             best = other if self._is_better(other, best, 1) else best
         return self.tuner.descend(best, _FEW_STEPS)
 
-    def flat(self, best: Candidate, columns: Array | None = None) -> Candidate:
+    def flat(self, best: Candidate) -> Candidate:
         """The linear model, scored if it is anywhere near as good as `best`."""
         kernel = Kernel("gaussian") if self._request.chooses_kernel else best.kernel
         loss = best.score.mean_loss if best.score else np.inf
         to_reach = _NEAR * loss * np.exp(2 * best.optimism / self.tuner.n_rows)
-        columns = np.ones(len(best.map.base), dtype=bool) if columns is None else columns
         may_give_up = self._given_map or self._request.metric is None  # not a map asked for by name
-        return self.tuner.flat(kernel, columns, to_reach if may_give_up else 0)
+        return self.tuner.flat(kernel, to_reach if may_give_up else 0)
+
+    def or_flat(self, best: Candidate) -> Candidate:
+        return best if best.outdoes(flat := self.flat(best)) else flat
 
     def few_columns(self, best: Candidate) -> Array | None:
+        """Those that a linear model needs, or that the learned scales favour."""
         is_wide = self._n_varying * _ROWS_A_COLUMN >= self.tuner.n_rows and not self._is_spatial
         if self._request.metric is not None or not is_wide:
             return None
-        columns = self.tuner.telling_columns()
-        if not 0 < columns.sum() < self._n_varying / 2:
-            return None
-        price = columns.sum() * np.log(self._n_varying) + budget.UNCLEAR
-        rival = min(best.value + best.optimism, self.flat(best).value)
-        return columns if self.flat(best, columns).value + price < rival else None
+        columns, scales = self.tuner.telling_columns(), best.map.multipliers / np.exp(best.map.base)
+        columns |= scales > np.sqrt(1.5 * np.median(scales) * scales.max())
+        return columns if 0 < columns.sum() < _FEW_COLUMNS * self._n_varying else None
 
     def learn_scales(self, best: Candidate) -> Candidate:
         # Groups count as so few rows that the prior alone holds the scales back.
@@ -261,6 +267,8 @@ class KernelSearch:
             spread = 1 / best.map.after(self._frame, 1.0).linear.max()
         else:
             input_map = best.map.after(self._frame, spread)
+        if self.columns is not True:
+            input_map = among_others(input_map, np.flatnonzero(self.columns), self._middle)
         misfit = np.ones(len(self._variances))
         if request.alpha == 0 and self._is_spatial and self.tuner.n_rows == self._n_varying + 1:
             best, misfit = replace(best, score=None, degree=1), 0 * misfit  # a simplex has one map

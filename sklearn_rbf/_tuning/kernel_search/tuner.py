@@ -147,18 +147,18 @@ class Tuner:
         self._rows = replace(rows, Y=rows.Y[:, kept], scatter=rows.scatter[:, kept])
         self._arrange(self._rows.X)
 
-    def flat(self, kernel: Kernel, columns: Array, to_reach: float) -> Candidate:
-        """Units so wide that together they are ridge regression on these columns."""
+    def flat(self, kernel: Kernel, to_reach: float) -> Candidate:
+        """Units so wide that together they are ridge regression."""
         rows, formula = self._rows.head(budget.TRIAL_ROWS), kernel.formula
-        slope = -formula.slope(np.zeros(1), kernel.parameter(len(columns)))[0]
-        unscored = Candidate(kernel, LearnedMap(np.where(columns, 0.0, -_LIMIT)))
+        slope = -formula.slope(np.zeros(1), kernel.parameter(rows.X.shape[1]))[0]
+        unscored = Candidate(kernel, LearnedMap(np.zeros(rows.X.shape[1])))
         is_free = self._alpha is None and not self._fixed_size
         if not (is_free and formula.decays and formula.norm == 2 and slope):
             return unscored
-        linear = LinearPart(self._job.validation(rows), rows.X[:, columns])
+        linear = LinearPart(self._job.validation(rows), rows.X)
         if linear.loss > to_reach and (len(self._scorer.rows) > self._blocks[0] or not to_reach):
             return unscored
-        size = np.log([_FLAT / extent(rows.X[:, columns])])
+        size = np.log([_FLAT / extent(rows.X)])
         alpha = 2 * slope * linear.alpha * (len(self._rows) / len(rows)) ** rows.is_grouped
         groups = {"size": rounded(size), "alpha": rounded(np.log(alpha) + (2 - _VALLEY) * size)}
         return self.scored(Candidate(kernel, unscored.map.updated(**groups)), gradient=False)

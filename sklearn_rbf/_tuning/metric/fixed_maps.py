@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from sklearn_rbf._data import Array, Rows
-from sklearn_rbf._network import InputMap
+from sklearn_rbf._network import InputMap, Warp
 from sklearn_rbf._tuning import budget
 from sklearn_rbf._tuning.request import Metric
 
@@ -37,6 +37,19 @@ def fixed_map(rows: Rows, metric: Metric) -> InputMap | None:
 def centred(input_map: InputMap, rows: Rows) -> InputMap:
     """A map that was learned on a sample, as it would be if passed back through `metric`."""
     return replace(input_map, offset=rows.x_moments[0]) if input_map.warp is None else input_map
+
+
+def among_others(input_map: InputMap, columns: Array, middle: Array) -> InputMap:
+    """The map of these columns, for rows that have others beside them, which it ignores."""
+
+    def placed(own: Array, others: Array) -> Array:
+        whole = np.broadcast_to(others, (len(middle), *own.shape[1:])).astype(float)
+        whole[columns] = own
+        return whole
+
+    if warp := input_map.warp:
+        warp = Warp(placed(warp.nodes, warp.nodes[0]), placed(warp.slopes, np.ones(1)))
+    return InputMap(placed(input_map.offset, middle), placed(input_map.linear, np.zeros(1)), warp)
 
 
 def standardized_map(rows: Rows) -> InputMap:
