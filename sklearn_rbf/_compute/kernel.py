@@ -1,7 +1,5 @@
 """The public `Kernel` record."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass
 

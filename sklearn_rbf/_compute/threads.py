@@ -10,16 +10,14 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cache
-from typing import Any, TypeAlias, TypeVar
+from typing import Any
 
 import scipy.linalg  # noqa: F401  (loads SciPy's own BLAS, so that the controller finds it)
 from joblib import cpu_count
 from threadpoolctl import ThreadpoolController
 
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 # Wraps the steps of a long loop, to show progress.
-Progress: TypeAlias = Callable[[Iterable[Any]], Iterable[Any]]
+type Progress = Callable[[Iterable[Any]], Iterable[Any]]
 
 
 class _ThreadState(threading.local):
@@ -104,7 +102,7 @@ def row_blocks(n_rows: int, size: int) -> list[slice]:
     return [slice(start, min(start + size, n_rows)) for start in range(0, n_rows, size)]
 
 
-def thread_map(work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+def thread_map[Item, Result](work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
     """`work` on each item, in order. Wrap the call in `serial_blas` if `work` calls BLAS."""
     n_threads = min(thread_count(), len(items)) if len(items) > 1 else 1
     if n_threads == 1:

@@ -4,8 +4,6 @@ Every method trains on rows in one canonical form, so that the caller's row orde
 and a weight of two is the same as a repeated row.
 """
 
-from __future__ import annotations
-
 import inspect
 import warnings
 from collections.abc import Callable
@@ -17,7 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import ndtri, stdtrit
 
-Array: TypeAlias = NDArray[Any]
+type Array = NDArray[Any]
 
 # A column whose range is within a few roundings of its size holds no information.
 _ROUNDING = 8 * np.finfo(float).eps

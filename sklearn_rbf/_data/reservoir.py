@@ -1,7 +1,5 @@
 """An even sample of a whole stream, of bounded size."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

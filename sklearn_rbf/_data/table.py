@@ -143,7 +143,7 @@ def _floats(cells: Any) -> Array:
     cells = np.asarray(cells)
     try:
         return cells.astype(float)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         return np.array([cell if _level_name(cell) else np.nan for cell in cells], dtype=float)
 
 

@@ -84,7 +84,7 @@ class RBFClassifier(ClassifierMixin, RBFEstimator):
         return self._fitted_network().decision_function(X)
 
     def _class_weights(self, classes: Array, totals: Array) -> Array:
-        """scikit-learn's weights, but "balanced" counts sample weights in every version."""
+        """scikit-learn's weights, but "balanced" passes over a class that has no weight."""
         if self.class_weight == "balanced":
             present = totals > 0
             return present * totals[present].mean() / np.where(present, totals, 1.0)

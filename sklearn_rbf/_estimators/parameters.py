@@ -47,7 +47,7 @@ class Rule:
             return False
         try:
             values = np.asarray(value, dtype=float)
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             return False
         return values.ndim > 0 and values.size > 0 and self._in_range(values)
 

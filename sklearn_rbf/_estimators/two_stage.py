@@ -240,8 +240,8 @@ class KMeansRBFClassifier(RBFClassifier, _TwoStage, like=KMeansRBFRegressor):
     Parameters
     ----------
     solver : {"auto", "ridge", "pinv", "lms", "logistic"}, default="auto"
-        "logistic" trains sigmoid or softmax output units by log loss, with `alpha` as one over
-        `LogisticRegression`'s C. The others fit linear outputs to one-hot targets.
+        "logistic" trains sigmoid or softmax output units by log loss, with the penalty of
+        a multinomial `LogisticRegression`. The others fit linear outputs to one-hot targets.
     max_iter : int, default=100
         LMS's epochs, or the most steps of "logistic", each of which adds to ``loss_curve_``.
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from decimal import Decimal
-from typing import TypeAlias
 
 import numpy as np
 
@@ -11,7 +10,7 @@ from sklearn_rbf._hidden.nearest import distinct_centers
 from sklearn_rbf._network import InputMap
 
 # From a sample, its mapped points and a count to at most that many centres.
-Clustering: TypeAlias = Callable[[Rows, Array, int], Array]
+type Clustering = Callable[[Rows, Array, int], Array]
 
 # Centres from this many rows each give the same error as centres from all of them.
 _ROWS_A_CENTER, _LEAST_SAMPLE = 20, 4000

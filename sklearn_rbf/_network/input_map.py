@@ -1,7 +1,5 @@
 """The map from the user's coordinates to those in which distances are taken."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Annotated
 

@@ -208,7 +208,7 @@ class RBFNetwork(FrozenModel, WithoutCaches, ABC):
         return encoding(table) if encoding else table.values
 
     @cached_property
-    def _parts(self) -> tuple["RBFNetwork", ...]:
+    def _parts(self) -> tuple[RBFNetwork, ...]:
         """The networks that this one holds, and is as large as unless it says otherwise."""
         values = (getattr(self, field.name) for field in fields(self))
         return tuple(value for value in values if isinstance(value, RBFNetwork))

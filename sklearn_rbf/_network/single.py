@@ -1,7 +1,5 @@
 """A network with one hidden layer."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from typing import Annotated
 

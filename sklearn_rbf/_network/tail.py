@@ -1,7 +1,5 @@
 """The polynomial tail."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import cache
 from itertools import combinations_with_replacement

@@ -4,8 +4,6 @@ An error is a fixed distribution, the `quantiles`, times a deviation. The deviat
 kriging variance where there is one, then the local noise, and far from the data nears that of y.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Annotated, Any

@@ -26,7 +26,7 @@ def typical_values(rows: Rows, encoding: Encoding | None) -> Array:
 def importances(network: RBFNetwork, typical: Array) -> Array:
     """The RMS change of the outputs when one column takes another value, as shares of one."""
     origins = network.encoding.origins if network.encoding else np.arange(typical.shape[1])
-    n_columns = origins.max() + 1
+    n_columns = int(origins.max()) + 1
     n_tried = np.clip(_MOST_NUMBERS // (n_columns * len(origins)), *_TRIED)
     # A Latin hypercube: every column meets its values equally often.
     evenly = np.linspace(0, len(typical), n_tried, endpoint=False).astype(int)

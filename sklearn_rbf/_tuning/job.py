@@ -1,11 +1,9 @@
 """What a training routine is given, and what it returns."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import cache
-from typing import Any, NamedTuple, Self, TypedDict, TypeVar
+from typing import Any, NamedTuple, Self, TypedDict
 
 import numpy as np
 
@@ -18,8 +16,6 @@ from sklearn_rbf._tuning.losses import Loss
 from sklearn_rbf._tuning.progress import tracked
 from sklearn_rbf._tuning.request import Metric, Safeguard
 from sklearn_rbf._tuning.validation import HeldOut, Validation
-
-Step = TypeVar("Step")
 
 
 @dataclass(frozen=True)
@@ -50,7 +46,7 @@ class Job:
         """A fresh stream for each purpose, so that a skipped search does not change later draws."""
         return np.random.default_rng([self.seed, *purpose.encode()])
 
-    def steps(self, steps: Iterable[Step], label: str) -> Iterable[Step]:
+    def steps[Step](self, steps: Iterable[Step], label: str) -> Iterable[Step]:
         """The steps of a long loop, shown on the fit's progress bar if there is one."""
         return tracked(steps, label) if self.verbose else steps
 

@@ -4,9 +4,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from operator import length_hint
-from typing import Any, TypeVar
-
-Step = TypeVar("Step")
+from typing import Any
 
 # No rate or time left: the stages' steps are of all sizes.
 _LOOK = "{l_bar}{bar}| {n_fmt}/{total_fmt} [{elapsed}{postfix}]"
@@ -32,7 +30,7 @@ def progress_bar(is_wanted: bool) -> Iterator[None]:
             _bar.reset(token)
 
 
-def tracked(steps: Iterable[Step], stage: str) -> Iterator[Step]:
+def tracked[Step](steps: Iterable[Step], stage: str) -> Iterator[Step]:
     """The steps of a loop. Each takes the bar back from any loop that ran inside the last one."""
     bar, total = _bar.get(), length_hint(steps)
     for done, step in enumerate(steps):

@@ -5,7 +5,7 @@ From here on, None stands for "auto".
 
 from dataclasses import dataclass, field, fields, replace
 from numbers import Real
-from typing import Any, NamedTuple, Self, TypeAlias
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from sklearn_rbf._data import Array
 from sklearn_rbf._data.as_numbers import as_numbers
 from sklearn_rbf._network import HiddenLayer, InputMap
 
-Metric: TypeAlias = str | Array | InputMap | None
+type Metric = str | Array | InputMap | None
 
 # The spread of a kernel that has no width: the data's extent, which keeps its values in range.
 EXTENT = "extent"

@@ -1,7 +1,5 @@
 """Ridge weights for a given hidden layer, and the choice of their penalty."""
 
-from __future__ import annotations
-
 from functools import cache, cached_property, partial
 
 import numpy as np

@@ -6,7 +6,7 @@ and then run away just outside it.
 
 from copy import copy
 from dataclasses import replace
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -22,9 +22,6 @@ from sklearn_rbf._tuning.losses import SquaredLoss
 from sklearn_rbf._tuning.metric.fixed_maps import standardized_map
 from sklearn_rbf._tuning.request import Request, Safeguard
 from sklearn_rbf._tuning.search import gains_beyond_chance, luck_on
-
-Network = TypeVar("Network", bound=RBFNetwork)
-
 
 # An output that misses by half its deviation may go a tenth beyond its range; a better one, more.
 _OUTPUT_LEEWAY = 0.05
@@ -72,7 +69,7 @@ def safeguarded(fit: Fit, rows: Rows, request: Request, job: Job) -> Fit:
     return replace(fit, network=network, chosen=fit.chosen | {"safeguard": safeguard})
 
 
-def within_limits(
+def within_limits[Network: RBFNetwork](
     network: Network, rows: Rows, misfit: Array, has_range: bool, is_exact: bool
 ) -> Network:
     """The same network on the data and near them; further off, it levels off."""

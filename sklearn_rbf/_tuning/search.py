@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import cache, partial, reduce
-from typing import Generic, Self, TypeVar
+from typing import Self
 
 import numpy as np
 
@@ -13,14 +13,12 @@ from sklearn_rbf._tuning import budget
 from sklearn_rbf._tuning.job import Job
 from sklearn_rbf._tuning.validation import HeldOut
 
-Detail = TypeVar("Detail")
-
 # Losses below this are all rounding.
 _PERFECT = 1e-20
 
 
 @dataclass(frozen=True, eq=False)
-class Trial(Generic[Detail]):
+class Trial[Detail]:
     """A candidate's validation loss, infinite if it failed, and whatever the caller keeps of it."""
 
     loss: float
@@ -31,12 +29,14 @@ class Trial(Generic[Detail]):
         return self.loss + _PERFECT < other.loss * (1 - margin)
 
 
-def best_trial(trials: Iterable[Trial[Detail]], margin: float = budget.TIE) -> Trial[Detail]:
+def best_trial[Detail](
+    trials: Iterable[Trial[Detail]], margin: float = budget.TIE
+) -> Trial[Detail]:
     """The best trial; a later one must win by the relative `margin`. List the safest first."""
     return reduce(lambda best, trial: trial if trial.beats(best, margin) else best, trials)
 
 
-def search_maps(
+def search_maps[Detail](
     attempt: Callable[[InputMap, float], Trial[Detail]],
     maps: list[InputMap],
     job: Job,
@@ -70,7 +70,7 @@ def search_maps(
     return best
 
 
-def search_scale(
+def search_scale[Detail](
     attempt: Callable[[float], Trial[Detail]],
     start: float,
     *,

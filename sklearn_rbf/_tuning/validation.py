@@ -61,7 +61,7 @@ class HeldOut:
         errors = self.errors / self.rows.y_moments[1]
         return np.sqrt(np.average(errors**2, axis=0, weights=self.rows.weight))
 
-    def within(self, index: Array) -> "HeldOut":
+    def within(self, index: Array) -> HeldOut:
         kept = np.isin(self.index, index)
         return HeldOut(self.rows.take(kept), self.outputs[kept], self.index[kept])
 

@@ -1,7 +1,5 @@
 """Tensors that record what NumPy does to them, so that our own formulas write their graph."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any

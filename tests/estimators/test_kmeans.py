@@ -201,7 +201,7 @@ def test_logistic_units_are_logistic_regression_on_the_activations(rng, n_classe
     model = KMeansRBFClassifier(centers=U[:10], spread=0.4, alpha=0.5, solver="logistic")
     weights = model.fit(X, labels).weights_
     # Two softmax units share the penalty that a single sigmoid unit bears alone.
-    oracle = LogisticRegression(C=4 if n_classes == 2 else 2, tol=1e-8, max_iter=1000)
+    oracle = LogisticRegression(alpha=0.25 if n_classes == 2 else 0.5, tol=1e-8, max_iter=1000)
     expected = oracle.fit(gaussians(X, U[:10], 0.4), labels).coef_.T
     assert_allclose(np.diff(weights) if n_classes == 2 else weights, expected, atol=0.02)
     assert model.loss_curve_[-1] < model.loss_curve_[0]

@@ -61,3 +61,18 @@ def test_evidence_is_the_restricted_likelihood():
         return spectrum.believe(np.c_[Y, Y], 0.0, only).log_evidence - direct
 
     assert np.ptp([difference(place) for place in (0, 10, 20, 30)]) < 1e-6
+
+
+def test_groups_are_left_out_as_by_refits_at_every_ratio():
+    rng = np.random.default_rng(0)
+    group, y = np.arange(60) % 6, rng.normal(size=(60, 1))
+    X = rng.normal(size=(6, 2))[group] + rng.normal(0, 0.05, (60, 2))
+    K = np.exp(-np.linalg.norm(X[:, None] - X, axis=2) / 50)
+    spectrum = Spectrum(K, replace(Rows.of(X, y, np.ones(60)), group=group), True)
+    seen, held = group > 0, spectrum._whitened(y)[:, group == 0, 0] / np.sqrt(spectrum.freedom / 60)
+    for ratio, own in zip(RATIOS[::4], held[::4]):
+        A = np.ones((51, 51))
+        A[:50, :50], A[50, 50] = K[seen][:, seen] + np.eye(50) * spectrum.size / ratio, 0
+        weights = np.linalg.solve(A, np.r_[y[seen, 0], 0])
+        refitted = y[~seen, 0] - K[~seen][:, seen] @ weights[:50] - weights[50]
+        assert np.abs(own - refitted).max() < 1e-4

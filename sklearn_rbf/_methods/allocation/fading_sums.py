@@ -4,8 +4,6 @@ Column 0 is the bias. Unlike the covariance form, this one cannot wind up in dir
 stream has left, and removing a unit is exact.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 
 import numpy as np

@@ -3,8 +3,6 @@
 Distances are in mapped coordinates, and targets and weights are brought to about size one.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from itertools import pairwise
 

@@ -5,8 +5,6 @@ sorted one does. So once it misses a sample of the past, a keeper, which never f
 that sample and reads along. The keeper predicts unless the latest rows contradict it.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from typing import Any
 

@@ -62,7 +62,8 @@ def fit_blend(rows: Rows, request: Request, job: Job) -> Fit:
     if len(rows) * min(worth, 4) >= _MANY_ROWS and crew.columns is True:
         crowd = evenness(0) * np.log(len(members + linear) + 1) * rows.is_grouped
         members.append(crew.descended(crowd))
-    fit = blend(rows, job.loss, members + linear)
+    with serial_blas():
+        fit = blend(rows, job.loss, members + linear)
     return replace(fit, misfit=fit.held_out().misfit())
 
 
@@ -131,9 +132,10 @@ class _Crew:
         self, search: KernelSearch, best: Candidate
     ) -> list[tuple[Setting, LogLink | None]]:
         rows, (mean, scale) = self._rows, self._rows.y_moments
-        skew = np.average(((rows.Y - mean) / scale) ** 3, axis=0, weights=rows.weight)
         is_quantity = isinstance(self._job.loss, SquaredLoss) and len(mean) == 1
-        if not is_quantity or rows.Y.min() < 0 or skew[0] < _SKEWED or not best.score:
+        if not is_quantity or rows.Y.min() < 0 or not best.score:
+            return []
+        if np.average(((rows.Y - mean) / scale)[:, 0] ** 3, weights=rows.weight) < _SKEWED:
             return []
         link = LogLink(rows, _SHIFT * float(mean[0]))
         sample = link.rows.head(2 * self._n_centers)

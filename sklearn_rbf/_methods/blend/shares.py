@@ -36,7 +36,7 @@ class Member:
     optimism: float = 0.0  # the nats by which tuning on the same rows flatters `held_out`
     handicap: float = 0.0  # further nats against its share, for being one of a crowd
 
-    def through(self, link: LogLink | None, job: Job) -> "Member":
+    def through(self, link: LogLink | None, job: Job) -> Member:
         """In y's units, if it was fitted to the link's rows."""
         if link is None:
             return self

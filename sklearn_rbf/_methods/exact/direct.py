@@ -1,11 +1,13 @@
 """A unit on every sample, by one dense factorisation."""
 
+from contextlib import nullcontext
 from functools import cached_property, partial
 
 import numpy as np
 
 from sklearn_rbf._compute.interpolation import InterpolationSystem
 from sklearn_rbf._compute.memory import require_memory
+from sklearn_rbf._compute.threads import serial_blas
 from sklearn_rbf._data import Array, Rows
 from sklearn_rbf._methods.exact.solver import ExactSolver, Unsolvable, require_exact, steadied
 from sklearn_rbf._network import Posterior, SingleNetwork, Tail
@@ -13,6 +15,8 @@ from sklearn_rbf._output.holdout import HeldGroups, LeftOut, left_out_of_system
 
 # With this much noise on every row, relative to the kernel, Cholesky cannot lose six digits.
 _WELL_CONDITIONED = 1e-7
+# On fewer rows, the threads of NumPy's BLAS and of SciPy's only wait for each other.
+_THREADED_ROWS = 500
 
 
 class DirectSolver(ExactSolver):
@@ -58,7 +62,8 @@ class DirectSolver(ExactSolver):
     @cached_property
     def _solved(self) -> tuple[SingleNetwork, InterpolationSystem]:
         self.require_room(self.rows, self.n_centers)
-        return steadied(self._attempt, self.setting, len(self.rows))
+        with serial_blas() if len(self.rows) < _THREADED_ROWS else nullcontext():
+            return steadied(self._attempt, self.setting, len(self.rows))
 
     def _attempt(self, jitter: float | None) -> tuple[SingleNetwork, InterpolationSystem]:
         """With no `jitter` at all, by LDL'."""

@@ -6,7 +6,7 @@ from contextlib import suppress
 from copy import copy
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, ClassVar, NamedTuple, TypeVar
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -25,8 +25,6 @@ EXACT = 1e-6
 _ROUGHLY = 1e-3
 # Noise for each equation, at the level of a flat kernel's rounding. Smooth data are still met.
 _JITTERS = np.array([2e-16, 1e-14])
-
-Result = TypeVar("Result")
 
 
 @dataclass(eq=False)
@@ -100,7 +98,9 @@ class Unsolvable(ValueError):
     """Rounding defeats the system: the kernel is too flat for these rows."""
 
 
-def steadied(attempt: Callable[[float | None], Result], setting: Setting, count: int) -> Result:
+def steadied[Result](
+    attempt: Callable[[float | None], Result], setting: Setting, count: int
+) -> Result:
     """With the least jitter that lets Cholesky solve `count` equations; or with None, for LDL'."""
     formula = setting.kernel.formula
     if formula.definite and setting.degree >= formula.min_degree:

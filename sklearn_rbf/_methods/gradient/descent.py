@@ -5,8 +5,6 @@ three quarters of the steps are taken. The run then goes back to its best point 
 rows, so that stopping early wastes none.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

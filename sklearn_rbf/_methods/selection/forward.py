@@ -1,7 +1,5 @@
 """Forward selection by orthogonal least squares (Chen, Cowan and Grant 1991), and MATLAB's rule."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property, partial

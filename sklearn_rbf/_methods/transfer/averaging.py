@@ -106,7 +106,7 @@ def average_choices(rows: Rows, given: Request, families: list[Family], most: in
         gain = gain if is_free(given) else gain.clip(0, 1)
     beliefs, chance, exactness = weigh(gain, most)
     used = np.flatnonzero(chance)
-    noise = np.exp(chance @ np.log([belief.noise for belief in beliefs]))
+    noise = float(np.exp(chance @ np.log([belief.noise for belief in beliefs])))
     variances = chance * [b.ratio / own.spectrum.size for b, own in zip(beliefs, candidates)]
     largest = variances.max() or 1.0
     strengths = {candidates[i].basis: np.sqrt(variances[i] / largest) for i in used}

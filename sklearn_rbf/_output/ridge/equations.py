@@ -6,8 +6,6 @@ too flat for that, the blocks are reflected into the triangle instead. Of the ta
 only the norms are kept, as one row.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable
 from contextlib import nullcontext
 from dataclasses import dataclass

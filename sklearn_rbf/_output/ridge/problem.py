@@ -4,8 +4,6 @@ They minimise `sum_i u_i (y_i - H_i w - P_i c)**2 + alpha w'Kw`, where `K` is th
 `Penalty` says otherwise. The tail is eliminated first, so it is never penalised.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass
 

@@ -6,7 +6,6 @@ minimise  ||p||**2 / 2 + sum_i cost[i] * max(|y[i] - G[i] @ p - b| - epsilon, 0)
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from itertools import product
-from typing import TypeAlias
 
 import numpy as np
 
@@ -45,7 +44,7 @@ class Programme:
 
 
 # Returns `p`, or None if it did not converge.
-Solver: TypeAlias = Callable[[Programme, Progress], Array | None]
+type Solver = Callable[[Programme, Progress], Array | None]
 
 
 def solve(

@@ -5,14 +5,13 @@ noise and the bias are integrated out exactly and the signal-to-noise `ratio` on
 eigendecomposition of K serves every ratio and gain.
 """
 
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 from scipy.special import logsumexp, softmax
 
 from sklearn_rbf._data import Array, Rows
-from sklearn_rbf._output.holdout import LeftOut, groups_left_out
+from sklearn_rbf._output.holdout import group_stacks
 
 # From no correction at all to one that interpolates, as powers of ten.
 _LOG_RATIOS = np.arange(-3, 10.01, 0.25)
@@ -93,15 +92,17 @@ class Spectrum:
         rotated = self._vectors.T @ (self._root[:, None] * centred)
         if not self._rows.is_grouped:
             return np.sqrt(self._shrink)[:, :, None] * rotated
-        held = np.array([self._groups_left_out(shrink, rotated)[0] for shrink in self._shrink[::2]])
-        scale = np.sqrt(self.freedom / len(Y)) * self._root[:, None]
-        held = np.where(np.isnan(held), centred, held)  # no prediction is the mean
-        return held.repeat(2, axis=0)[: len(RATIOS)] * scale
+        held = np.array([self._groups_left_out(shrink, rotated) for shrink in self._shrink[::2]])
+        return held.repeat(2, axis=0)[: len(RATIOS)] * np.sqrt(self.freedom / len(Y))
 
-    def _groups_left_out(self, shrink: Array, rotated: Array) -> LeftOut:
-        residuals = self._vectors @ (shrink[:, None] * rotated) / self._root[:, None]
-        F = np.c_[np.sqrt(self._share), self._vectors * np.sqrt(1 - shrink)] / self._root[:, None]
-        return groups_left_out(replace(self._rows, Y=residuals), residuals, F)
+    def _groups_left_out(self, shrink: Array, rotated: Array) -> Array:
+        """By what the fit leaves, since one less what it explains has no digits at a high ratio."""
+        level = np.sqrt(self._share)
+        vectors = self._vectors - np.outer(level, level @ self._vectors)
+        residuals, roots = vectors @ (shrink[:, None] * rotated), vectors * np.sqrt(shrink)
+        for stack in group_stacks(self._rows.group):
+            residuals[stack] = np.linalg.solve(roots[stack] @ roots[stack].mT, residuals[stack])
+        return residuals
 
     def _gains(self, y: Array, f: Array) -> tuple[Array, Array]:
         """The best gain under each prior at each ratio, and its log prior (Laplace's method)."""

@@ -40,10 +40,10 @@ class _Point(NamedTuple):
     dual: Array  # (2, 2, n): pull and spare, on each side
     primal: Array  # (2, 2, n): room and slack, on each side
 
-    def moved(self, step: "_Point", length: float) -> "_Point":
+    def moved(self, step: _Point, length: float) -> _Point:
         return _Point(*(a + length * b for a, b in zip(self, step)))
 
-    def reach(self, step: "_Point") -> float:
+    def reach(self, step: _Point) -> float:
         """The longest step that keeps every variable positive, or one that is long enough."""
         return -1 / min((step.dual / self.dual).min(), (step.primal / self.primal).min(), -_STRIDE)
 

@@ -5,8 +5,6 @@ is `alpha` over the total weight. Centring the columns is the same as a free, un
 Products make a step's cost free of the number of rows, but square the condition number.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -53,7 +51,7 @@ class Candidates:
         """Whether they are the faster form, or the only accurate one, and there is room."""
         if self.H.shape[1] < len(self.Z):
             return False
-        return len(self) > FEW_CANDIDATES or penalty < 10 * RESOLUTION * self.variances.mean()
+        return len(self) > FEW_CANDIDATES or bool(penalty < 10 * RESOLUTION * self.variances.mean())
 
     def least_penalty(self, penalty: float) -> float:
         """What the penalty must be raised to, where a unit is constant or a sum of the others."""

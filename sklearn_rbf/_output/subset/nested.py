@@ -1,7 +1,5 @@
 """The fits on the first 1, 2, 3, ... of some ordered units, all from one triangular factor."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property

@@ -8,8 +8,6 @@ becomes `z = scale[f] * (t + bend[f] * t**2 / 2)`, and the kernel is
 where the sum, if wanted, lets each feature have an effect of its own.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from functools import cached_property, partial
 

@@ -4,8 +4,6 @@ The search goes from simple to rich: one spread, a scale per feature, other kern
 matrix or warps. A richer map is kept only if it gains more than its extra freedom would by chance.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial

@@ -1,7 +1,5 @@
 """Descent on a full network's spread, penalty and input map, scored on blocks of rows."""
 
-from __future__ import annotations
-
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial

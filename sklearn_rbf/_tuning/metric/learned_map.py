@@ -5,8 +5,6 @@ and the warp's slopes are `exp(slopes)`, bent as a whole by `ranking`: at one, f
 ranks. That single number tames skewed features without much to overfit. Zeros change nothing.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 

@@ -6,8 +6,6 @@ Each slope adds an equation, and a unit that is the kernel's derivative. With `r
     along u:  2 phi'(q) r.u        along both:  -2 phi'(q) u.v - 4 phi''(q) (r.u) (r.v)
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
