@@ -42,8 +42,9 @@ def _table(options, name):
 
 
 def _split(options, name):
-    """A seed other than 0 shuffles the order of the groups."""
+    """A seed other than 0 shuffles the order of the groups. Text of few levels becomes flags."""
     X, y, groups = _table(options, name)
+    X = X.drop(columns=[name for name in X.select_dtypes("str") if X[name].nunique() > 100])
     labels = pd.unique(groups)
     labels = np.random.default_rng(options.seed).permutation(labels) if options.seed else labels
     is_past = np.isin(groups, labels[: len(labels) * 3 // 4])

@@ -57,7 +57,7 @@ def fit_lightgbm(X, y, classify=False, shuffle=True):
         X, y, test_size=0.2, random_state=0, shuffle=shuffle
     )
     stop = lightgbm.early_stopping(100, verbose=False)
-    model.fit(X_fit, y_fit, eval_set=[(X_stop, y_stop)], callbacks=[stop])
+    model.fit(X_fit, y_fit, eval_X=X_stop, eval_y=y_stop, callbacks=[stop])
     return model.set_params(n_estimators=model.best_iteration_).fit(X, y)
 
 

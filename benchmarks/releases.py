@@ -47,7 +47,8 @@ def against_last(options):
     """Error and fit time with defaults, over those of version 0.1.0, on 1,600 rows of each set.
 
     Each set is split three times, a quarter to test, and its errors are pooled. Time is the median
-    over the fits, which compiling a new kernel does not move.
+    over the fits, which compiling a new kernel does not move. With `--rows` there is one split,
+    and only the regressor's blend.
     """
     archive = subprocess.check_output(["git", "archive", RELEASE, "sklearn_rbf"], cwd=ROOT)
     spawn = multiprocessing.get_context("spawn")
@@ -62,7 +63,7 @@ def against_last(options):
 
         def measure(kind, name):
             sets = load_sets(options.data, kind, options.only)
-            seeds = options.seed + np.arange(3)
+            seeds = options.seed + np.arange(1 if options.rows else 3)
             found = np.array([[results(name, *pair, s) for s in seeds] for pair in sets.values()])
             errors = np.divide(*found[..., 0].mean(axis=1).T)
             times = np.divide(*found[..., 1].T)
@@ -76,6 +77,7 @@ def against_last(options):
                 for kind, names in ESTIMATORS.items()
                 for name in names
                 if load_sets(options.data, kind, options.only)
+                and (not options.rows or name == "AutoRBFRegressor")
             ),
         )
         for worker in workers:

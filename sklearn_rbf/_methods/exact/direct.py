@@ -16,7 +16,7 @@ from sklearn_rbf._output.holdout import HeldGroups, LeftOut, left_out_of_system
 # With this much noise on every row, relative to the kernel, Cholesky cannot lose six digits.
 _WELL_CONDITIONED = 1e-7
 # On fewer rows, the threads of NumPy's BLAS and of SciPy's only wait for each other.
-_THREADED_ROWS = 500
+_THREADED_ROWS = 1200
 
 
 class DirectSolver(ExactSolver):
