@@ -18,7 +18,7 @@ from sklearn_rbf._data import Array
 
 _capsule_name = PYFUNCTYPE(c_char_p, py_object)(("PyCapsule_GetName", pythonapi))
 _capsule_pointer = PYFUNCTYPE(c_void_p, py_object, c_char_p)(("PyCapsule_GetPointer", pythonapi))
-# From 1.18, SciPy may be built with 64-bit integers.
+# SciPy may be built with 64-bit integers.
 _IS_WIDE = scipy.show_config("dicts")["Build Dependencies"]["blas"].get("cython blas ilp64")
 _INTEGER: Any = ctypes.c_int64 if _IS_WIDE else ctypes.c_int
 _PANEL = 32

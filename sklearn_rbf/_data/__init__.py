@@ -4,11 +4,12 @@ Every method trains on rows in one canonical form, so that the caller's row orde
 and a weight of two is the same as a repeated row.
 """
 
-import inspect
+import os
 import warnings
 from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass, fields, replace
 from functools import cached_property
+from pathlib import Path
 from typing import Any, Self, TypeAlias
 
 import numpy as np
@@ -28,10 +29,7 @@ _OPTIONAL = "scatter", "readings", "group"
 
 def warn_user(message: str, category: type[Warning] = UserWarning) -> None:
     """Warn at the line that called this library, however deep the call has gone."""
-    frame, level = inspect.currentframe(), 1
-    while frame and frame.f_globals.get("__name__", "").startswith("sklearn_rbf."):
-        frame, level = frame.f_back, level + 1
-    warnings.warn(message, category, stacklevel=level)
+    warnings.warn(message, category, skip_file_prefixes=(f"{Path(__file__).parents[1]}{os.sep}",))
 
 
 class WithoutCaches:

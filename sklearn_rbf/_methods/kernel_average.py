@@ -152,7 +152,6 @@ def _calibrated(held: HeldOut, job: Job) -> Head:
     rows = held.rows
     floor = best_trial(Trial(job.loss(rows, _log_shares(held, own)), own) for own in _FLOORS).detail
     scores, bias = _log_shares(held, floor), np.zeros(rows.Y.shape[1])
-    trust = earned_trust(
-        rows, job.loss(rows, scores), bias + 1 / len(bias), luck_on(held, len(rows))
-    )
+    even, luck = bias + 1 / len(bias), luck_on(held, len(rows))
+    trust = earned_trust(rows, job.loss(rows, scores), even, luck)
     return Head(trust * job.loss.output_scale(rows, scores), bias, floor)

@@ -5,7 +5,7 @@ from scipy.optimize import minimize
 from scipy.special import log_softmax
 
 from sklearn_rbf._data import Array, Rows
-from sklearn_rbf._network.head import Head
+from sklearn_rbf._network import Head
 
 # Spread of the prior on each class's bias, in logits. Biases mostly repeat what the scores know.
 _BIAS_PRIOR = 1.0

@@ -216,9 +216,8 @@ def _freedom_spent(network: RBFNetwork, rows: Rows, held: HeldOut) -> float:
     input_map = network.main_layer.input_map
     n_numbers = len(np.unique(input_map.linear)) / input_map.linear.ndim
     n_numbers += len(input_map.linear) if input_map.warp else 0
-    leverage = max(
-        1 - _met(network, rows).misfit().mean() / (held.misfit().mean() + _LEAST_ERROR), 0
-    )
+    seen, unseen = _met(network, rows).misfit().mean(), held.misfit().mean()
+    leverage = max(1 - seen / (unseen + _LEAST_ERROR), 0)
     return (1 + n_numbers) * (1 + _SHARED_ERRORS * leverage**2)
 
 

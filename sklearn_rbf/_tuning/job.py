@@ -9,9 +9,7 @@ import numpy as np
 
 from sklearn_rbf._compute.kernel import Kernel
 from sklearn_rbf._data import Array, Rows
-from sklearn_rbf._network.head import Head
-from sklearn_rbf._network.network import RBFNetwork
-from sklearn_rbf._network.posterior import Posterior
+from sklearn_rbf._network import Head, Posterior, RBFNetwork
 from sklearn_rbf._tuning.losses import Loss
 from sklearn_rbf._tuning.progress import tracked
 from sklearn_rbf._tuning.request import Metric, Safeguard

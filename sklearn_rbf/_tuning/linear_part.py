@@ -33,9 +33,8 @@ class LinearPart:
             residuals = targets - basis @ (kept[:, None] * along) / root
             if rows.is_grouped:
                 F = np.hstack([root, basis * np.sqrt(kept)]) / np.sqrt(rows.weight)[:, None]
-                return Trial(
-                    validation.score(left := groups_left_out(rows, residuals, F)), left, penalty
-                )
+                left = groups_left_out(rows, residuals, F)
+                return Trial(validation.score(left), left, penalty)
             # On few rows, leave-one-out can favour a fit through them all by luck. The marginal
             # likelihood has other luck, so they share the vote, with a charge for saturation.
             energy = abs(share @ (residuals * targets / rows.y_moments[1] ** 2).mean(axis=1))

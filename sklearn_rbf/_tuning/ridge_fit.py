@@ -5,8 +5,7 @@ from functools import cache, cached_property, partial
 import numpy as np
 
 from sklearn_rbf._data import Rows
-from sklearn_rbf._network.layer import HiddenLayer
-from sklearn_rbf._network.tail import Tail
+from sklearn_rbf._network import HiddenLayer, Tail
 from sklearn_rbf._output.ridge.equations import Gatherer
 from sklearn_rbf._output.ridge.path import RidgePath
 from sklearn_rbf._output.ridge.problem import Penalty, RidgeProblem, RidgeSolution

@@ -11,9 +11,7 @@ from typing import Any
 import numpy as np
 
 from sklearn_rbf._data import Array, Rows
-from sklearn_rbf._network.limits import Limits
-from sklearn_rbf._network.network import RBFNetwork
-from sklearn_rbf._network.sum import SumNetwork
+from sklearn_rbf._network import Limits, RBFNetwork, SumNetwork
 from sklearn_rbf._tuning import budget
 from sklearn_rbf._tuning.caution import cautious_when_far, plain_share
 from sklearn_rbf._tuning.job import Fit, Job

@@ -6,8 +6,7 @@ from functools import partial
 import numpy as np
 
 from sklearn_rbf._data import Rows, joined, prepare_rows
-from sklearn_rbf._network.single import SingleNetwork
-from sklearn_rbf._network.uncertainty import DeferredUncertainty, Uncertainty
+from sklearn_rbf._network import DeferredUncertainty, SingleNetwork, Uncertainty
 from sklearn_rbf._output.holdout import left_out_of_ridge
 from sklearn_rbf._tuning.error_bars import calibrated
 from sklearn_rbf._tuning.job import Job

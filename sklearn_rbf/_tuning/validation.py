@@ -13,7 +13,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from sklearn_rbf._data import Array, Rows
-from sklearn_rbf._network.network import RBFNetwork
+from sklearn_rbf._network import RBFNetwork
 from sklearn_rbf._output.holdout import LeftOut
 from sklearn_rbf._tuning import budget
 from sklearn_rbf._tuning.blocks import gaps_between_crowds, local_blocks

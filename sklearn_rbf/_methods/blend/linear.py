@@ -8,7 +8,7 @@ from scipy.special import log_softmax
 
 from sklearn_rbf._data import Array, Rows
 from sklearn_rbf._methods.blend.shares import Member
-from sklearn_rbf._network.tail import Tail
+from sklearn_rbf._network import Tail
 from sklearn_rbf._output.calibration import soft_targets
 from sklearn_rbf._tuning import budget
 from sklearn_rbf._tuning.job import Job

@@ -17,9 +17,7 @@ from sklearn_rbf._methods.exact.regularization import solve_exact
 from sklearn_rbf._methods.exact.solver_choice import choose_solver
 from sklearn_rbf._methods.gradient.supervised import fit_gradient
 from sklearn_rbf._methods.log_link import LogLink
-from sklearn_rbf._network.network import RBFNetwork
-from sklearn_rbf._network.single import SingleNetwork
-from sklearn_rbf._network.tail import Tail
+from sklearn_rbf._network import RBFNetwork, SingleNetwork, Tail
 from sklearn_rbf._output.holdout import left_out_of_system
 from sklearn_rbf._output.refined import solve_refined
 from sklearn_rbf._tuning import budget

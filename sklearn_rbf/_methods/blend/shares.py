@@ -8,8 +8,7 @@ from scipy.special import log_softmax
 
 from sklearn_rbf._data import Array, Rows
 from sklearn_rbf._methods.log_link import LogLink
-from sklearn_rbf._network.network import RBFNetwork
-from sklearn_rbf._network.sum import SumNetwork
+from sklearn_rbf._network import RBFNetwork, SumNetwork
 from sklearn_rbf._tuning.components import on_axes, principal_axes
 from sklearn_rbf._tuning.job import Fit, Job
 from sklearn_rbf._tuning.losses import Loss, SquaredLoss

@@ -8,10 +8,7 @@ from scipy.special import softmax
 from sklearn_rbf._data import Rows
 from sklearn_rbf._methods.blend.shares import Member, pruned, summed
 from sklearn_rbf._methods.log_link import LogLink
-from sklearn_rbf._network.layer import HiddenLayer
-from sklearn_rbf._network.single import SingleNetwork
-from sklearn_rbf._network.sum import SumNetwork
-from sklearn_rbf._network.tail import Tail
+from sklearn_rbf._network import HiddenLayer, SingleNetwork, SumNetwork, Tail
 from sklearn_rbf._output.holdout import left_out_of_system
 from sklearn_rbf._tuning.job import Fit, Job
 from sklearn_rbf._tuning.kernel_search.small_design import Kriged, SmallDesign, is_small_design

@@ -16,9 +16,7 @@ from sklearn_rbf._hidden.kmeans import kmeans
 from sklearn_rbf._methods.gradient.descent import Course, Descent, Pool, plan_course
 from sklearn_rbf._methods.gradient.inputs import PIECES, FixedInputs, Inputs, LearnedInputs, single
 from sklearn_rbf._methods.gradient.learner import FEW_UNITS, Learner, fresh_parts, network_of
-from sklearn_rbf._network.head import Head
-from sklearn_rbf._network.input_map import InputMap
-from sklearn_rbf._network.single import SingleNetwork
+from sklearn_rbf._network import Head, InputMap, SingleNetwork
 from sklearn_rbf._tuning import budget
 from sklearn_rbf._tuning.components import on_axes, principal_axes
 from sklearn_rbf._tuning.job import Chosen, Fit, Job

@@ -72,15 +72,12 @@ def fit_transfer(rows: Rows, request: Request, job: Job, source: Source | None) 
         # A light row that the programme gave up on must not stretch the limits.
         misses = np.abs(assembled(layers).evaluate(rows.X) - rows.Y)
         is_met = (misses <= np.ptp(rows.Y, axis=0)).all(axis=1)
-        met, error = (
-            rows.take(is_met) if is_met.any() else rows,
-            list(map(robust_deviation, errors)),
-        )
-        layers = [_limited(layer, met, np.array(error)) for layer in layers]
+        met = rows.take(is_met) if is_met.any() else rows
+        deviations = np.array([robust_deviation(own) for own in errors])
+        layers = [_limited(layer, met, deviations) for layer in layers]
     outliers = ~np.column_stack(kept)
-    return Fit(
-        assembled(layers), _shown(choices, outliers) | {"solver": solver}, held_out, outliers
-    )
+    chosen = _shown(choices, outliers) | {"solver": solver}
+    return Fit(assembled(layers), chosen, held_out, outliers)
 
 
 def _planners(rows: Rows, request: Request, job: Job, source: Source | None) -> list[Planner]:

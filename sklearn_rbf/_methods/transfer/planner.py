@@ -50,9 +50,8 @@ class Planner:
     def plan(self) -> Plan:
         given, units, kept = self.given, self.units, np.ones(len(self.rows), dtype=bool)
         if None not in (numbers := (given.rho, given.C, given.epsilon, given.overlap)):
-            return Plan(
-                Correction(*numbers, {units.plain[0].at(given.overlap): 1.0}), kept, 0 * kept
-            )
+            basis = units.plain[0].at(given.overlap)
+            return Plan(Correction(*numbers, {basis: 1.0}), kept, 0 * kept)
         if not is_free(given):
             return self._screened(units.plain, kept, _MOST_ROUNDS)._replace(kept=kept)
         # Metric learning uses squared loss, so the suspects have to go first.
@@ -61,9 +60,8 @@ class Planner:
         rows, left = self.rows, self.unexplained(choice)[:, None]
         group = rows.group if rows.is_grouped else None
         sound = prepare_rows(rows.X, left, rows.weight * kept, units.job.seed, group=group)[0]
-        families = units.free(
-            candidate_maps(replace(sound, ties=rows.ties), units.job, given.metric)
-        )
+        maps = candidate_maps(replace(sound, ties=rows.ties), units.job, given.metric)
+        families = units.free(maps)
         choice, kept, errors = self._screened(families, kept, _ROUNDS_OF_APPEAL)
 
         # One row of exact data may be alone on a spike, so only noise makes a suspect wrong.

@@ -17,7 +17,7 @@ from sklearn_rbf._compute.kernel import Kernel
 from sklearn_rbf._compute.threads import thread_map
 from sklearn_rbf._compute.units import Units
 from sklearn_rbf._data import Array, Rows
-from sklearn_rbf._network.tail import Tail
+from sklearn_rbf._network import Tail
 from sklearn_rbf._output.holdout import HeldGroups, left_out_of_system
 from sklearn_rbf._tuning.job import Job
 from sklearn_rbf._tuning.validation import HeldOut, Validation

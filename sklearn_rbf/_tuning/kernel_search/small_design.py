@@ -18,7 +18,7 @@ from scipy.spatial.distance import pdist, squareform
 from sklearn_rbf._compute.kernel import Kernel
 from sklearn_rbf._compute.threads import row_blocks
 from sklearn_rbf._data import Array, Rows
-from sklearn_rbf._network.input_map import InputMap, Warp
+from sklearn_rbf._network import InputMap, Warp
 from sklearn_rbf._tuning import budget
 from sklearn_rbf._tuning.job import Job
 from sklearn_rbf._tuning.linear_part import LinearPart

@@ -46,11 +46,8 @@ def _refuse_unfit(rows: SlopedRows, request: Request) -> None:
             f"definite and twice differentiable. Use kernel='auto' or one of {smooth}."
         )
     is_warped = isinstance(request.metric, str) and request.metric == "warped"
-    if (
-        is_warped
-        or request.solver not in (None, "direct")
-        or (request.max_centers or np.inf) < len(rows)
-    ):
+    is_capped = (request.max_centers or np.inf) < len(rows)
+    if is_warped or is_capped or request.solver not in (None, "direct"):
         raise ValueError(
             "A fit to gradients is one dense solve with a unit on every sample, and cannot learn a "
             "warped metric. Leave solver, max_centers and metric at 'auto'."

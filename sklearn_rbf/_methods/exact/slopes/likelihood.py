@@ -51,10 +51,7 @@ def tune_on_slopes(
         # The best of a few sizes leaves descent no room to take detail for noise.
         point, sizes = (trials[0].point, (0, 1)) if trials else (likelihood.first, range(-1, 6))
         trials.append(likelihood.tuned(kernel, point, sizes))
-    best, freedom = (
-        min(trials, key=_NATS),
-        len(rows.lengths) ** 2 - len(rows.lengths),
-    )
+    best, freedom = min(trials, key=_NATS), len(rows.lengths) ** 2 - len(rows.lengths)
     is_asked_for = isinstance(request.metric, str) and request.metric == "full"
     if is_asked_for or (request.metric is None and 0 < 4 * freedom < likelihood.count):
         likelihood.free["mixing"] = True
