@@ -22,7 +22,7 @@ def _ferreus(X, y, queries):
 
 
 def terrain(options):
-    """Fit 100,000 points, predict the rest: 3x SciPy, 15x ferreus-rbf, at 1.005 of the RMSE."""
+    """Fitting 100,000 random points of an elevation model, and predicting the rest."""
     rng = np.random.default_rng(options.seed)
     if options.data:
         X, y = load_sets(options.data, "scattered", ["jacksboro_dem"])["jacksboro_dem"]
@@ -62,11 +62,12 @@ def _million(d):
 
 
 def million_2d(options):
-    """At most 12 times the time of 100,000 points, within 1.5 GB."""
+    """A thin plate through random points of a square, with 40,000 queries."""
     _million(2)
 
 
 def million_3d(options):
+    """As `patches.million_2d`, in a cube."""
     _million(3)
 
 

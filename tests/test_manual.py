@@ -18,6 +18,4 @@ def test_the_page_runs(page, tmp_path, monkeypatch):
     matplotlib.use("Agg")
     monkeypatch.chdir(tmp_path)
     code = "\n".join(BLOCK.findall(page.read_text("utf-8")))
-    if "onnxruntime" in code:
-        pytest.importorskip("onnxruntime")
     exec(compile(code, str(page), "exec"), {"__name__": "__main__"})

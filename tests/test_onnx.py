@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import onnx
+import onnxruntime
 import pandas as pd
 import pytest
 import skl2onnx
@@ -39,8 +40,7 @@ WIDE = np.vstack([U, QUERIES, 5 * QUERIES[:9] - 2])
 
 def run(graph, feed):
     onnx.checker.check_model(graph, full_check=True)
-    session = pytest.importorskip("onnxruntime").InferenceSession(graph.SerializeToString())
-    return session.run(None, feed)
+    return onnxruntime.InferenceSession(graph.SerializeToString()).run(None, feed)
 
 
 def assert_agrees(model, X, feed=None, share=1e-7):

@@ -86,6 +86,13 @@ def test_small_exact_designs_beat_kriging_and_improve_steadily(rng, function):
     assert_allclose(models[-1].predict_gradient(new[:5]), expected, rtol=1e-3, atol=1e-3)
 
 
+def test_a_sum_of_simple_terms_is_found_at_every_size(rng):
+    X, new = qmc.LatinHypercube(4, seed=0).random(52), rng.random((500, 4))
+    y, truth = (np.cos(7 * own - np.arange(4)).sum(axis=1) for own in (X, new))
+    for n in range(44, 53):
+        assert rmse(AutoRBFRegressor().fit(X[:n], y[:n]).predict(new), truth) < 0.05 * truth.std()
+
+
 def test_a_skewed_product_gets_a_log_member_that_cannot_run_away(rng):
     X, new = rng.normal(size=(2, 300, 4))
     y = np.exp(X.sum(axis=1) / 2 + 0.1 * rng.normal(size=300))

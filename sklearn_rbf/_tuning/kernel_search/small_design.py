@@ -51,6 +51,8 @@ _UNEVEN = 2.5
 _MARGIN = 1.0
 # Logs of the factors on all scales that descent may start from.
 _NARROWINGS = 0.0, 0.6, 1.2, 1.8
+# The log of the heights from which it finds a plain sum of the features' own terms.
+_SUMMED = 8.0
 # Numbers whose temporaries stay in cache.
 _CACHED = 2**13
 _FIRST_KERNEL = Kernel("matern52")
@@ -142,6 +144,9 @@ class SmallDesign:
         # The kernels' widths do not correspond, and the likelihood has several peaks.
         starts = np.repeat([point], len(_NARROWINGS), axis=0)
         starts[:, 0, -1] += _NARROWINGS
+        if self.is_additive and start is None:
+            starts = np.vstack([starts, starts])
+            starts[len(_NARROWINGS) :, 2, -1] += _SUMMED
         at = partial(Kriged, self, kernel, self._rounded)
         best = min(map(at, starts), key=lambda own: own.nats)
         if best.nats == np.inf:
