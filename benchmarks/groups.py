@@ -1,5 +1,6 @@
 """Unseen groups: train on the first three quarters of the groups, and test on the rest."""
 
+from argparse import Namespace
 from pathlib import Path
 
 import numpy as np
@@ -100,19 +101,25 @@ def unseen(options):
 
 
 def speakers(options):
-    """Vowels of four unseen speakers: mean confidence against accuracy, in %."""
+    """Vowels of four unseen speakers: mean confidence less accuracy, in points.
+
+    The speakers are split in their own order, and in seven shuffled ones.
+    """
     if options.data is None:
         print("This needs --data.\n")
         return
-    X, y, groups, X_test, y_test = _split(options, "vowel")
+
+    def excess(kind, seed):
+        X, y, groups, X_test, y_test = _split(Namespace(**vars(options) | {"seed": seed}), "vowel")
+        model = kind().fit(X, y, groups=groups)
+        return 100 * (model.predict_proba(X_test).max(axis=1).mean() - model.score(X_test, y_test))
 
     def measure(kind):
-        model = kind().fit(X, y, groups=groups)
-        confidence = model.predict_proba(X_test).max(axis=1).mean()
-        return f"`{kind.__name__}`", 100 * confidence, 100 * model.score(X_test, y_test)
+        gaps = np.array([excess(kind, seed) for seed in (0, *range(20, 27))])
+        return f"`{kind.__name__}`", gaps[0], gaps.mean(), gaps.min(), gaps.max()
 
     kinds = AutoRBFClassifier, RegularizedRBFClassifier
-    print_table(["Estimator", "Confidence", "Accuracy"], map(measure, kinds))
+    print_table(["Estimator", "Own order", "Mean", "Least", "Most"], map(measure, kinds))
 
 
 def forecast(options):
