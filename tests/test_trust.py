@@ -10,6 +10,7 @@ from sklearn.metrics import log_loss, recall_score
 
 from sklearn_rbf import (
     AutoRBFRegressor,
+    GradientRBFRegressor,
     GRNNRegressor,
     KMeansRBFRegressor,
     RBFInterpolator,
@@ -126,6 +127,15 @@ def test_a_linear_signal_in_correlated_columns(model, rng):
         for own in (model, RidgeCV())
     )
     assert ours < ridge + 0.1
+
+
+@over([AutoRBFRegressor(), KMeansRBFRegressor(), GradientRBFRegressor()])
+def test_a_linear_signal_in_the_difference_of_two_columns(model, rng):
+    X = rng.normal(size=(400, 6)) + rng.normal(size=(400, 1))
+    y = X[:, 0] + (gap := rng.normal(size=400))
+    X[:, 5] = X[:, 4] + 2e-5 * gap
+    fitted = clone(model).fit(X[:200], y[:200] + rng.normal(0, 0.1, 200))
+    assert error(fitted.predict(X[200:]), y[200:]) < 0.1
 
 
 @over([RegularizedRBF(), AutoRBFRegressor(), KMeansRBFRegressor()])

@@ -62,6 +62,8 @@ def cautious_when_far(fit: Fit, rows: Rows, job: Job, misfit: Array) -> Fit:
     layer = network.main_layer
     if np.count_nonzero(rows.x_moments[1]) <= budget.SPATIAL or not len(layer):
         return fit
+    if layer.mass is not None:  # an average cannot run away, and is to stay within y's range
+        return fit
     sample = rows if rows.is_grouped else _by_crowd(rows, layer, job)
     if sample is None:
         return fit

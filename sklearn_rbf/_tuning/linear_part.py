@@ -47,7 +47,9 @@ class LinearPart:
         best = best_trial(attempt(coarse.scale * 10 ** (step / 2)) for step in (2, 1, 0, -1, -2))
         self.held_out, self.loss = validation.held_out(best.detail), validation.score(best.detail)
         self.alpha = best.scale * total
-        self._slopes = A.T @ (basis @ (along / (strengths + best.scale)[:, None]))
+        # Not by way of the basis, whose rounding a weak direction would magnify.
+        directions = A.T @ vectors if is_wide else vectors * np.sqrt(strengths)
+        self._slopes = directions @ (along / (strengths + best.scale)[:, None])
 
     def network(self, input_map: InputMap) -> SingleNetwork:
         """A tail with no units, where `input_map` made the points."""

@@ -77,3 +77,13 @@ def test_probabilities_are_calibrated_at_any_spread(spread):
     accuracy = model.score(X[600:], y[600:])
     assert accuracy > 0.8
     assert model.predict_proba(X[600:]).max(axis=1).mean() == pytest.approx(accuracy, abs=0.03)
+
+
+@pytest.mark.parametrize("is_labelled", [False, True])
+def test_predictions_stay_in_range_beyond_crowds(rng, is_labelled):
+    batch = np.arange(12).repeat(40)
+    X = rng.normal(size=(12, 5))[batch] + rng.normal(0, 0.05, (480, 5))
+    y = X.sum(axis=1) + rng.normal(0, 0.05, 480)
+    model = GRNNRegressor().fit(X, y, groups=batch if is_labelled else None)
+    predicted = model.predict(rng.normal(0, 3, (300, 5)))
+    assert y.min() - 1e-9 <= predicted.min() <= predicted.max() <= y.max() + 1e-9

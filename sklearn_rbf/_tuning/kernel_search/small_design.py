@@ -109,7 +109,8 @@ class SmallDesign:
         t = ((rows.X - self._middle) / self._half)[:, self._varies]
         self.exact, d = np.column_stack([t, rows.standardized_outputs().Y]), t.shape[1]
         self._rounded, self.pairs = rounded(self.exact, 32), np.triu_indices(len(t), 1)
-        self._misfit = _VERY_WELL if len(rows) > _SPARSE * d else misfit
+        self._is_dense = len(rows) > _SPARSE * d
+        self._misfit = _VERY_WELL if self._is_dense else misfit
         weight = (rows.weight / rows.weight.mean()).clip(1e-20).astype(np.float32)
         self.relative_noise = (not interpolates) / weight
         self.spreads = np.hstack([np.tile(_PRIOR, d), _SHARED_PRIOR])
@@ -118,7 +119,9 @@ class SmallDesign:
 
     def explains(self, model: Kriged, job: Job) -> bool:
         """Whether the rows look exact, and are predicted well enough and better than by a plane."""
-        if model.noise_share > _MOSTLY_NOISE or model.usual_miss > self._misfit:
+        # Among many rows, a blend has warped members that serve better where a few are missed.
+        miss = model.misfit if self.is_additive and self._is_dense else model.usual_miss
+        if model.noise_share > _MOSTLY_NOISE or miss > self._misfit:
             return False
         plane = np.sqrt(LinearPart(job.validation(self.rows), self._rounded[:, :-1]).loss)
         return bool(max(model.misfit, _AFFINE) < _CLEARLY * plane)
