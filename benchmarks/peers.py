@@ -56,6 +56,8 @@ def fit_lightgbm(X, y, classify=False, shuffle=True):
     X_fit, X_stop, y_fit, y_stop = train_test_split(
         X, y, test_size=0.2, random_state=0, shuffle=shuffle
     )
+    if classify:  # LightGBM numbers the labels of the training rows alone
+        y_stop = np.searchsorted(np.unique(y_fit), y_stop)
     stop = lightgbm.early_stopping(100, verbose=False)
     model.fit(X_fit, y_fit, eval_X=X_stop, eval_y=y_stop, callbacks=[stop])
     return model.set_params(n_estimators=model.best_iteration_).fit(X, y)
