@@ -6,7 +6,7 @@ import numpy as np
 from sklearn.metrics import log_loss
 
 from benchmarks.common import error_rate, geometric_mean, load_sets, print_table, rmse, split, timed
-from benchmarks.peers import fit_catboost, fit_lightgbm, usual_errors
+from benchmarks.peers import fit_catboost, fit_lightgbm, realmlp_predictions
 from sklearn_rbf import (
     AutoRBFClassifier,
     AutoRBFRegressor,
@@ -30,7 +30,7 @@ def _regression_table(options, max_rows):
         fits = AutoRBFRegressor().fit, fit_lightgbm, fit_catboost
         times, models = zip(*(timed(lambda fit=fit: fit(X, y)) for fit in fits))
         ours, *peers = (rmse(model.predict(X_test), y_test) for model in models)
-        neural = usual_errors(options, name).get("realmlp") if max_rows else None
+        neural = rmse(realmlp_predictions(X, y, X_test), y_test) if max_rows else None
         ratios = [ours / own for own in (*peers, neural) if own]
         role = "kept out" if name in KEPT_OUT else "developed on"
         return name, role, len(X), max(ratios), *(*ratios, "")[:3], times[0], times[0] / times[2]
@@ -50,8 +50,7 @@ def _regression_table(options, max_rows):
 def regression(options):
     """Test RMSE of `AutoRBFRegressor` over that of each peer, on a random split of each set.
 
-    LightGBM stops early and CatBoost has its defaults; both are run here. RealMLP's errors are
-    those recorded with the data, so it takes part only on seed 0, the split used in development.
+    LightGBM stops early, and CatBoost and RealMLP have their defaults. All are run here.
     """
     _regression_table(options, 8000)
 

@@ -1,6 +1,9 @@
 """The tuned peers that accuracy is judged against."""
 
+from pathlib import Path
+
 import numpy as np
+from joblib import Memory
 from sklearn.compose import TransformedTargetRegressor
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 from sklearn.model_selection import GridSearchCV, train_test_split
@@ -61,6 +64,15 @@ def fit_lightgbm(X, y, classify=False, shuffle=True):
     stop = lightgbm.early_stopping(100, verbose=False)
     model.fit(X_fit, y_fit, eval_X=X_stop, eval_y=y_stop, callbacks=[stop])
     return model.set_params(n_estimators=model.best_iteration_).fit(X, y)
+
+
+@Memory(Path(__file__).parents[1] / "build", verbose=0).cache
+def realmlp_predictions(X, y, queries):
+    """With its tuned defaults. A fit takes minutes, so the answers are kept in `build/`."""
+    from pytabkit import RealMLP_TD_Regressor
+
+    model = RealMLP_TD_Regressor(device="cpu", random_state=0, n_threads=thread_count())
+    return model.fit(X, y).predict(queries)
 
 
 def usual_errors(options, name):

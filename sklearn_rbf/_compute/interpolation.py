@@ -12,7 +12,7 @@ import numpy as np
 
 from sklearn_rbf._compute import lapack
 from sklearn_rbf._compute.threads import Progress
-from sklearn_rbf._compute.triangles import factor_in_place, inverse_diagonal, mirror
+from sklearn_rbf._compute.triangles import diagonal_of, factor_in_place, inverse_diagonal, mirror
 from sklearn_rbf._compute.units import Units
 from sklearn_rbf._data import Array
 
@@ -28,7 +28,8 @@ class InterpolationSystem:
     """Factor once, solve often. `ok` says whether the factorisation succeeded.
 
     `pivoted` uses LDL', which also takes indefinite and numerically singular matrices. The
-    units' matrix may stand for the units, where no new points are asked about.
+    units' matrix may stand for the units, where no new points are asked about. So may a stack
+    of matrices, where only the determinant and the inverses are.
     """
 
     def __init__(
@@ -40,20 +41,20 @@ class InterpolationSystem:
         pivoted: bool = False,
         progress: Progress = iter,
     ):
-        n = len(units)
         if isinstance(units, Units):
             self._units, units = units, units.activations(units.centers, lower=True)
         self._factor = A = units
-        self._size = float(np.abs(A[-1]).max()) or 1.0
-        A.flat[:: n + 1] += noise
-        self._balance = np.ones((n, 1))
+        self._size = float(np.abs(A[..., -1, :]).max()) or 1.0
+        diagonal_of(A)[:] += noise
+        self._balance = np.ones((*A.shape[:-1], 1))
         if noise.max() > _BALANCED * self._size:
-            self._balance = 1 / np.sqrt(1 + noise[:, None] / self._size)
+            self._balance = 1 / np.sqrt(1 + noise[..., None] / self._size)
             A *= self._balance
-            A *= self._balance.T
+            A *= self._balance.mT
         self._basis, self._to_tail = _orthonormal(tail_matrix * self._balance)
-        self._leverage = (self._basis**2).sum(axis=1)
-        self.freedom = n - self._basis.shape[1]  # the number of rows that the tail leaves
+        self._leverage = (self._basis**2).sum(axis=-1)
+        # The number of rows that the tail leaves.
+        self.freedom = A.shape[-1] - np.count_nonzero(self._basis.any(axis=-2), axis=-1)
         self._image = self._project_out_tail()
         self._pivots = lapack.factor_pivoted(A.T) if pivoted else None
         self.ok = self._pivots is not None if pivoted else factor_in_place(A, progress)
@@ -78,20 +79,19 @@ class InterpolationSystem:
 
     def log_determinant(self) -> float:
         """Of the Cholesky-factored matrix on the tail's complement, as in restricted likelihood."""
-        rank = self._basis.shape[1]
-        sizes = np.log(self._factor.diagonal() / self._balance[:, 0]).sum()
-        tail = np.log(np.linalg.norm(self._to_tail, axis=0)).sum()
-        return float(2 * (sizes - tail) - rank * np.log(self._size))
+        sizes = np.log(diagonal_of(self._factor) / self._balance[..., 0]).sum()
+        tail = (self._to_tail**2).sum(axis=-2)
+        return float(2 * sizes - np.log(self._size * tail[tail > 0]).sum())
 
     def into_inverse(self) -> tuple[Array, Array]:
         """The whole map from y to weights, made in the factor's memory, and its precisions."""
         inverse = vars(self).pop("_factor")
-        lapack.invert_factored(inverse.T, self._pivots)
-        lapack.add_gram(inverse.T, self._basis.T, -1 / self._size)
+        lapack.invert_factored(inverse.mT, self._pivots)
+        lapack.add_gram(inverse.mT, self._basis.mT, -1 / self._size)
         mirror(inverse)
         if self._balance.min() < 1:
-            inverse *= self._balance * self._balance.T
-        return inverse, precisions_of(inverse.diagonal(), self._leverage)
+            inverse *= self._balance * self._balance.mT
+        return inverse, precisions_of(diagonal_of(inverse), self._leverage)
 
     def variances(self, Z: Array, tail_matrix: Array) -> Array:
         """The kriging variance of the noise-free function at each point, rounding included."""
@@ -126,9 +126,9 @@ class InterpolationSystem:
     def _project_out_tail(self) -> Array:
         """Replace `A` by `N A N + size Q Q'`, in one symmetric update. Returns `A Q`."""
         Q, A = self._basis, self._factor
-        image = lapack.times_symmetric(Q.T, A.T).T
-        half = image - Q @ (Q.T @ image + self._size * np.eye(Q.shape[1])) / 2
-        lapack.add_symmetrised(A.T, Q.T, half.T, -1)
+        image = lapack.times_symmetric(Q.mT, A.mT).mT
+        half = image - Q @ (Q.mT @ image + self._size * np.eye(Q.shape[-1])) / 2
+        lapack.add_symmetrised(A.mT, Q.mT, half.mT, -1)
         return image
 
     def _project(self, values: Array) -> None:
@@ -156,9 +156,13 @@ def precisions_of(diagonal: Array, tail_leverage: Array) -> Array:
 
 
 def _orthonormal(P: Array) -> tuple[Array, Array]:
-    """A basis `Q` of the columns' span, and the least `T` with `P T = Q`."""
-    if not P.shape[1]:
-        return np.empty(P.shape), np.empty((0, 0))
+    """A basis `Q` of the columns' span, and the least `T` with `P T = Q`.
+
+    In a stack, a block that spans less than another has columns of zeros.
+    """
+    if not P.shape[-1]:
+        return np.empty(P.shape), np.empty((*P.shape[:-2], 0, 0))
     left, sizes, right = np.linalg.svd(P, full_matrices=False)
-    kept = sizes > _TAIL_RANK * sizes[0]
-    return np.ascontiguousarray(left[:, kept]), right[kept].T / sizes[kept]
+    kept = (sizes > _TAIL_RANK * sizes[..., :1])[..., None, :]
+    rank, sizes = kept.sum(axis=-1).max(), np.where(kept, sizes[..., None, :], np.inf)
+    return (left * kept)[..., :rank].copy(), (right.mT / sizes)[..., :rank]

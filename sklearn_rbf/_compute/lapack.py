@@ -1,7 +1,8 @@
 """SciPy's BLAS and LAPACK, in place and without the GIL, which its Python wrappers keep.
 
 Matrices are views in Fortran order, so pass `A.T` for one in C order, and all of one precision.
-Symmetric and triangular ones are read and written in their upper triangle.
+Symmetric and triangular ones are read and written in their upper triangle. The routines that a
+Cholesky factor and its inverse need also take stacks of matrices, along a first axis.
 """
 
 import ctypes
@@ -26,39 +27,40 @@ _PANEL = 32
 
 def add_gram(C: Array, A: Array, scale: float = 1.0) -> Array:
     """`C += scale A'A`, with `A` in either order. Returns `C`."""
-    form, stored = ("N", A.T) if A.flags.c_contiguous else ("T", A)
-    _call("syrk", "U", form, len(C), len(A), scale, *_matrix(stored), 1, *_matrix(C))
+    form, stored = ("N", A.mT) if A.flags.c_contiguous else ("T", A)
+    _call("syrk", "U", form, C.shape[-1], A.shape[-2], scale, *_matrix(stored), 1, *_matrix(C))
     return C
 
 
 def add_product(C: Array, A: Array, B: Array, scale: float) -> None:
     """`C += scale A'B`."""
-    _call("gemm", "T", "N", *C.shape, len(A), scale, *_matrix(A), *_matrix(B), 1, *_matrix(C))
+    sizes = *C.shape[-2:], A.shape[-2]
+    _call("gemm", "T", "N", *sizes, scale, *_matrix(A), *_matrix(B), 1, *_matrix(C))
 
 
 def add_symmetrised(C: Array, A: Array, B: Array, scale: float) -> None:
     """`C += scale (A'B + B'A)`."""
-    _call("syr2k", "U", "T", len(C), len(A), scale, *_matrix(A), *_matrix(B), 1, *_matrix(C))
+    _call("syr2k", "U", "T", *A.shape[:-3:-1], scale, *_matrix(A), *_matrix(B), 1, *_matrix(C))
 
 
 def times_symmetric(B: Array, A: Array) -> Array:
     """`B A`, for a symmetric `A`."""
-    C = np.zeros(B.shape, order="F")
-    if len(B) == 1:  # ten times quicker
-        _call("symv", "U", len(A), 1, *_matrix(A), np.ascontiguousarray(B), 1, 0, C, 1)
+    C, sizes = np.zeros(B.mT.shape).mT, B.shape[-2:]
+    if sizes[0] == 1:  # ten times quicker
+        _call("symv", "U", sizes[1], 1, *_matrix(A), np.ascontiguousarray(B), 1, 0, C, 1)
     else:
-        _call("symm", "R", "U", *B.shape, 1, *_matrix(A), *_matrix(B), 0, *_matrix(C))
+        _call("symm", "R", "U", *sizes, 1, *_matrix(A), *_matrix(B), 0, *_matrix(C))
     return C
 
 
 def solve_triangle(R: Array, B: Array, *, transposed: bool = False) -> None:
     """`B = inv(R) B`, or `inv(R') B`."""
-    _call("trsm", "L", "U", "NT"[transposed], "N", *B.shape, 1, *_matrix(R), *_matrix(B))
+    _call("trsm", "L", "U", "NT"[transposed], "N", *B.shape[-2:], 1, *_matrix(R), *_matrix(B))
 
 
 def factor_definite(A: Array) -> bool:
     """Cholesky's factor. Returns whether the matrix was positive definite."""
-    return not _call("potrf", "U", len(A), *_matrix(A), 0)
+    return not _call("potrf", "U", A.shape[-1], *_matrix(A), 0)
 
 
 def factor_pivoted(A: Array) -> Array | None:
@@ -75,13 +77,14 @@ def solve_factored(A: Array, pivots: Array | None, B: Array) -> None:
 
 def invert_triangle(R: Array, progress: Progress = iter) -> None:
     """`R = inv(R)`, mostly by products, which run several times as fast as LAPACK's routine."""
-    if len(R) <= 128:
-        return _call("trtri", "U", "N", len(R), *_matrix(R), 0)
-    for panel in progress(row_blocks(len(R), min(-(-len(R) // 16) * 8, 512))):
-        invert_triangle(R[panel, panel])
-        if (B := R[: panel.start, panel]).size:
-            _call("trmm", "L", "U", "N", "N", *B.shape, -1, *_matrix(R), *_matrix(B))
-            _call("trmm", "R", "U", "N", "N", *B.shape, 1, *_matrix(R[panel, panel]), *_matrix(B))
+    n = R.shape[-1]
+    if n <= (128 if R.ndim == 2 else 64):  # a stack shares the cost of further calls
+        return _call("trtri", "U", "N", n, *_matrix(R), 0)
+    for panel in progress(row_blocks(n, min(-(-n // 16) * 8, 512))):
+        invert_triangle(square := R[..., panel, panel])
+        if (B := R[..., : panel.start, panel]).size:
+            _call("trmm", "L", "U", "N", "N", *B.shape[-2:], -1, *_matrix(R), *_matrix(B))
+            _call("trmm", "R", "U", "N", "N", *B.shape[-2:], 1, *_matrix(square), *_matrix(B))
 
 
 def invert_factored(A: Array, pivots: Array | None = None) -> None:
@@ -89,7 +92,7 @@ def invert_factored(A: Array, pivots: Array | None = None) -> None:
     if pivots is not None:
         return _call("sytri", "U", len(A), *_matrix(A), pivots, np.empty(len(A)), 0)
     invert_triangle(A)
-    _call("lauum", "U", len(A), *_matrix(A), 0)
+    _call("lauum", "U", A.shape[-1], *_matrix(A), 0)
 
 
 def absorb_rows(R: Array, rows: Array, *, triangular: bool) -> None:
@@ -107,26 +110,32 @@ def absorb_rows(R: Array, rows: Array, *, triangular: bool) -> None:
 
 
 def _matrix(A: Array) -> tuple[Array, int]:
-    if A.size and len(A) > 1 and A.strides[0] != A.itemsize:
+    if A.size and A.shape[-2] > 1 and A.strides[-2] != A.itemsize:
         raise TypeError("LAPACK needs contiguous columns.")
-    return A, max(A.strides[1] // A.itemsize, len(A), 1)
+    return A, max(A.strides[-1] // A.itemsize, A.shape[-2], 1)
 
 
 def _call(name: str, *values: Any) -> Any:
     """Pass each value as the type that the routine declares. Returns the last, LAPACK's `info`."""
-    is_single = next(own for own in values if isinstance(own, np.ndarray)).itemsize == 4
-    routine, kinds = _routine("ds"[is_single] + name)
+    first = next(own for own in values if isinstance(own, np.ndarray))
+    routine, kinds = _routine("ds"[first.itemsize == 4] + name)
     pointers: list[Any] = []
+    steps, info = {}, 0
     for value, (kind, dtype) in zip(values, kinds, strict=True):
         if not isinstance(value, np.ndarray):
             value = kind(ord(value) if isinstance(value, str) else value)
             pointers.append(ctypes.byref(value))
-        elif value.dtype == dtype:
-            pointers.append(value.ctypes.data)
+        elif value.dtype != dtype or value.shape[:-2] != first.shape[:-2]:
+            raise TypeError(f"{name} was given an array of {value.dtype} and shape {value.shape}.")
         else:
-            raise TypeError(f"{name} was given an array of {value.dtype}.")
-    routine(*pointers)
-    return value.value
+            steps[len(pointers)] = value.strides[0]
+            pointers.append(value.ctypes.data)
+    for _ in range(len(first) if first.ndim == 3 else 1):
+        routine(*pointers)
+        info = info or value.value
+        for place, step in steps.items():
+            pointers[place] += step
+    return info
 
 
 @cache

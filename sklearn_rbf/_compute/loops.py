@@ -25,9 +25,10 @@ _VECTOR, _FUSE = ir.VectorType(ir.DoubleType(), LANES), ("contract",)
 
 
 def as_panels(by_unit: Array) -> Array:
-    """(n_units, n_features) values as (n_panels, n_features, LANES), padded with zeros."""
-    padded = np.concatenate([by_unit, np.zeros((-len(by_unit) % LANES, by_unit.shape[1]))])
-    return padded.reshape(len(padded) // LANES, LANES, -1).mT.copy()
+    """(..., n_units, n_features) values as (..., n_panels, n_features, LANES), padded with 0."""
+    *stack, n_units, n_features = by_unit.shape
+    padded = np.concatenate([by_unit, np.zeros((*stack, -n_units % LANES, n_features))], axis=-2)
+    return padded.reshape(*stack, padded.shape[-2] // LANES, LANES, n_features).mT.copy()
 
 
 @inlined
@@ -125,3 +126,46 @@ def signed_sums(Z: Array, centers: Array, factors: Array, force: Array, out: Arr
                     pull = force[i, o, j] * own[j]
                     total += (pull if x > c[j] else 0.0) - (pull if x < c[j] else 0.0)
                 out[i, o, f] = total
+
+
+@compiled
+def sweep_triangles(Z: Array, panels: Array, norm: int, address: int, a: float, out: Array) -> None:
+    """The lower triangle of each block's profiles at its own points, for spreads of one."""
+    n = Z.shape[1]
+    Q, ones = np.empty((POINTS, panels.shape[1] * LANES)), np.ones(n)
+    for k in range(len(Z)):
+        for i in range(n):
+            if i % POINTS == 0:
+                reached = panels[k][: (i + POINTS - 1) // LANES + 1]
+                _distances(Z[k][i:], reached, reached[:0], Q, norm)
+            q, row = Q[i % POINTS], out[k, i]
+            apply_profile(address, q, ones, min((i + 8) // 8 * 8, n), a)  # in whole vectors
+            for j in range(i + 1):
+                row[j] = q[j]
+
+
+@compiled
+def pull_pairs(Z: Array, slopes: Array, G: Array, norm: int, out: Array) -> None:
+    """Each pair adds `slopes * G` times its gap, or the gap's sign, to both points in turn.
+
+    `Z` and `out` are (n_blocks, n_features, size).
+    """
+    for k in range(len(Z)):
+        for i in range(Z.shape[2]):
+            force, weights = slopes[k, i], G[k, i]
+            for j in range(i):
+                force[j] *= weights[j]
+            for f in range(Z.shape[1]):
+                z, others, x, total = Z[k, f], out[k, f], Z[k, f, i], 0.0
+                if norm == 2:
+                    for j in range(i):
+                        pull = force[j] * (x - z[j])
+                        total += pull
+                        others[j] -= pull
+                else:
+                    for j in range(i):
+                        own = force[j]
+                        pull = (own if x > z[j] else 0.0) - (own if x < z[j] else 0.0)
+                        total += pull
+                        others[j] -= pull
+                others[i] += total

@@ -6,6 +6,7 @@ forked child inherits no threads.
 
 import os
 import threading
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager, nullcontext
@@ -107,14 +108,26 @@ def thread_map[Item, Result](work: Callable[[Item], Result], items: Sequence[Ite
     n_threads = min(thread_count(), len(items)) if len(items) > 1 else 1
     if n_threads == 1:
         return [work(item) for item in items]
-    limit = _own.blas_limit
+    results: list[Any] = [None] * len(items)
+    turns, limit, pool_size = iter(range(len(items))), _own.blas_limit, _own.pool_size
 
-    def on_pool(item: Item) -> Result:
+    def take_turns() -> None:
         _own.pool_size = 1
-        if limit is None:
-            return work(item)
-        with limited_blas(limit):  # with MKL or OpenMP, each thread has a count of its own
-            return work(item)
+        try:
+            # With MKL or OpenMP, each thread has a count of its own.
+            with limited_blas(limit) if limit else nullcontext():
+                while (turn := next(turns, None)) is not None:
+                    results[turn] = work(items[turn])
+        finally:
+            deque(turns, 0)  # an error or an interrupt cancels the items not yet begun
 
-    with ThreadPoolExecutor(n_threads) as pool:
-        return list(pool.map(on_pool, items))  # an interrupt cancels the items not yet begun
+    # The caller works too. If it slept, new threads would start out sharing one core.
+    with ThreadPoolExecutor(n_threads - 1) as pool:
+        helpers = [pool.submit(take_turns) for _ in range(n_threads - 1)]
+        try:
+            take_turns()
+        finally:
+            _own.pool_size = pool_size
+    for helper in helpers:
+        helper.result()
+    return results

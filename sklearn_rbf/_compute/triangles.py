@@ -18,15 +18,16 @@ _ABOVE = ~np.tri(64, dtype=bool)  # the diagonal, in a strip that stays in cache
 
 def factor_in_place(A: Array, progress: Progress = iter) -> bool:
     """Overwrite the lower triangle with its Cholesky factor. Returns whether there is one."""
-    U = A.T
-    for panel in progress(row_blocks(len(U), _PANEL)):
-        done, rest = slice(panel.start), slice(panel.stop, None)
-        lapack.add_gram(U[panel, panel], U[done, panel], -1)
-        if not lapack.factor_definite(U[panel, panel]):
+    U, n = A.mT, A.shape[-1]
+    for panel in progress(row_blocks(n, _PANEL)):
+        done, rest, square = slice(panel.start), slice(panel.stop, None), U[..., panel, panel]
+        if panel.start:
+            lapack.add_gram(square, U[..., done, panel], -1)
+        if not lapack.factor_definite(square):
             return False
-        if panel.stop < len(U):
-            lapack.add_product(U[panel, rest], U[done, panel], U[done, rest], -1)
-            lapack.solve_triangle(U[panel, panel], U[panel, rest], transposed=True)
+        if panel.stop < n:
+            lapack.add_product(U[..., panel, rest], U[..., done, panel], U[..., done, rest], -1)
+            lapack.solve_triangle(square, U[..., panel, rest], transposed=True)
     return True
 
 
@@ -96,8 +97,13 @@ def solve_upper(triangle: Array, values: Array) -> Array:
 
 def mirror(lower: Array) -> Array:
     """Copy the lower triangle onto the upper, in place."""
-    for strip in row_blocks(len(lower), len(_ABOVE)):
-        lower[strip, strip.stop :] = lower[strip.stop :, strip].T
-        square = lower[strip, strip]
-        np.copyto(square, square.T, where=_ABOVE[: len(square), : len(square)])
+    for strip in row_blocks(lower.shape[-1], len(_ABOVE)):
+        lower[..., strip, strip.stop :] = lower[..., strip.stop :, strip].mT
+        square, size = lower[..., strip, strip], strip.stop - strip.start
+        np.copyto(square, square.mT, where=_ABOVE[:size, :size])
     return lower
+
+
+def diagonal_of(A: Array) -> Array:
+    """A view to write to, for a matrix or a stack of them."""
+    return np.einsum("...ii->...i", A)

@@ -50,11 +50,11 @@ class Units:
     def activations(self, Z: Array, *, out: Array | None = None, lower: bool = False) -> Array:
         """The (n_points, n_units) matrix; with `lower`, only its lower triangle need be filled."""
         Z, result = self.within_reach(Z), np.zeros((len(Z), len(self))) if out is None else out
-        compiles = self._compiles(Z)
+        is_compiled = self._compiles(Z)
 
         def fill(b: slice) -> None:
             count = b.stop if lower else len(self)
-            if compiles:
+            if is_compiled:
                 self._sweep(Z[b], "value", count, result[b])
             else:
                 result[b, :count] = self.value_at(self.geometry.distances(Z[b], count))
@@ -94,13 +94,9 @@ class Units:
         if len(Z) < weights.shape[1]:  # then each unit's own gradients are the smaller table
             return (self.slope_at(geometry.distances(Z))[:, None] * geometry.rises(Z) @ weights).mT
         if geometry.norm == 1 or not len(self):
-            return self._chained(Z, np.broadcast_to(_plain(weights.T), (len(Z), *weights.T.shape)))
+            return self._chained(Z, _plain(weights.T))
         table = (weights[:, :, None] * geometry.expansion[:, None, :-1]).reshape(len(self), -1)
         return geometry.combine(Z, self.weighted_sum(Z, table, "slope"))
-
-    def pointwise_gradient(self, Z: Array, weights: Array) -> Array:
-        """The gradient at `Z[i]` of its activations weighted by `weights[i]`, shaped like `Z`."""
-        return self._chained(Z, weights[:, None])[:, 0]
 
     def slope_sum(self, Z: Array, moments: Array, *, gradient: bool = False) -> Array:
         """The sum of each unit's derivative as its centre moves by `moments[unit, output]`.
@@ -143,13 +139,13 @@ class Units:
         return self.kernel.formula.bend(q, self._parameter)
 
     def _chained(self, Z: Array, weights: Array) -> Array:
-        """Gradients, with (n_points, n_outputs, n_units) weights."""
-        geometry, result = self.geometry, np.zeros((*weights.shape[:2], Z.shape[1]))
+        """Gradients, with (n_outputs, n_units) weights."""
+        geometry, result = self.geometry, np.zeros((len(Z), len(weights), Z.shape[1]))
         is_signed = geometry.norm == 1 and self._compiles(Z)
 
         def chain(b: slice, slopes: Array) -> Array:
             own = slopes[:, None]  # fresh memory can cost more than the product
-            force = _plain(np.multiply(own, weights[b], out=own if weights.shape[1] == 1 else None))
+            force = _plain(np.multiply(own, weights, out=own if len(weights) == 1 else None))
             if not is_signed:
                 return geometry.chain(Z[b], force)
             from sklearn_rbf._compute.loops import signed_sums
@@ -164,16 +160,16 @@ class Units:
         self, Z: Array, part: str, reduce: Callable[[slice, Array], Array], result: Array
     ) -> Array:
         """Fill the result with `reduce` of each block and its matrix of values or slopes."""
-        compiles, profile = self._compiles(Z), getattr(self.kernel.formula, part)
+        is_compiled, profile = self._compiles(Z), getattr(self.kernel.formula, part)
 
         def work(b: slice) -> None:
-            if compiles:
+            if is_compiled:
                 self._sweep(Z[b], part, len(self), H := np.empty((b.stop - b.start, len(self))))
             else:
                 H = profile(self.geometry.distances(Z[b]), self._parameter)
             result[b] = reduce(b, H)
 
-        with serial_blas() if compiles else nullcontext():
+        with serial_blas() if is_compiled else nullcontext():
             self._each_block(work, Z, growth=1)
         return result
 
@@ -188,9 +184,8 @@ class Units:
                 work(block)
 
     def _compiles(self, Z: Array) -> bool:
-        pairs = max(len(Z) * len(self) * max(1, Z.shape[1] // 32), self.workload)
-        is_large = pairs >= COMPILED_PAIRS and len(self) > 0
-        return is_large and self.kernel.profile is None and can_compile()
+        pairs = max(len(Z) * len(self), self.workload) if len(self) else 0
+        return compiles(self.kernel, pairs, Z.shape[1])
 
     def _sweep(
         self,
@@ -227,6 +222,12 @@ class Units:
         if self.geometry.is_stretched:
             return centers, as_panels(factors), np.ones(len(self))
         return centers, np.empty((0, 0, 0)), _plain(factors[:, 0])
+
+
+def compiles(kernel: Kernel, pairs: float, n_features: int) -> bool:
+    """Whether so many pairs of a point and a unit go to the compiled loops."""
+    is_large = pairs * max(1, n_features // 32) >= COMPILED_PAIRS
+    return is_large and kernel.profile is None and can_compile()
 
 
 def can_compile() -> bool:

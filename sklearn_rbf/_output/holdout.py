@@ -89,6 +89,14 @@ class HeldGroups:
             result[stack] = inverse @ values[stack]
         return result
 
+    def sandwich(self, B: Array, left: Array, right: Array) -> Array:
+        """`B D B`, where D is the symmetric part of `left @ right.T` within each group."""
+        scaled = np.empty(B.shape)
+        for stack, _ in self.blocks:
+            halves = left[stack], right[stack]
+            scaled[stack] = np.dstack(halves) @ (np.dstack(halves[::-1]).mT @ B[stack]) / 2
+        return B @ scaled
+
     def left_out(self, weights: Array, noise: Array) -> LeftOut:
         alone = left_out_of_system(weights, self.precisions, noise)
         return LeftOut(self.solve(weights) + 0 * alone.residuals, alone.leverage)

@@ -5,6 +5,7 @@ from sklearn.gaussian_process.kernels import Matern
 from sklearn.metrics.pairwise import laplacian_kernel, rbf_kernel
 
 from sklearn_rbf import Kernel
+from sklearn_rbf._compute.block_units import BlockUnits
 from sklearn_rbf._compute.profiles import PROFILES
 from sklearn_rbf._compute.triangles import factor_in_place, inverse_diagonal
 from sklearn_rbf._compute.units import COMPILED_PAIRS, Units
@@ -25,8 +26,20 @@ def test_compiled_loops_agree_with_numpy(rng, kernel, spread_shape):
     assert_allclose(fused.weighted_sum(Z, weights), H @ weights, rtol=1e-10, atol=1e-12)
     gradient = plain.weighted_gradient(Z, weights)
     assert_allclose(fused.weighted_gradient(Z, weights), gradient, rtol=1e-10, atol=1e-12)
-    each = np.tile(weights[:, 0], (len(Z), 1))
-    assert_allclose(fused.pointwise_gradient(Z, each), gradient[:, 0], rtol=1e-10, atol=1e-12)
+
+
+@pytest.mark.parametrize("kernel", KERNELS, ids=repr)
+@pytest.mark.parametrize("workload", [0, COMPILED_PAIRS], ids=["numpy", "compiled"])
+def test_stacked_blocks_agree_with_each_alone(rng, kernel, workload):
+    Z, G = rng.normal(size=(3, 37, 4)).round(1), rng.normal(size=(3, 37, 37))
+    stacked = BlockUnits(kernel, Z, workload)
+    values = np.tril(stacked.fill(np.zeros(G.shape)))
+    gradient = stacked.gradient(G.copy(), np.zeros(G.shape))
+    for k, points in enumerate(Z):
+        units, pairs = Units(kernel, points, 1.0), np.tril(G[k], -1) + np.tril(G[k], -1).T
+        assert_allclose(values[k], np.tril(units.activations(points)), rtol=1e-12, atol=1e-15)
+        expected = 2 * np.einsum("iif->if", units.weighted_gradient(points, pairs))
+        assert_allclose(gradient[k], expected, rtol=1e-9, atol=1e-9)
 
 
 @pytest.mark.parametrize(

@@ -5,17 +5,18 @@ Differentiating through `dB = -B dA B` gives one matrix `G` a block, the loss's 
 respect to the system's matrix `A`, and every parameter's gradient is a contraction of it.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import Any
+from itertools import groupby
 
 import numpy as np
 
+from sklearn_rbf._compute import lapack
+from sklearn_rbf._compute.block_units import BlockUnits
 from sklearn_rbf._compute.interpolation import InterpolationSystem
 from sklearn_rbf._compute.kernel import Kernel
-from sklearn_rbf._compute.threads import thread_map
-from sklearn_rbf._compute.units import Units
+from sklearn_rbf._compute.threads import row_blocks, thread_map
+from sklearn_rbf._compute.triangles import diagonal_of
 from sklearn_rbf._data import Array, Rows
 from sklearn_rbf._network import Tail
 from sklearn_rbf._output.holdout import HeldGroups, left_out_of_system
@@ -24,7 +25,8 @@ from sklearn_rbf._tuning.validation import HeldOut, Validation
 
 # A search makes dozens of passes, which together repay loading the compiled loops sooner.
 _PASSES_WORTH = 4
-_THREADED_ROWS = 400
+# The numbers in a stack of matrices that is worth a thread, and the most blocks in one.
+_LEAST_STACK, _MOST_BLOCKS = 2**15, 8
 # Interpolating weights beyond this, for unit y, start to lose the data to rounding.
 _SAFE_WEIGHT = 2e5
 
@@ -45,15 +47,27 @@ class Score:
     log_alpha_gradient: float
 
 
+class _Stack:
+    """Blocks of one size, with matrices that serve every pass, as fresh memory is slow."""
+
+    def __init__(self, blocks: list[slice]) -> None:
+        self.rows, size = slice(blocks[0].start, blocks[-1].stop), blocks[0].stop - blocks[0].start
+        self.B, self.G = np.zeros((2, len(blocks), size, size))
+
+    def of(self, values: Array) -> Array:
+        """A view of its own rows' values, block by block."""
+        return values[self.rows].reshape(*self.B.shape[:2], *values.shape[1:])
+
+
 @dataclass(frozen=True, eq=False)
-class _Block:
-    units: Units
-    inverse: Array
+class _Inverted:
+    stack: _Stack
+    units: BlockUnits
     weights: Array
     precisions: Array  # NaN where a row has no leave-one-out prediction
     log_determinant: float
     freedom: int
-    groups: HeldGroups | None
+    groups: list[HeldGroups]
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,19 +84,18 @@ class BlockScorer:
         self, kernel: Kernel, Z: Array, alpha: float, degree: int, *, gradient: bool = True
     ) -> Score | None:
         """The score of unit spreads on the points Z, or None if a block cannot be solved."""
-        attempts = self._each(partial(self._solve, kernel, Z, alpha, degree), self.blocks)
-        solved = [block for block in attempts if block is not None]
+        attempts = thread_map(partial(self._invert, kernel, Z, alpha, degree), self._stacks)
+        solved = [own for own in attempts if own is not None]
         if len(solved) < len(attempts):
             return None
-        weights = np.vstack([block.weights for block in solved])
-        precisions = np.concatenate([block.precisions for block in solved])
+        weights = np.vstack([block for own in solved for block in own.weights])
+        precisions = np.concatenate([own.precisions for own in solved], axis=None)
         weight, loss = self.rows.weight, self.job.loss
         left = left_out_of_system(weights, precisions, alpha / weight)
         precisions = np.nan_to_num(precisions[:, None], nan=np.inf)
         residuals = np.nan_to_num(left.residuals)
-        for b, block in zip(self.blocks, solved):
-            if block.groups:
-                residuals[b] = block.groups.solve(block.weights)
+        for b, groups in zip(self.blocks, (each for own in solved for each in own.groups)):
+            residuals[b] = groups.solve(weights[b])
         left = left._replace(residuals=residuals)
         held, count = self._validation.held_out(left), self.rows.effective_count
         share = held.rows.weight / weight.sum()
@@ -99,11 +112,11 @@ class BlockScorer:
         # Each further reading of a site is one more observation, of the noise alone.
         further = (self.rows.readings - 1).sum()
         scatter = self.rows.scatter[self.rows.readings > 1].sum() / alpha
-        freedom = sum(block.freedom for block in solved) + further
+        freedom = sum(own.freedom for own in solved) + further
         # Outputs share one variance, or a noise-free one would decide for all.
         energy = abs((weights * self.rows.Y).sum()) + scatter + 1e-12
         likelihood = freedom * np.log(energy) + further * np.log(alpha)
-        likelihood += sum(block.log_determinant for block in solved)
+        likelihood += sum(own.log_determinant for own in solved)
         likelihood_weight = self.likelihood_share * count / (len(Z) + further) / 2
         objective = (1 - self.likelihood_share) * value + likelihood_weight * likelihood
         to_safety = np.zeros(weights.shape)
@@ -117,27 +130,22 @@ class BlockScorer:
 
         point_gradient, alpha_gradient = np.zeros(Z.shape), np.zeros(len(Z))
 
-        def differentiate(pair: tuple[slice, _Block]) -> None:
-            b, block = pair
-            B, w = block.inverse, block.weights
-            if block.groups:  # the diagonal's part is then that of each group's own square
-                to_weights[b], scaled = block.groups.solve(to_left.residuals[b]), np.empty(B.shape)
-                for stack, _ in block.groups.blocks:
-                    halves = to_weights[b][stack], residuals[b][stack]
-                    across = B[stack].mT @ np.dstack(halves) @ np.dstack(halves[::-1]).mT / 2
-                    scaled.T[stack] = across.mT
-                to_weights[b] += to_safety[b]
-                G = scaled @ B
-            else:
-                G = _sandwich(B, -to_diagonal[b])
-            G += likelihood_weight * B
-            pulled = (B @ to_weights[b] + w * to_energy) / 2
-            G -= np.hstack([pulled, w]) @ np.hstack([w, pulled]).T
-            point_gradient[b] = 2 * block.units.pointwise_gradient(Z[b], G)
-            alpha_gradient[b] = G.diagonal() * alpha / weight[b]
+        def differentiate(own: _Inverted) -> None:
+            of, B, G, w = own.stack.of, own.stack.B, own.stack.G, own.weights
+            np.multiply(B, likelihood_weight, out=G)
+            for k, groups in enumerate(own.groups):  # a group's square stands for the diagonal
+                to_own = groups.solve(of(to_left.residuals)[k])
+                G[k] += groups.sandwich(B[k], to_own, of(residuals)[k])
+                of(to_weights)[k] = to_own + of(to_safety)[k]
+            pulled = (B @ of(to_weights) + w * to_energy) / 2
+            lapack.add_symmetrised(G.mT, pulled.mT, w.mT, -1)
+            if not own.groups:
+                _add_sandwich(G, B, -of(to_diagonal))
+            of(alpha_gradient)[:] = diagonal_of(G) * alpha / of(weight)
+            of(point_gradient)[:] = own.units.gradient(G, B)
 
         if gradient:
-            self._each(differentiate, list(zip(self.blocks, solved)))
+            thread_map(differentiate, solved)
         if not np.isfinite(objective + point_gradient.sum()):
             return None
         unexplained = share @ (held.rows.Y - held.outputs) ** 2
@@ -153,32 +161,48 @@ class BlockScorer:
     def _validation(self) -> Validation:
         return self.job.validation(self.rows)
 
-    def _each(self, work: Callable[[Any], Any], items: list[Any]) -> list[Any]:
-        """Small blocks spend their time in Python, where threads only get in each other's way."""
-        if len(self.rows) < _THREADED_ROWS:
-            return [work(item) for item in items]
-        return thread_map(work, items)
+    @cached_property
+    def _stacks(self) -> list[_Stack]:
+        """They do not depend on the number of threads, so nor does the score."""
+        stacks = []
+        for size, alike in groupby(self.blocks, lambda b: b.stop - b.start):
+            blocks = list(alike)
+            count = 2 * -(-len(blocks) // (2 * _MOST_BLOCKS))
+            each = max(-(-len(blocks) // count), -(-_LEAST_STACK // size**2))
+            stacks += [_Stack(blocks[part]) for part in row_blocks(len(blocks), each)]
+        return stacks
 
-    def _solve(
-        self, kernel: Kernel, Z: Array, alpha: float, degree: int, b: slice
-    ) -> _Block | None:
-        units = Units(kernel, Z[b], 1.0, _PASSES_WORTH * len(Z) * len(Z[b]))
-        tail = Tail.spanning(Z[b], degree).matrix(Z[b])
-        system = InterpolationSystem(units, tail, alpha / self.rows.weight[b])
-        if not system.ok or not system.freedom:
+    def _invert(
+        self, kernel: Kernel, Z: Array, alpha: float, degree: int, stack: _Stack
+    ) -> _Inverted | None:
+        rows, Z = self.rows, stack.of(Z)
+        units = BlockUnits(kernel, Z, _PASSES_WORTH * len(rows) * Z.shape[1])
+        tails = _stacked([Tail.spanning(own, degree).matrix(own) for own in Z])
+        system = InterpolationSystem(units.fill(stack.B), tails, alpha / stack.of(rows.weight))
+        if not system.ok or not system.freedom.all():
             return None
-        log_determinant, (inverse, precisions) = system.log_determinant(), system.into_inverse()
-        groups = HeldGroups(inverse, self.rows.group[b]) if self.rows.is_grouped else None
-        if (precisions <= 0).any() or (groups and not (groups.precisions > 0).all()):
+        log_determinant, (B, precisions) = system.log_determinant(), system.into_inverse()
+        groups = list(map(HeldGroups, B, stack.of(rows.group))) if rows.is_grouped else []
+        if (precisions <= 0).any() or not all((own.precisions > 0).all() for own in groups):
             return None
-        weights = inverse @ self.rows.Y[b]
-        return _Block(units, inverse, weights, precisions, log_determinant, system.freedom, groups)
+        weights, freedom = B @ stack.of(rows.Y), system.freedom.sum()
+        return _Inverted(stack, units, weights, precisions, log_determinant, freedom, groups)
 
 
-def _sandwich(B: Array, diagonal: Array) -> Array:
-    """`B diag(diagonal) B`, by symmetric products, which take half the time."""
-    half, is_negative = B * np.sqrt(np.abs(diagonal))[:, None], diagonal < 0
-    if not is_negative.any():
-        return half.T @ half
-    plus, minus = half[~is_negative], half[is_negative]
-    return plus.T @ plus - minus.T @ minus
+def _stacked(tails: list[Array]) -> Array:
+    """A block that is flat in some direction has fewer terms, and gets zeros for the others."""
+    stack = np.zeros((len(tails), *max(own.shape for own in tails)))
+    for padded, own in zip(stack, tails):
+        padded[:, : own.shape[1]] = own
+    return stack
+
+
+def _add_sandwich(G: Array, B: Array, diagonal: Array) -> None:
+    """`G += B diag(diagonal) B`, by symmetric products, which take half the time. It uses B up."""
+    B *= np.sqrt(np.abs(diagonal))[:, :, None]
+    if (diagonal >= 0).all():
+        lapack.add_gram(G.mT, B)
+        return
+    for own, half, is_negative in zip(G, B, diagonal < 0):
+        lapack.add_gram(own.T, half[~is_negative])
+        lapack.add_gram(own.T, half[is_negative], -1)

@@ -300,6 +300,7 @@ class Tuner:
     def _arrange(self, Z: Array) -> None:
         self._curves_by_basis = {}
         blocks, thinning = self._job.validation(self._rows).blocks(Z, *self._blocks)
+        blocks = sorted(blocks, key=len)  # so that they stack
         ends = np.cumsum([0, *map(len, blocks)])
         rows = self._rows.take(np.concatenate(blocks))
         rows = replace(rows, weight=rows.weight * thinning)
