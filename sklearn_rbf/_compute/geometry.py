@@ -41,8 +41,10 @@ class Geometry:
 
     def rises(self, Z: Array) -> Array:
         """The gradients of q, as (n_points, n_features, n_units)."""
-        gaps = Z[:, :, None] - self.centers.T
-        return (np.sign(gaps) if self.norm == 1 else 2 * gaps) * self.factors.T
+        points, centers, factors = Z[:, :, None], self.centers.T.copy(), self.factors.T.copy()
+        if self.norm == 2:
+            return 2 * (points - centers) * factors
+        return ((points > centers).view(np.int8) - (points < centers)) * factors  # np.sign is slow
 
     def chain(self, Z: Array, force: Array) -> Array:
         """Carry (n_points, n_outputs, n_units) derivatives with respect to q to the features."""

@@ -19,25 +19,42 @@ class Limits:
     retreat: Annotated[Array | None, "none | nonnegative columns"] = None
 
     def __call__(self, values: Array) -> Array:
-        levelled = level_off(values, self.low, self.high, self.margin)
-        if self.retreat is None or levelled is values:
-            return levelled
-        far = np.tanh((values - values.clip(self.low, self.high)) / self._span)
-        return levelled - self.retreat * self._span / 2 * far**3
+        if (beyond := self._beyond(values)) is None:
+            return values
+        place, column, edge, excess = beyond
+        margin, span, levelled = self.margin[column], self._span[column], values.copy()
+        edge += margin * np.tanh(excess / margin)
+        if self.retreat is not None:
+            far = np.tanh(excess / span)
+            edge -= self.retreat[column] * span / 2 * far * far * far
+        levelled.put(place, edge)
+        return levelled
 
-    def slopes(self, values: Array) -> Array:
-        excess = values - values.clip(self.low, self.high)
-        slopes, far = 1 - np.tanh(excess / self.margin) ** 2, np.tanh(excess / self._span) ** 2
-        return slopes if self.retreat is None else slopes - 1.5 * self.retreat * far * (1 - far)
+    def pull_back(self, values: Array, gradients: Array) -> None:
+        """Multiply (n_rows, any, n_columns) gradients by the slopes at the values, in place."""
+        if (beyond := self._beyond(values)) is None:
+            return
+        place, column, _, excess = beyond
+        slopes = 1 - np.tanh(excess / self.margin[column]) ** 2
+        if self.retreat is not None:
+            far = np.tanh(excess / self._span[column]) ** 2
+            slopes -= 1.5 * self.retreat[column] * far * (1 - far)
+        gradients[place // len(self.low), :, column] *= slopes[:, None]
+
+    def _beyond(self, values: Array) -> tuple[Array, Array, Array, Array] | None:
+        """The few values outside: their flat places, columns, nearest edges and excess."""
+        place = ((values < self.low) | (values > self.high)).ravel().nonzero()[0]
+        if not len(place):
+            return None
+        column, own = place % len(self.low), values.take(place)
+        edge = own.clip(self.low[column], self.high[column])
+        return place, column, edge, own - edge
 
     @property
     def _span(self) -> Array:
         return self.high - self.low + 2 * self.margin
 
 
-def level_off(
-    values: Array, low: Array | float, high: Array | float, margin: Array | float
-) -> Array:
-    inside = np.minimum(np.maximum(values, low), high)
-    excess = values - inside
-    return inside + margin * np.tanh(excess / margin) if excess.any() else values
+def level_off(values: Array, low: float, high: float, margin: float) -> Array:
+    """For a single column."""
+    return Limits(*np.array([[low], [high], [margin]]))(values[:, None])[:, 0]

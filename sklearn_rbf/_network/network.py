@@ -99,9 +99,9 @@ class RBFNetwork(FrozenModel, WithoutCaches, ABC):
         inside = self.input_limits(X) if self.input_limits else X
         slopes = self._jacobians(inside)
         if self.input_limits:
-            slopes *= self.input_limits.slopes(X)[:, None]
+            self.input_limits.pull_back(X, slopes)
         if self.output_limits:
-            slopes *= self.output_limits.slopes(self._outputs(inside))[:, :, None]
+            self.output_limits.pull_back(self._outputs(inside), slopes.mT)
         return slopes
 
     def predict(self, X: ArrayLike, return_std: bool = False) -> Any:

@@ -7,7 +7,7 @@ first rows, which cost the cube of their own number alone.
 import numpy as np
 
 from sklearn_rbf._compute.lapack import factor_definite, solve_factored
-from sklearn_rbf._compute.threads import row_blocks
+from sklearn_rbf._compute.threads import row_blocks, thread_map
 from sklearn_rbf._compute.triangles import inverse_diagonal
 from sklearn_rbf._compute.units import Units
 from sklearn_rbf._data import Array
@@ -16,6 +16,8 @@ from sklearn_rbf._data import Array
 _FLOOR = 1e-3
 # A correction must shrink the equations' misses by this much, until they are this share of y.
 _CONTRACTION, _SOLVED = 0.1, 1e-5
+# Rows that are worked out in double precision at a time.
+_STRIP = 128
 
 
 def solve_refined(
@@ -25,12 +27,14 @@ def solve_refined(
 
     The kernel must fade with distance, and Y be centred.
     """
-    n, backwards, strip = len(units), units.centers[::-1], np.empty((256, len(units)))
+    n, backwards = len(units), units.centers[::-1]
     A: Array = np.empty((n, n), precision)
-    for block in row_blocks(n, len(strip)):
-        before = Units(units.kernel, backwards[: block.stop], units.spreads, n * n)
-        H = before.activations(backwards[block], out=strip)[: block.stop - block.start]
-        np.add(H[:, : block.stop], _FLOOR, out=A[block, : block.stop])
+
+    def fill(b: slice) -> None:
+        H = Units(units.kernel, backwards[: b.stop], units.spreads, n * n).activations(backwards[b])
+        np.add(H, _FLOOR, out=A[b, : b.stop])
+
+    thread_map(fill, row_blocks(n, _STRIP)[::-1])
     A.flat[:: n + 1] += noise[::-1]
     if not factor_definite(A.T):
         return None
@@ -47,7 +51,7 @@ def solve_refined(
         weights += solve(misses)
         shift = weights.sum(axis=0) / of_ones.sum()
         weights, bias = weights - of_ones * shift, bias + shift
-        misses = Y - bias - units.weighted_sum(units.centers, weights) - noise[:, None] * weights
+        misses = Y - bias - units.sum_at_centers(weights) - noise[:, None] * weights
         last, worst = worst, np.abs(misses / scale).max()
         if not worst < _CONTRACTION * last:
             return None

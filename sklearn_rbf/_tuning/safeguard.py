@@ -74,9 +74,10 @@ def within_limits[Network: RBFNetwork](
     misfit = np.resize(misfit, rows.Y.shape[1]).clip(_LEAST_MISFIT, 1)
     network = replace(network, input_limits=_input_limits(network, rows, misfit))
     # A wild value that the other rows do not predict is no reason to go that far.
-    Y, middle = rows.Y, np.median(rows.Y, axis=0)
-    is_wild = (rows.temper < 1) & (misfit > 0.5) & (not is_exact)
-    Y = np.where(is_wild, middle + rows.temper * (Y - middle), Y)
+    Y, is_missed = rows.Y, (misfit > 0.5) & (not is_exact)
+    if is_missed.any():
+        middle = np.median(Y, axis=0)
+        Y = np.where((rows.temper < 1) & is_missed, middle + rows.temper * (Y - middle), Y)
     low, high = Y.min(axis=0), Y.max(axis=0)
     margin = _OUTPUT_LEEWAY * np.where(high > low, high - low, 1.0) / misfit
     return replace(network, output_limits=Limits(low, high, margin)) if has_range else network

@@ -30,8 +30,8 @@ _START_REACH = 0.5
 _START_VARIETY = 2.0
 # Fewer units than this cannot leave their shapes and places to chance.
 FEW_UNITS = 32
-# Below this many row-unit pairs in all, loading numba costs more than it saves.
-_COMPILED_PAIRS = 1e8
+# A tenth of a second on NumPy has this many row-unit pairs, and earns the loading of numba.
+_COMPILED_PAIRS = 1e7
 
 
 class Learner:
@@ -85,8 +85,8 @@ class Learner:
         """Step through (n_members, n_steps, batch_size) rows; returns each MSE, or log loss."""
         n_rows = batches[:, 0].size
         fused = self.committee.kernel == Kernel("gaussian") and len(self.optimizers) == 1
-        large = total_steps * n_rows * self.width >= _COMPILED_PAIRS
-        if fused and large and self.inputs.projector is None and can_compile():
+        pairs = total_steps * n_rows * self.width * max(1, self.committee.n_dimensions // 32)
+        if fused and pairs >= _COMPILED_PAIRS and self.inputs.projector is None and can_compile():
             losses: Any = self._run_compiled(batches, schedule)
         else:
             losses = [self._step(batches[:, t], *pace) for t, pace in enumerate(schedule)]
