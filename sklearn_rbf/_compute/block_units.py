@@ -10,7 +10,8 @@ import numpy as np
 from scipy.spatial.distance import pdist, squareform
 
 from sklearn_rbf._compute.kernel import Kernel
-from sklearn_rbf._compute.triangles import diagonal_of
+from sklearn_rbf._compute.lapack import times_symmetric
+from sklearn_rbf._compute.triangles import diagonal_of, mirror
 from sklearn_rbf._compute.units import compiles
 from sklearn_rbf._data import Array
 
@@ -42,23 +43,23 @@ class BlockUnits:
 
     def gradient(self, G: Array, spare: Array) -> Array:
         """Of the sum of the values times the symmetric `G`, by the points. It uses both up."""
-        Z, slopes = self._Z, self.fill(spare, "slope")
-        if self._compiles:
-            from sklearn_rbf._compute.loops import pull_pairs
-
-            pull_pairs(Z.mT.copy(), slopes, G, self._norm, pulls := np.zeros(Z.mT.shape))
-            return 2 * self._norm * pulls.mT
-        force = np.tril(G, -1)
-        force *= slopes
-        force = np.add(force, force.mT, out=spare)
+        Z, force = self._Z, np.multiply(G, self.fill(spare, "slope"), out=G)
+        diagonal_of(force)[:] = 0
         if self._norm == 2:
             Z = Z - Z[:, :1]
-            return 4 * (force.sum(axis=2)[:, :, None] * Z - force @ Z)
-        pulls, ones = np.empty(Z.shape), np.ones(Z.shape[1])
-        for f in range(Z.shape[2]):
-            ahead = np.multiply(force, Z[:, :, f, None] > Z[:, None, :, f].copy(), out=G)
-            pulls[:, :, f] = ahead @ ones - ones @ ahead
-        return 2 * pulls
+            sums = times_symmetric(np.dstack([Z, np.ones(Z.shape[:2])]).mT, force.mT).mT
+            return 4 * (sums[:, :, -1:] * Z - sums[:, :, :-1])
+        by_feature, pulls = Z.mT.copy(), np.zeros(Z.mT.shape)
+        if self._compiles:
+            from sklearn_rbf._compute.loops import signed_pairs
+
+            signed_pairs(by_feature, force, pulls)
+            return 2 * pulls.mT
+        force, ones = mirror(force), np.ones(Z.shape[1])
+        for f, z in enumerate(by_feature.swapaxes(0, 1)):
+            ahead = np.multiply(force, z[:, :, None] > z[:, None], out=spare)
+            pulls[:, f] = ahead @ ones - ones @ ahead
+        return 2 * pulls.mT
 
     @cached_property
     def _distances(self) -> list[Array]:

@@ -145,27 +145,18 @@ def sweep_triangles(Z: Array, panels: Array, norm: int, address: int, a: float, 
 
 
 @compiled
-def pull_pairs(Z: Array, slopes: Array, G: Array, norm: int, out: Array) -> None:
-    """Each pair adds `slopes * G` times its gap, or the gap's sign, to both points in turn.
+def signed_pairs(Z: Array, force: Array, out: Array) -> None:
+    """`signed_sums` within blocks, where each pair of a lower triangle serves both of its points.
 
     `Z` and `out` are (n_blocks, n_features, size).
     """
     for k in range(len(Z)):
         for i in range(Z.shape[2]):
-            force, weights = slopes[k, i], G[k, i]
-            for j in range(i):
-                force[j] *= weights[j]
             for f in range(Z.shape[1]):
-                z, others, x, total = Z[k, f], out[k, f], Z[k, f, i], 0.0
-                if norm == 2:
-                    for j in range(i):
-                        pull = force[j] * (x - z[j])
-                        total += pull
-                        others[j] -= pull
-                else:
-                    for j in range(i):
-                        own = force[j]
-                        pull = (own if x > z[j] else 0.0) - (own if x < z[j] else 0.0)
-                        total += pull
-                        others[j] -= pull
+                x, z, own, others, total = Z[k, f, i], Z[k, f], force[k, i], out[k, f], 0.0
+                for j in range(i):
+                    pull = own[j]
+                    pull = (pull if x > z[j] else 0.0) - (pull if x < z[j] else 0.0)
+                    total += pull
+                    others[j] -= pull
                 others[i] += total

@@ -19,42 +19,47 @@ class Limits:
     retreat: Annotated[Array | None, "none | nonnegative columns"] = None
 
     def __call__(self, values: Array) -> Array:
-        if (beyond := self._beyond(values)) is None:
+        """Few values lie beyond the limits, so only those go through the formula."""
+        if not len(place := self._beyond(values)):
             return values
-        place, column, edge, excess = beyond
-        margin, span, levelled = self.margin[column], self._span[column], values.copy()
-        edge += margin * np.tanh(excess / margin)
-        if self.retreat is not None:
-            far = np.tanh(excess / span)
-            edge -= self.retreat[column] * span / 2 * far * far * far
-        levelled.put(place, edge)
+        levelled = values.copy()
+        levelled.put(place, self._at(place).formula(values.take(place)))
         return levelled
+
+    def formula(self, values: Array) -> Array:
+        levelled = level_off(values, self.low, self.high, self.margin)
+        if self.retreat is None:
+            return levelled
+        far = np.tanh((values - values.clip(self.low, self.high)) / self._span)
+        return levelled - self.retreat * self._span / 2 * far * far * far
 
     def pull_back(self, values: Array, gradients: Array) -> None:
         """Multiply (n_rows, any, n_columns) gradients by the slopes at the values, in place."""
-        if (beyond := self._beyond(values)) is None:
-            return
-        place, column, _, excess = beyond
-        slopes = 1 - np.tanh(excess / self.margin[column]) ** 2
-        if self.retreat is not None:
-            far = np.tanh(excess / self._span[column]) ** 2
-            slopes -= 1.5 * self.retreat[column] * far * (1 - far)
-        gradients[place // len(self.low), :, column] *= slopes[:, None]
+        if len(place := self._beyond(values)):
+            row, column = np.divmod(place, len(self.low))
+            gradients[row, :, column] *= self._at(place)._slopes(values.take(place))[:, None]
 
-    def _beyond(self, values: Array) -> tuple[Array, Array, Array, Array] | None:
-        """The few values outside: their flat places, columns, nearest edges and excess."""
-        place = ((values < self.low) | (values > self.high)).ravel().nonzero()[0]
-        if not len(place):
-            return None
-        column, own = place % len(self.low), values.take(place)
-        edge = own.clip(self.low[column], self.high[column])
-        return place, column, edge, own - edge
+    def _slopes(self, values: Array) -> Array:
+        excess = values - values.clip(self.low, self.high)
+        slopes, far = 1 - np.tanh(excess / self.margin) ** 2, np.tanh(excess / self._span) ** 2
+        return slopes if self.retreat is None else slopes - 1.5 * self.retreat * far * (1 - far)
+
+    def _beyond(self, values: Array) -> Array:
+        return ((values < self.low) | (values > self.high)).ravel().nonzero()[0]
+
+    def _at(self, place: Array) -> Limits:
+        """With a column for each of these flat places."""
+        column = place % len(self.low)
+        retreat = None if self.retreat is None else self.retreat[column]
+        return Limits(self.low[column], self.high[column], self.margin[column], retreat)
 
     @property
     def _span(self) -> Array:
         return self.high - self.low + 2 * self.margin
 
 
-def level_off(values: Array, low: float, high: float, margin: float) -> Array:
-    """For a single column."""
-    return Limits(*np.array([[low], [high], [margin]]))(values[:, None])[:, 0]
+def level_off(
+    values: Array, low: Array | float, high: Array | float, margin: Array | float
+) -> Array:
+    inside = np.minimum(np.maximum(values, low), high)
+    return inside + margin * np.tanh((values - inside) / margin)

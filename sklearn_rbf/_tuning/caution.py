@@ -10,6 +10,7 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from sklearn_rbf._compute.kernel import Kernel
+from sklearn_rbf._compute.threads import thread_count
 from sklearn_rbf._data import Array, Rows
 from sklearn_rbf._hidden.nearest import distances_between, over_blocks
 from sklearn_rbf._network.gated import GatedNetwork
@@ -150,7 +151,8 @@ def _beyond_crowds(rows: Rows, layer: HiddenLayer, costs: Array) -> Outskirts | 
     `costs` are what each would lose if the gate were open, as shares of the mean loss.
     """
     Z, kernel = layer.input_map(rows.X), Kernel("gaussian")
-    gaps, near = (part[:, 1:] for part in KDTree(Z).query(Z, _NEIGHBOURS + 1))
+    found = KDTree(Z).query(Z, _NEIGHBOURS + 1, workers=thread_count())
+    gaps, near = (part[:, 1:] for part in found)
     if not (usual := np.quantile(gaps[:, -1], _NEARLY_ALL)):
         return None
     # A lone row reaches further than one in a crowd, though not as far as it is lone.

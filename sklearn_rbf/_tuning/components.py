@@ -1,7 +1,6 @@
 """Many outputs, as the few that a choice needs to see."""
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 from scipy.linalg import hadamard
@@ -20,7 +19,6 @@ _FAINT = 1e-4
 _MOST = 0.9
 # Enough that a choice is not fitted to the mixes, and few enough to cost less than the units.
 _MIXES = 32
-_QUICK: dict[str, Any] = {"n_oversamples": 4, "n_iter": 1, "transpose": False, "flip_sign": False}
 
 
 def principal_axes(rows: Rows, loss: Loss, count: int = 8) -> Array | None:
@@ -31,7 +29,9 @@ def principal_axes(rows: Rows, loss: Loss, count: int = 8) -> Array | None:
     Y = sample.Y - mean
     Y /= scale
     Y *= np.sqrt(sample.weight / sample.weight.max())[:, None]
-    _, sizes, axes = randomized_svd(Y, count, **_QUICK, random_state=0)
+    _, sizes, axes = randomized_svd(
+        Y, count, n_oversamples=4, n_iter=1, transpose=False, flip_sign=False, random_state=0
+    )
     # Outputs that share little, such as components themselves, have no main directions.
     if sizes @ sizes < _MOST * np.vdot(Y, Y) and Y.shape[1] < 2 * len(Y):
         return None

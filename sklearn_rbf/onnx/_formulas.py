@@ -21,7 +21,7 @@ _FEW_COLUMNS = 4
 
 def outputs(network: net.RBFNetwork, X: Any) -> Any:
     if network.input_limits:
-        X = network.input_limits(X)
+        X = network.input_limits.formula(X)
     match network:
         case net.SingleNetwork():
             values = _single(network, X)
@@ -46,7 +46,7 @@ def outputs(network: net.RBFNetwork, X: Any) -> Any:
             )
         case _:
             raise ValueError(f"A {type(network).__name__} cannot be exported. Use save_network.")
-    return network.output_limits(values) if network.output_limits else values
+    return network.output_limits.formula(values) if network.output_limits else values
 
 
 def _lost(outskirts: net.Outskirts, X: Any) -> Any:

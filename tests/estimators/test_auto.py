@@ -3,6 +3,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy.optimize import nnls
 from scipy.spatial.distance import cdist
+from scipy.special import expit
 from scipy.stats import qmc
 from sklearn.calibration import calibration_curve
 from sklearn.datasets import make_moons
@@ -20,9 +21,11 @@ from sklearn_rbf import (
 )
 from sklearn_rbf._compute.units import Units
 from sklearn_rbf._data import Rows
+from sklearn_rbf._methods.blend.linear import linear_member
 from sklearn_rbf._methods.blend.shares import Member, blend
 from sklearn_rbf._output.refined import solve_refined
-from sklearn_rbf._tuning.losses import SquaredLoss
+from sklearn_rbf._tuning.job import Job
+from sklearn_rbf._tuning.losses import LogLoss, SquaredLoss
 from sklearn_rbf._tuning.validation import HeldOut
 from tests.helpers import finite_differences, rmse
 
@@ -91,6 +94,37 @@ def test_a_sum_of_simple_terms_is_found_at_every_size(rng):
     y, truth = (np.cos(7 * own - np.arange(4)).sum(axis=1) for own in (X, new))
     for n in range(44, 53):
         assert rmse(AutoRBFRegressor().fit(X[:n], y[:n]).predict(new), truth) < 0.05 * truth.std()
+
+
+def test_a_dense_design_that_kriging_misses_at_a_few_rows_gets_other_members_too(rng):
+    def function(X):
+        return np.sin(3 * X[:, 0]) + X[:, 1] ** 2 + np.maximum(X.sum(axis=1) - 1.6, 0) ** 1.5 * 3
+
+    queries, ratios, members = rng.random((2000, 2)), [], set()
+    for seed in range(4):
+        X = qmc.LatinHypercube(2, seed=seed).random(70)
+        both = (
+            AutoRBFRegressor(),
+            GaussianProcessRegressor(ConstantKernel() * Matern([1, 1], nu=2.5)),
+        )
+        ours, peer = (rmse(m.fit(X, function(X)).predict(queries), function(queries)) for m in both)
+        ratios.append(ours / peer)
+        members |= set(both[0].members_)
+    assert {"kriged", "gaussian, warped"} <= members
+    assert np.median(ratios) < 1
+
+
+def test_the_plain_member_for_classes_learns_a_curve_for_each_column(rng):
+    X = np.column_stack([rng.lognormal(size=6000), rng.integers(20, size=6000), rng.random(6000)])
+    logits = 2 * np.cos(2 * np.log(X[:, 0])) + 2 * (abs(X[:, 1] - 10) < 4) - 3 * X[:, 2]
+    Y = np.eye(2)[1 * (rng.logistic(size=6000) < logits)]
+    member = linear_member(Rows.of(X[:3000], Y[:3000], np.ones(3000)), Job(LogLoss()), True)
+    learned = np.diff(member.network.evaluate(X[3000:]))[:, 0]
+    assert log_loss(Y[3000:, 1], expit(learned)) < 1.04 * log_loss(
+        Y[3000:, 1], expit(logits[3000:])
+    )
+    slopes = finite_differences(lambda own: member.network.evaluate(own)[:, 0], X[:5], 1e-6)
+    assert_allclose(member.network.gradient(X[:5])[:, 0], slopes, rtol=1e-4, atol=1e-5)
 
 
 def test_a_skewed_product_gets_a_log_member_that_cannot_run_away(rng):

@@ -49,16 +49,17 @@ def test_a_unit_does_not_run_wild_when_its_own_row_is_left_out():
     assert np.abs(errors).max() < np.ptp(y)
 
 
-def test_evidence_is_the_restricted_likelihood():
+def test_evidence_is_the_restricted_likelihood(monkeypatch):
     spectrum, contrasts = Spectrum(K, ROWS, True), null_space(np.ones((1, 25)))
 
     def difference(place):
         only = np.where(np.arange(len(RATIOS)) == place, 0.0, -np.inf)
+        monkeypatch.setattr("sklearn_rbf._output.robust.evidence._RATIO_PRIOR", only)
         covariance = contrasts.T @ (RATIOS[place] * K / spectrum.size + np.diag(1 / WEIGHT))
         covariance, y = covariance @ contrasts, Y @ contrasts
         direct = -np.linalg.slogdet(covariance)[1] / 2
         direct -= 12 * np.log(y @ np.linalg.solve(covariance, y))
-        return spectrum.believe(np.c_[Y, Y], 0.0, only).log_evidence - direct
+        return spectrum.believe(np.c_[Y, Y], 0.0).log_evidence - direct
 
     assert np.ptp([difference(place) for place in (0, 10, 20, 30)]) < 1e-6
 

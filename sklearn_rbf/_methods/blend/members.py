@@ -50,10 +50,13 @@ _SKEWED, _SHIFT = 1.0, 0.5
 
 def fit_blend(rows: Rows, request: Request, job: Job) -> Fit:
     with serial_blas():
-        if fit := fit_surrogate(rows, job):
-            return fit
+        kriged, has_rivals = fit_surrogate(rows, job)
+    if kriged and not has_rivals:
+        return kriged
     crew = _Crew(rows, request, job)
     members, linear = crew.full_and_linear()
+    if kriged:
+        members.append(Member("kriged", kriged.network, kriged.held_out()))
     # Least squares suits noisy classes badly, so there descent pays on fewer rows.
     worth = request.effort * (2 if linear and not isinstance(job.loss, SquaredLoss) else 1)
     # Where a few columns matter, descent would spend its time on the others.

@@ -24,22 +24,22 @@ _TEMPER = 5.0
 _STIFFNESS = 0.25
 
 
-def fit_surrogate(rows: Rows, job: Job) -> Fit | None:
-    """None unless the rows are such a design."""
+def fit_surrogate(rows: Rows, job: Job) -> tuple[Fit | None, bool]:
+    """None unless the rows are such a design; and whether other members are worth training."""
     if not is_small_design(rows, job):
-        return None
+        return None, True
     is_additive, link = bool(np.count_nonzero(rows.x_moments[1]) > 1), None
     design = SmallDesign(rows, _SOME_SKILL, is_additive=is_additive)
     if not (first := design.tuned()):
-        return None
+        return None, True
     if rows.Y.min() > 0:
         logs = LogLink(rows, 0.0)
         rival = SmallDesign(logs.rows, _SOME_SKILL, is_additive=is_additive)
         if (own := rival.tuned()) and _gains(rows, logs, first, own):
             design, first, link = rival, own, logs
     if not design.explains(first, job):
-        return None
-    models = design.rivals(first, job)
+        return None, True
+    models = design.kernels(first, job)
     nats = [model.nats for model in models]
     # So few rows may bear out a rich model by luck, which a plain one beside it makes up for.
     plain = SmallDesign(design.rows, _SOME_SKILL, is_additive=False)
@@ -50,7 +50,8 @@ def fit_surrogate(rows: Rows, job: Job) -> Fit | None:
     members = [_member(model, job).through(link, job) for model in models]
     outputs = np.tensordot(shares, [own.held_out.outputs for own in members], 1)
     held = replace(members[0].held_out, outputs=outputs)
-    return replace(summed(members, shares, shares, held), misfit=held.misfit())
+    fit = replace(summed(members, shares, shares, held), misfit=held.misfit())
+    return fit, design.has_rivals(first)
 
 
 def _gains(rows: Rows, link: LogLink, plain: Kriged, logged: Kriged) -> bool:

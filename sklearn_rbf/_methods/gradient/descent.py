@@ -13,6 +13,7 @@ from sklearn_rbf._compute.threads import row_blocks
 from sklearn_rbf._data import Array, Rows
 from sklearn_rbf._methods.gradient.adam import schedule
 from sklearn_rbf._methods.gradient.learner import Learner
+from sklearn_rbf._network import RBFNetwork
 from sklearn_rbf._tuning import budget
 from sklearn_rbf._tuning.job import Job
 from sklearn_rbf._tuning.request import Request
@@ -31,6 +32,8 @@ _NOISE = 0.6
 _LEAST_ROWS = 15
 # The usual share; some thousands of rows judge a run as well as more would.
 _HELD_SHARE, _MOST_HELD = 0.15, 3000
+# Enough rows to measure a training error.
+_SEEN = 500
 # Members hold out different rows until about this many judge the run.
 _WANTED_HELD = 300
 # More units gain little on real tables. Two, four or eight members share these in whole vectors.
@@ -65,6 +68,7 @@ class Descent:
         self._search_steps = max(1, round((1 - _FINISH) * course.n_steps))
         self.losses = np.empty(0)
         self.held_out: HeldOut | None = None
+        self._seen_error = 0.0  # of the same members at the same step, on rows that they trained on
 
     def run(self, *, finish_on_all: bool = True) -> Descent:
         course = self._course
@@ -86,6 +90,16 @@ class Descent:
                 "kernel. Use one that fades with distance, such as 'gaussian'."
             )
         return self
+
+    def gain_since(self, network: RBFNetwork, rows: Rows) -> float:
+        """The share of the held-out errors that the finished network will no longer make.
+
+        A lower training error carries over only as far as it was like the held-out one before.
+        """
+        assert self.held_out is not None
+        before, after = self._seen_error, np.abs(HeldOut.seen(rows.head(_SEEN), network).errors)
+        likeness = min(before / (np.abs(self.held_out.errors).mean() + 1e-300), 1.0)
+        return float(likeness**2 * max(1 - after.mean() / (before + 1e-300), 0.0))
 
     def _search(self) -> None:
         """Step without the held-out rows, and go back to the best point."""
@@ -120,6 +134,10 @@ class Descent:
         self.losses = self.losses[:kept]
         for adam, values in zip(optimizers, best):
             adam.restart(values)
+        if self.held_out:
+            others = [np.delete(np.arange(len(self._rows)), own)[:_SEEN] for own in course.folds]
+            outputs = self._learner.held_outputs(others)
+            self._seen_error = np.abs(outputs - self._rows.Y[np.concatenate(others)]).mean()
 
     def _pools(self, folds: list[Array]) -> list[Pool]:
         pools = []

@@ -95,7 +95,10 @@ def fit_gradient(
         network, rows = replace(network, weights=weights, tail_weights=bias), whole
     gain = 0.0
     if least_squares:
-        network, gain = _refitted(rows, job, network, descent.losses, course.folds)
+        network = _refitted(rows, job, network, descent.losses, course.folds)
+        # A blend, which says how many rows to hold out, goes by what was measured alone.
+        if descent.held_out and not (n_held_out or rows.is_grouped or axes is not None):
+            gain = descent.gain_since(network, rows)
     epochs = (np.arange(len(descent.losses)) / (n / course.batch_size)).astype(int)
     curve = np.bincount(epochs, descent.losses) / np.bincount(epochs)
     network = network.rescaled(mean, scale)
@@ -113,8 +116,7 @@ def fit_gradient(
             folds = course.folds
             judged = job.validation(rows).of_folds(folds, rows.Y[np.concatenate(folds)])
             held = replace(judged, outputs=held.outputs @ back)
-        # A blend, which says how many rows to hold out, goes by what was measured alone.
-        outputs = held.outputs + (0.0 if n_held_out else gain) * held.errors
+        outputs = held.outputs + gain * held.errors
         own = replace(held.rows, Y=mean + scale * held.rows.Y)
         return HeldOut(own, mean + scale * outputs, held.index)
 
@@ -176,8 +178,8 @@ def _fresh_learner(rows: Rows, job: Job, kernel: Kernel, inputs: Inputs, course:
 
 def _refitted(
     rows: Rows, job: Job, network: SingleNetwork, losses: Array, folds: list[Array]
-) -> tuple[SingleNetwork, float]:
-    """Least-squares weights, if clearly better than descent's, and the share of error saved."""
+) -> SingleNetwork:
+    """Least-squares weights, if they are clearly better than descent's."""
     layer = network.layer
     cheap = len(rows) * len(layer) ** 2 < _CHEAP_REFIT or job.validation(rows).knows_noise
     if layer.kernel.formula.decays and not cheap and losses[-20:].mean() > _NEARLY_EXACT:
@@ -185,7 +187,7 @@ def _refitted(
         sample, probe = rows.head(budget.MAP_ROWS), layer.take(slice(_PILOT_UNITS // 2))
         left = replace(sample, Y=sample.Y - network.evaluate(sample.X))
         if RidgeFitter(left, job.quiet, probe, network.tail).trial().loss > _CLEARLY:
-            return network, 0.0
+            return network
     left = replace(rows, Y=rows.Y - network.evaluate(rows.X))
     fit = RidgeFitter(left, job, layer, network.tail).fit()
     change, held = fit.network, fit.held_out()
@@ -194,8 +196,6 @@ def _refitted(
     assert isinstance(change, SingleNetwork)
     ratio = job.loss(held.rows, held.outputs) / (job.loss(held.rows, 0 * held.rows.Y) or 1.0)
     if not 0 < ratio < _CLEARLY:
-        return network, 0.0
+        return network
     bias = network.tail_weights + change.tail_weights
-    # New rows see little of a small gain, which may be noise that the units have learned.
-    gain = max(1 - np.abs(held.errors).mean() / np.abs(held.rows.Y).mean(), 0.0) ** 2
-    return replace(network, weights=network.weights + change.weights, tail_weights=bias), gain
+    return replace(network, weights=network.weights + change.weights, tail_weights=bias)

@@ -65,14 +65,15 @@ class Spectrum:
         self._shrink = 1 / (1 + RATIOS[:, None] * self._values)
         self._log_volume = np.log(self._shrink).sum(axis=1) / 2 * (not rows.is_grouped)
 
-    def believe(self, Y: Array, gain: float | None, prior: Array = _RATIO_PRIOR) -> Belief:
+    def believe(self, Y: Array, gain: float | None) -> Belief:
         """Average over the ratio, and over the gain unless it is given. `Y` holds y and f."""
         Y = Y if gain is None else Y @ [[1, 0], [-gain, 0]]
         y, f = np.moveaxis(self._whitened(Y), 2, 0)
         gains, gain_prior = self._gains(y, f)
         squares = ((y - gains[..., None] * f) ** 2).sum(axis=-1) + _EXACT
         # Held-out groups put no price on a high ratio, as a likelihood's volume does.
-        prior = prior + gain_prior - self._rows.is_grouped * np.maximum(_LOG_RATIOS, 0) ** 2 / 2
+        price = self._rows.is_grouped * np.maximum(_LOG_RATIOS, 0) ** 2 / 2
+        prior = _RATIO_PRIOR + gain_prior - price
         likelihood = self._log_volume - self.freedom / 2 * np.log(squares)
         exactness = float(softmax(prior + likelihood)[:, -1].sum())
         is_allowed = (exactness > SURELY_EXACT) == _IS_TOP
@@ -92,16 +93,18 @@ class Spectrum:
         rotated = self._vectors.T @ (self._root[:, None] * centred)
         if not self._rows.is_grouped:
             return np.sqrt(self._shrink)[:, :, None] * rotated
-        held = np.array([self._groups_left_out(shrink, rotated) for shrink in self._shrink[::2]])
+        held = self._groups_left_out(self._shrink[::2], rotated)
         return held.repeat(2, axis=0)[: len(RATIOS)] * np.sqrt(self.freedom / len(Y))
 
-    def _groups_left_out(self, shrink: Array, rotated: Array) -> Array:
+    def _groups_left_out(self, shrinks: Array, rotated: Array) -> Array:
         """By what the fit leaves, since one less what it explains has no digits at a high ratio."""
         level = np.sqrt(self._share)
         vectors = self._vectors - np.outer(level, level @ self._vectors)
-        residuals, roots = vectors @ (shrink[:, None] * rotated), vectors * np.sqrt(shrink)
+        residuals = vectors @ (shrinks[:, :, None] * rotated)
         for stack in group_stacks(self._rows.group):
-            residuals[stack] = np.linalg.solve(roots[stack] @ roots[stack].mT, residuals[stack])
+            own = vectors[stack]
+            for left, shrink in zip(residuals, shrinks):
+                left[stack] = np.linalg.solve(own * shrink @ own.mT, left[stack])
         return residuals
 
     def _gains(self, y: Array, f: Array) -> tuple[Array, Array]:

@@ -92,7 +92,7 @@ def design_setting(rows: Rows, request: Request, job: Job) -> Setting | None:
     )
     if not ((first := design.tuned()) and design.explains(first, job)):
         return None
-    best = min(design.rivals(first, job), key=lambda own: own.nats + _MARGIN * (own is not first))
+    best = min(design.kernels(first, job), key=lambda own: own.nats + _MARGIN * (own is not first))
     alpha = 0.0 if is_exact else float(best.noise @ rows.weight / len(rows))
     return Setting(design.maps(best)[0], best.kernel, 1.0, alpha, 0, np.array([best.misfit]))
 
@@ -119,14 +119,16 @@ class SmallDesign:
 
     def explains(self, model: Kriged, job: Job) -> bool:
         """Whether the rows look exact, and are predicted well enough and better than by a plane."""
-        # Among many rows, a blend has warped members that serve better where a few are missed.
-        miss = model.misfit if self.is_additive and self._is_dense else model.usual_miss
-        if model.noise_share > _MOSTLY_NOISE or miss > self._misfit:
+        if model.noise_share > _MOSTLY_NOISE or model.usual_miss > self._misfit:
             return False
         plane = np.sqrt(LinearPart(job.validation(self.rows), self._rounded[:, :-1]).loss)
         return bool(max(model.misfit, _AFFINE) < _CLEARLY * plane)
 
-    def rivals(self, first: Kriged, job: Job) -> list[Kriged]:
+    def has_rivals(self, model: Kriged) -> bool:
+        """Whether a few rows are missed, among enough for leave-one-out to tune other networks."""
+        return self._is_dense and model.misfit > self._misfit
+
+    def kernels(self, first: Kriged, job: Job) -> list[Kriged]:
         """The first model and a smoother one, then a rougher one unless that is out of reach."""
         models = [first]
         for name in job.steps(("gaussian", "matern32"), "Kernels"):

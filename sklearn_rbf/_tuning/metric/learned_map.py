@@ -34,7 +34,7 @@ class WarpBasis:
         edges = np.empty((X.shape[1], n_pieces + 1))
         used = np.zeros((X.shape[1], n_pieces), dtype=bool)
         for f, column in enumerate(X.T):
-            own = _distinct_quantiles(column, n_pieces)
+            own = distinct_quantiles(column, n_pieces)
             width = np.ptp(own) or 1.0
             edges[f] = np.r_[own, own[-1] + width * np.arange(1, n_pieces + 2 - len(own))]
             used[f, : len(own) - 1] = True
@@ -58,11 +58,16 @@ class WarpBasis:
 
     def values(self, X: Array) -> Array:
         """The (n_rows, n_features, n_pieces) curves of one unit slope each."""
-        units = np.eye(self.used.shape[1])[:, None, :] * np.ones(self.used.shape)
-        return np.stack([self.warp(unit)(X) for unit in units], axis=2)
+        curves, is_bent = np.zeros((len(X), *self.used.shape)), self.used[:, 1]
+        curves[:, :, 0] = self.warp(np.ones(self.used.shape))(X)  # all that a flag has
+        if is_bent.any():
+            bent, X = WarpBasis(self.edges[is_bent], self.used[is_bent]), X[:, is_bent]
+            units = np.eye(self.used.shape[1])[:, None, :] * np.ones(bent.used.shape)
+            curves[:, is_bent] = np.stack([bent.warp(unit)(X) for unit in units], axis=2)
+        return curves
 
 
-def _distinct_quantiles(column: Array, n_pieces: int) -> Array:
+def distinct_quantiles(column: Array, n_pieces: int) -> Array:
     """Edges on data values. A value that many rows share takes at most one piece's worth."""
     levels, counts = np.unique(column, return_counts=True)
     apart = np.r_[True, np.diff(levels) > 1e-9 * np.ptp(levels)]
