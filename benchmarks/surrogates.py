@@ -200,7 +200,7 @@ def designs(options):
     names = [name for name in problems if name in (options.only or problems)]
     header = ["Function", "Role", "Rows a feature", "Auto, RMSE", "Interpolator, RMSE"]
     header += ["Auto, time", "Interpolator, time"]
-    rows = print_table(header, (row(n, problems[n], k) for k in (10, 20) for n in names))
+    rows = print_table(header, (row(n, problems[n], k) for k in (10, 20, 32) for n in names))
     groups = {key: [own[3:] for own in rows if own[1:3] == key] for key in (r[1:3] for r in rows)}
     print_table(
         ["Summary", *header[1:]],

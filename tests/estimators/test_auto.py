@@ -96,22 +96,16 @@ def test_a_sum_of_simple_terms_is_found_at_every_size(rng):
         assert rmse(AutoRBFRegressor().fit(X[:n], y[:n]).predict(new), truth) < 0.05 * truth.std()
 
 
-def test_a_dense_design_that_kriging_misses_at_a_few_rows_gets_other_members_too(rng):
+def test_a_dense_design_that_kriging_misses_is_shared_with_other_members(rng):
     def function(X):
-        return np.sin(3 * X[:, 0]) + X[:, 1] ** 2 + np.maximum(X.sum(axis=1) - 1.6, 0) ** 1.5 * 3
+        return np.prod(np.abs(4 * X - 2) + np.array([0, 1, 4]), axis=1)
 
-    queries, ratios, members = rng.random((2000, 2)), [], set()
-    for seed in range(4):
-        X = qmc.LatinHypercube(2, seed=seed).random(70)
-        both = (
-            AutoRBFRegressor(),
-            GaussianProcessRegressor(ConstantKernel() * Matern([1, 1], nu=2.5)),
-        )
-        ours, peer = (rmse(m.fit(X, function(X)).predict(queries), function(queries)) for m in both)
-        ratios.append(ours / peer)
-        members |= set(both[0].members_)
-    assert {"kriged", "gaussian, warped"} <= members
-    assert np.median(ratios) < 1
+    X, queries = qmc.LatinHypercube(3, seed=0).random(100), rng.random((2000, 3))
+    kernel = ConstantKernel() * Matern([1] * 3, (0.1, 100), nu=2.5)
+    both = AutoRBFRegressor(), GaussianProcessRegressor(kernel, normalize_y=True)
+    ours, peer = (rmse(m.fit(X, function(X)).predict(queries), function(queries)) for m in both)
+    assert 0.4 <= both[0].shares_[both[0].members_.index("kriged")] < 1
+    assert ours < peer
 
 
 def test_the_plain_member_for_classes_learns_a_curve_for_each_column(rng):

@@ -46,6 +46,8 @@ _CENTER_SHARE = 0.7
 # A y that leans less than this gains nothing from a link. Its shift, in means of y, lets in zeros
 # and keeps small values from ruling a fit that is judged in y's own units.
 _SKEWED, _SHIFT = 1.0, 0.5
+# On a design's few rows, leave-one-out flatters the members that it tuned, so kriging keeps this.
+_KRIGED = 0.4
 
 
 def fit_blend(rows: Rows, request: Request, job: Job) -> Fit:
@@ -56,7 +58,7 @@ def fit_blend(rows: Rows, request: Request, job: Job) -> Fit:
     crew = _Crew(rows, request, job)
     members, linear = crew.full_and_linear()
     if kriged:
-        members.append(Member("kriged", kriged.network, kriged.held_out()))
+        members.append(Member("kriged", kriged.network, kriged.held_out(), reserved=_KRIGED))
     # Least squares suits noisy classes badly, so there descent pays on fewer rows.
     worth = request.effort * (2 if linear and not isinstance(job.loss, SquaredLoss) else 1)
     # Where a few columns matter, descent would spend its time on the others.

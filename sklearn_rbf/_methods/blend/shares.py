@@ -34,6 +34,7 @@ class Member:
     held_out: HeldOut
     optimism: float = 0.0  # the nats by which tuning on the same rows flatters `held_out`
     handicap: float = 0.0  # further nats against its share, for being one of a crowd
+    reserved: float = 0.0  # a share that it gets whatever the held-out outputs say
 
     def through(self, link: LogLink | None, job: Job) -> Member:
         """In y's units, if it was fitted to the link's rows."""
@@ -63,6 +64,8 @@ def blend(rows: Rows, loss: Loss, members: list[Member]) -> Fit:
         outputs = np.tensordot(mixes[:, present], each, 1)
         # Optimism is spread over all the rows that were tuned on.
         own = _shares(last.rows, loss, outputs, mixes @ charges * n_rows / len(rows))
+        reserved = mixes @ (joining * [member.reserved for member in members])
+        own = reserved + (1 - reserved.sum()) * own
         shares, blended = own @ mixes, replace(last, outputs=np.tensordot(own, outputs, 1))
     # A head would sharpen a small share again, so each member counts by how far it moves outputs.
     sway = np.array([held.outputs.std(axis=0).sum() for held in judged])

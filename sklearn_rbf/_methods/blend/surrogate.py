@@ -11,7 +11,12 @@ from sklearn_rbf._methods.log_link import LogLink
 from sklearn_rbf._network import HiddenLayer, SingleNetwork, SumNetwork, Tail
 from sklearn_rbf._output.holdout import left_out_of_system
 from sklearn_rbf._tuning.job import Fit, Job
-from sklearn_rbf._tuning.kernel_search.small_design import Kriged, SmallDesign, is_small_design
+from sklearn_rbf._tuning.kernel_search.small_design import (
+    Kriged,
+    SmallDesign,
+    is_small_design,
+    unrivalled_misfit,
+)
 
 # Rows that are missed by more of y's deviation than this cannot be told from noisy ones.
 _SOME_SKILL = 0.8
@@ -51,7 +56,7 @@ def fit_surrogate(rows: Rows, job: Job) -> tuple[Fit | None, bool]:
     outputs = np.tensordot(shares, [own.held_out.outputs for own in members], 1)
     held = replace(members[0].held_out, outputs=outputs)
     fit = replace(summed(members, shares, shares, held), misfit=held.misfit())
-    return fit, design.has_rivals(first)
+    return fit, first.misfit > unrivalled_misfit(rows)
 
 
 def _gains(rows: Rows, link: LogLink, plain: Kriged, logged: Kriged) -> bool:

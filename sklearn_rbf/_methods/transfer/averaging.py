@@ -17,7 +17,7 @@ from sklearn_rbf._compute.triangles import divide_rows, square_root
 from sklearn_rbf._data import Array, Rows
 from sklearn_rbf._methods.transfer.families import Family, Features, is_free
 from sklearn_rbf._output.holdout import groups_left_out, left_out_of_ridge
-from sklearn_rbf._output.robust.evidence import SURELY_EXACT, TEMPER, Belief, Spectrum
+from sklearn_rbf._output.robust.evidence import SURELY_EXACT, Belief, Spectrum, temper
 from sklearn_rbf._tuning.request import Request
 from sklearn_rbf._tuning.search import Trial, best_trial, search_scale
 
@@ -93,7 +93,7 @@ def average_choices(rows: Rows, given: Request, families: list[Family], most: in
     def weigh(gain: float | None, most: int) -> tuple[list[Belief], Array, float]:
         beliefs = [own.spectrum.believe(rows.Y, gain) for own in candidates]
         logs = [belief.log_evidence + own.log_prior for belief, own in zip(beliefs, candidates)]
-        chance = softmax(TEMPER * np.array(logs))
+        chance = softmax(temper(max(belief.exactness for belief in beliefs)) * np.array(logs))
         # Detail that one kernel takes for noise may be met by another, so all have a say in this.
         exactness = float(chance @ [belief.exactness for belief in beliefs])
         chance[chance < _LEAST_CHANCE * chance.max()] = 0

@@ -24,7 +24,8 @@ _GAIN_PRIOR = np.log([[0.3], [0.1], [0.5], [0.1]])
 _GAIN_MEANS = np.array([[0.0], [1.0], [1.0], [0.0]])
 _GAIN_DEVIATION = 0.5
 # The model is never quite right, so trust its likelihood less than fully, or few rows overfit.
-TEMPER = 0.7
+# Real noise is neither normal nor even, which is a further reason where there is any.
+_TEMPER_OF_NOISY, _TEMPER_OF_EXACT = 0.4, 0.7
 # Rows count as free of noise above this chance of it.
 SURELY_EXACT = 0.8
 # Squared errors below this are rounding, for targets of size one.
@@ -41,6 +42,11 @@ class Belief(NamedTuple):
     ratio: float
     noise: float
     exactness: float  # the chance that there is no noise
+
+
+def temper(exactness: float) -> float:
+    """The power to which a likelihood is raised."""
+    return _TEMPER_OF_EXACT if exactness > SURELY_EXACT else _TEMPER_OF_NOISY
 
 
 class Spectrum:
@@ -77,7 +83,7 @@ class Spectrum:
         likelihood = self._log_volume - self.freedom / 2 * np.log(squares)
         exactness = float(softmax(prior + likelihood)[:, -1].sum())
         is_allowed = (exactness > SURELY_EXACT) == _IS_TOP
-        chance = softmax(np.where(is_allowed, prior + TEMPER * likelihood, -np.inf))
+        chance = softmax(np.where(is_allowed, prior + temper(exactness) * likelihood, -np.inf))
         noise_share = chance / (1 + RATIOS)
         return Belief(
             exactness=exactness,

@@ -81,15 +81,19 @@ def is_small_design(rows: Rows, job: Job) -> bool:
     return bool(is_spread and not job.validation(rows).gaps(points, anywhere=False))
 
 
+def unrivalled_misfit(rows: Rows) -> float:
+    """If kriging misses by less than this, tuning by leave-one-out will do no better."""
+    return np.inf if len(rows) <= _SPARSE * np.count_nonzero(rows.x_moments[1]) else _VERY_WELL
+
+
 def design_setting(rows: Rows, request: Request, job: Job) -> Setting | None:
     """The most probable single network, if the rows are a design and everything is left open."""
     is_open = request.chooses_kernel and request.metric is None and request.degree is None
     if not (is_open and request.alpha in (0, None) and is_small_design(rows, job)):
         return None
     is_exact = request.alpha == 0
-    design = SmallDesign(
-        rows, _FAIRLY if is_exact else _WELL, is_additive=False, interpolates=is_exact
-    )
+    misfit = min(_FAIRLY if is_exact else _WELL, unrivalled_misfit(rows))
+    design = SmallDesign(rows, misfit, is_additive=False, interpolates=is_exact)
     if not ((first := design.tuned()) and design.explains(first, job)):
         return None
     best = min(design.kernels(first, job), key=lambda own: own.nats + _MARGIN * (own is not first))
@@ -103,14 +107,12 @@ class SmallDesign:
     def __init__(
         self, rows: Rows, misfit: float, *, is_additive: bool, interpolates: bool = False
     ) -> None:
-        self.rows, self.is_additive = rows, is_additive
+        self.rows, self._misfit, self.is_additive = rows, misfit, is_additive
         self._varies, low, high = rows.x_moments[1] > 0, rows.X.min(axis=0), rows.X.max(axis=0)
         self._middle, self._half = (low + high) / 2, np.where(self._varies, (high - low) / 2, 1.0)
         t = ((rows.X - self._middle) / self._half)[:, self._varies]
         self.exact, d = np.column_stack([t, rows.standardized_outputs().Y]), t.shape[1]
         self._rounded, self.pairs = rounded(self.exact, 32), np.triu_indices(len(t), 1)
-        self._is_dense = len(rows) > _SPARSE * d
-        self._misfit = _VERY_WELL if self._is_dense else misfit
         weight = (rows.weight / rows.weight.mean()).clip(1e-20).astype(np.float32)
         self.relative_noise = (not interpolates) / weight
         self.spreads = np.hstack([np.tile(_PRIOR, d), _SHARED_PRIOR])
@@ -123,10 +125,6 @@ class SmallDesign:
             return False
         plane = np.sqrt(LinearPart(job.validation(self.rows), self._rounded[:, :-1]).loss)
         return bool(max(model.misfit, _AFFINE) < _CLEARLY * plane)
-
-    def has_rivals(self, model: Kriged) -> bool:
-        """Whether a few rows are missed, among enough for leave-one-out to tune other networks."""
-        return self._is_dense and model.misfit > self._misfit
 
     def kernels(self, first: Kriged, job: Job) -> list[Kriged]:
         """The first model and a smoother one, then a rougher one unless that is out of reach."""
