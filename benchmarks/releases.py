@@ -43,13 +43,7 @@ def _fit(name, X, y, X_test, y_test):
     return error(model.predict(X_test), y_test), seconds
 
 
-def against_last(options):
-    """Error and fit time with defaults, over those of version 0.1.0, on 1,600 rows of each set.
-
-    Each set is split three times, a quarter to test, and its errors are pooled. Time is the median
-    over the fits, which compiling a new kernel does not move. With `--rows` there is one split,
-    and only the regressor's blend.
-    """
+def _compare(options, estimators, n_rows, n_splits):
     archive = subprocess.check_output(["git", "archive", RELEASE, "sklearn_rbf"], cwd=ROOT)
     spawn = multiprocessing.get_context("spawn")
     with tempfile.TemporaryDirectory() as old:
@@ -58,12 +52,12 @@ def against_last(options):
         workers = [ProcessPoolExecutor(1, spawn, _use, (folder,)) for folder in (ROOT, old)]
 
         def results(name, X, y, seed):
-            data = split(X, y, seed, options.rows or 1600)
+            data = split(X, y, seed, options.rows or n_rows)
             return [worker.submit(_fit, name, *data).result() for worker in workers]
 
         def measure(kind, name):
             sets = load_sets(options.data, kind, options.only)
-            seeds = options.seed + np.arange(1 if options.rows else 3)
+            seeds = options.seed + np.arange(n_splits)
             found = np.array([[results(name, *pair, s) for s in seeds] for pair in sets.values()])
             errors = np.divide(*found[..., 0].mean(axis=1).T)
             times = np.divide(*found[..., 1].T)
@@ -74,14 +68,27 @@ def against_last(options):
             ["Sets", "Estimator", "Median error", "Over 4% worse", "Time"],
             (
                 measure(kind, name)
-                for kind, names in ESTIMATORS.items()
+                for kind, names in estimators.items()
                 for name in names
                 if load_sets(options.data, kind, options.only)
-                and (not options.rows or name == "AutoRBFRegressor")
             ),
         )
         for worker in workers:
             worker.shutdown()
 
 
-CASES = {"against_last": against_last}
+def against_last(options):
+    """Error and fit time with defaults, over those of version 0.1.0, on 1,600 rows of each set.
+
+    Each set is split three times, a quarter to test, and its errors are pooled. Time is the median
+    over the fits, which compiling a new kernel does not move.
+    """
+    _compare(options, ESTIMATORS, 1600, 3)
+
+
+def blend(options):
+    """As `releases.against_last`, for the regressor's blend on one usual split of each set."""
+    _compare(options, {"regression": ["AutoRBFRegressor"]}, 8000, 1)
+
+
+CASES = {"against_last": against_last, "blend": blend}

@@ -183,7 +183,8 @@ def designs(options):
     """RMSE and fitting time over those of scikit-learn's Matern 5/2 process with restarts.
 
     Each cell is the geometric mean over twelve Latin hypercubes, or three from five features.
-    The defaults were developed on other hypercubes, and not on the functions kept out.
+    The defaults were developed on other hypercubes and, up to 20 rows a feature, not on the
+    functions kept out.
     """
 
     def row(name, problem, density):

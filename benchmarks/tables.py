@@ -127,6 +127,8 @@ def _against_peers(options, kind, classify):
     for role in ("developed on", "kept out", "all"):
         if ratios := [own[3] for own in rows if role in (own[1], "all")]:
             print(f"- Sets {role}: median {np.median(ratios):.3f}, worst {max(ratios):.3f}")
+    if times := [own[-3] / own[-1] for own in rows if own[-1]]:
+        print(f"- Time over CatBoost's: median {np.median(times):.2f}")
     print()
 
 

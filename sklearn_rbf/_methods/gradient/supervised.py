@@ -185,9 +185,10 @@ def _refitted(
     if layer.kernel.formula.decays and not cheap and losses[-20:].mean() > _NEARLY_EXACT:
         # If a few of the units find nothing that descent has left, nor will all.
         sample, probe = rows.head(budget.MAP_ROWS), layer.take(slice(_PILOT_UNITS // 2))
-        left = replace(sample, Y=sample.Y - network.evaluate(sample.X))
-        if RidgeFitter(left, job.quiet, probe, network.tail).trial().loss > _CLEARLY:
-            return network
+        with serial_blas():
+            left = replace(sample, Y=sample.Y - network.evaluate(sample.X))
+            if RidgeFitter(left, job.quiet, probe, network.tail).trial().loss > _CLEARLY:
+                return network
     left = replace(rows, Y=rows.Y - network.evaluate(rows.X))
     fit = RidgeFitter(left, job, layer, network.tail).fit()
     change, held = fit.network, fit.held_out()
