@@ -308,16 +308,21 @@ def compiling(options):
     """Seconds that an empty cache adds to a first large fit, prediction and gradient."""
     script = (
         "import numpy as np, sklearn_rbf; X = np.random.default_rng(0).random((3000, 5))"
-        "; model = sklearn_rbf.RegularizedRBF(spread=1.0, alpha=0.1).fit(X, X[:, 0])"
+        "; model = sklearn_rbf.{}.fit(X, np.abs(X - 0.5).prod(axis=1))"
         "; model.predict(X), model.predict_gradient(X)"
     )
-    with TemporaryDirectory() as folder:
-        places = os.environ | {"NUMBA_CACHE_DIR": folder}
-        run = partial(subprocess.check_call, [sys.executable, "-c", script], env=places)
-        first, second = (timed(run)[0] for _ in range(2))
-    print_table(
-        ["First process, s", "Second, s", "Compiling, s"], [(first, second, first - second)]
-    )
+
+    def row(model):
+        with TemporaryDirectory() as folder:
+            command = [sys.executable, "-c", script.format(model)]
+            run = partial(
+                subprocess.check_call, command, env=os.environ | {"NUMBA_CACHE_DIR": folder}
+            )
+            first, second = (timed(run)[0] for _ in range(2))
+        return f"`{model}`", first, second, first - second
+
+    models = "RegularizedRBF(spread=1.0, alpha=0.1)", "RegularizedRBF()", "AutoRBFRegressor()"
+    print_table(["Model", "First process, s", "Second, s", "Compiling, s"], map(row, models))
 
 
 def import_time(options):
