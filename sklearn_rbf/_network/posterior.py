@@ -12,6 +12,7 @@ from sklearn_rbf._compute.interpolation import InterpolationSystem
 from sklearn_rbf._compute.kernel import Kernel
 from sklearn_rbf._compute.memory import require_memory
 from sklearn_rbf._compute.threads import row_blocks, serial_blas, thread_map
+from sklearn_rbf._compute.triangles import diagonal_of
 from sklearn_rbf._data import Array, WithoutCaches
 from sklearn_rbf._network.layer import HiddenLayer
 from sklearn_rbf._network.tail import Tail
@@ -72,7 +73,7 @@ class Posterior(WithoutCaches):
             system, tail = self._whole
         covariances = system.covariances(Z, tail.matrix(Z))
         # Twice what rounding can take away, so that the result stays positive definite.
-        np.einsum("ii->i", covariances)[:] += 2 * _ROUNDING * self._size
+        diagonal_of(covariances)[:] += 2 * _ROUNDING * self._size
         deviations = np.sqrt(np.abs(covariances.diagonal()))
         return (covariances / deviations / deviations[:, None]).clip(-1, 1)
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from sklearn_rbf._compute.interpolation import precisions_of, unspent
 from sklearn_rbf._compute.threads import row_blocks
+from sklearn_rbf._compute.triangles import diagonal_of
 from sklearn_rbf._data import Array, Rows
 
 # Groups of one size are solved together, up to this many rows at once.
@@ -60,7 +61,7 @@ def groups_left_out_of_ridge(rows: Rows, fitted: Callable[[Array], tuple[Array, 
         missed, F = (part.reshape(*stack.shape, -1) * root for part in fitted(stack.ravel()))
         if F.shape[1] <= F.shape[2]:
             inverse = _inverse_of_rest(F @ F.mT)
-            missed, growth[stack] = inverse @ missed, np.einsum("gii->gi", inverse)
+            missed, growth[stack] = inverse @ missed, diagonal_of(inverse)
         else:  # Woodbury's identity, for a group with more rows than there are weights
             spread = F @ _inverse_of_rest(F.mT @ F)
             missed, growth[stack] = missed + spread @ (F.mT @ missed), 1 + np.vecdot(spread, F)
@@ -76,9 +77,9 @@ class HeldGroups:
         self.blocks, self.precisions = [], np.empty(len(B))
         for stack in group_stacks(group):
             block = B[stack[:, :, None], stack[:, None]]
-            np.einsum("gii->gi", block)[:] += _JITTER * np.abs(B.diagonal()[stack]) + 1e-300
+            diagonal_of(block)[:] += _JITTER * np.abs(B.diagonal()[stack]) + 1e-300
             self.blocks.append((stack, inverse := np.linalg.inv(block)))
-            self.precisions[stack] = 1 / np.einsum("gii->gi", inverse)
+            self.precisions[stack] = 1 / diagonal_of(inverse)
         own = np.abs(self.precisions) / (np.abs(B.diagonal()) + 1e-300)
         self.precisions = precisions_of(self.precisions, 1 - own)
 

@@ -17,7 +17,7 @@ from sklearn_rbf._tuning.job import Job
 from sklearn_rbf._tuning.linear_part import LinearPart
 from sklearn_rbf._tuning.losses import SquaredLoss
 from sklearn_rbf._tuning.metric.fixed_maps import standardized_map
-from sklearn_rbf._tuning.metric.learned_map import distinct_quantiles
+from sklearn_rbf._tuning.metric.learned_map import distinct_quantiles, loose_features
 from sklearn_rbf._tuning.search import Trial, search_scale
 
 _FOLDS = 8
@@ -77,9 +77,8 @@ def _ramps(rows: Rows, frame: InputMap, Z: Array) -> tuple[HiddenLayer, Array]:
 
     A multiquadric along one column is a rounded corner, and two corners make a ramp.
     """
-    ties = np.arange(Z.shape[1]) if rows.ties is None else rows.ties
     has_middle = ((Z.min(axis=0) < Z) & (Z.max(axis=0) > Z)).any(axis=0)
-    columns = np.flatnonzero(has_middle & (np.bincount(ties)[ties] == 1))
+    columns = np.flatnonzero(has_middle & loose_features(rows.ties, Z.shape[1]))
     count = min(min(_ALL_RAMPS, len(Z) // _ROWS_A_RAMP) // max(len(columns), 1), _MOST_RAMPS)
     centers, spreads, blocks = [Z[:0]], [Z[:0]], [np.empty((0, 0))]
     for column in columns if count > 1 else ():

@@ -167,9 +167,7 @@ class LearnedMap:
 
     @property
     def _is_loose(self) -> Array:
-        """Tied features stand for levels or phases, which it makes no sense to bend or to mix."""
-        ties = np.arange(len(self.base)) if self.ties is None else self.ties
-        return np.bincount(ties)[ties] == 1
+        return loose_features(self.ties, len(self.base))
 
     @cached_property
     def _factors(self) -> Array:
@@ -179,6 +177,11 @@ class LearnedMap:
         assert self.basis is not None
         ranked = self.groups.get("ranking", 0.0) * self.basis.to_ranks
         return np.exp(self.groups.get("slopes", 0.0) + ranked)
+
+
+def loose_features(ties: Array | None, n_features: int) -> Array:
+    """Tied features stand for levels or phases, which it makes no sense to bend or to mix."""
+    return np.ones(n_features, dtype=bool) if ties is None else np.bincount(ties)[ties] == 1
 
 
 def flat(groups: dict[str, Array], names: list[str]) -> Array:
